@@ -1,0 +1,236 @@
+//! Aligned memory, and a pool that spares a loader the page faults of fresh buffers.
+
+use std::{
+    fmt,
+    ops::{Deref, DerefMut},
+    sync::{
+        Arc, Mutex, TryLockError, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use memmap2::MmapMut;
+
+use crate::{Result, error, text};
+
+const CACHE_LINE: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+/// From this size on memory is mapped, so that freeing it gives it back to the system.
+const MAPPED_BYTES: usize = 256 << 10;
+/// Below this size the allocator is as quick as the pool.
+const POOLED_BYTES: usize = 8 << 10;
+
+enum Pages {
+    Heap(Vec<u8>),
+    Mapped(MmapMut),
+}
+
+struct Memory {
+    pages: Pages,
+    start: usize,
+    capacity: usize,
+}
+
+impl Memory {
+    const EMPTY: Self = Self { pages: Pages::Heap(Vec::new()), start: 0, capacity: 0 };
+
+    fn heap(capacity: usize) -> Self {
+        let bytes = vec![0; capacity + CACHE_LINE];
+        let start = bytes.as_ptr().align_offset(CACHE_LINE);
+        Self { pages: Pages::Heap(bytes), start, capacity }
+    }
+
+    /// Only the first `used` bytes get huge pages, which count in full once they are touched.
+    fn zeroed(capacity: usize, used: usize) -> Result<Self> {
+        if capacity < MAPPED_BYTES {
+            return Ok(Self::heap(capacity));
+        }
+        let slack = if used >= HUGE_PAGE { HUGE_PAGE } else { 0 };
+        let map = MmapMut::map_anon(capacity.saturating_add(slack)).map_err(|cause| {
+            let size = text::bytes(used as u64);
+            error!(Memory, "cannot allocate {size} ({cause}); ask for fewer rows at a time")
+        })?;
+        let start = map.as_ptr().align_offset(slack.max(1));
+        #[cfg(target_os = "linux")]
+        if slack > 0 {
+            // Only advice: a kernel without huge pages refuses it.
+            let _ = map.advise_range(memmap2::Advice::HugePage, start, used & !(HUGE_PAGE - 1));
+        }
+        Ok(Self { pages: Pages::Mapped(map), start, capacity })
+    }
+}
+
+/// Owned bytes that start on a cache line.
+pub struct Buffer {
+    memory: Memory,
+    len: usize,
+    home: Weak<Pool>,
+}
+
+impl Buffer {
+    /// `len` zero bytes.
+    pub fn zeroed(len: usize) -> Result<Self> {
+        Ok(Self { memory: Memory::zeroed(len, len)?, len, home: Weak::new() })
+    }
+
+    /// A copy of `bytes`.
+    pub fn copy_of(bytes: &[u8]) -> Self {
+        let mut copy =
+            Self { memory: Memory::heap(bytes.len()), len: bytes.len(), home: Weak::new() };
+        copy.copy_from_slice(bytes);
+        copy
+    }
+
+    /// Drops the bytes from `len` on.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        let all: &[u8] = match &self.memory.pages {
+            Pages::Heap(bytes) => bytes,
+            Pages::Mapped(map) => map,
+        };
+        &all[self.memory.start..][..self.len]
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        let all: &mut [u8] = match &mut self.memory.pages {
+            Pages::Heap(bytes) => bytes,
+            Pages::Mapped(map) => map,
+        };
+        &mut all[self.memory.start..][..self.len]
+    }
+}
+
+impl Clone for Buffer {
+    fn clone(&self) -> Self {
+        Self::copy_of(self)
+    }
+}
+
+impl PartialEq for Buffer {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} bytes)", self.len)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some(pool) = self.home.upgrade() {
+            pool.take_back(std::mem::replace(&mut self.memory, Memory::EMPTY));
+        }
+    }
+}
+
+/// Where buffers come from. A pooled buffer goes back to its pool when it is dropped.
+#[derive(Clone, Default)]
+pub struct Buffers(Option<Arc<Pool>>);
+
+struct Pool {
+    limit_bytes: usize,
+    /// The capacity of all buffers, lent or idle.
+    owned_bytes: AtomicUsize,
+    idle: Mutex<Vec<Memory>>,
+}
+
+impl Buffers {
+    /// Fresh memory every time.
+    pub fn unpooled() -> Self {
+        Self(None)
+    }
+
+    /// A pool that keeps returned buffers while it owns at most `limit_bytes`, lent ones included.
+    pub fn pooled(limit_bytes: usize) -> Self {
+        Self(Some(Arc::new(Pool { limit_bytes, owned_bytes: 0.into(), idle: Mutex::default() })))
+    }
+
+    /// `len` bytes that may hold anything. The caller overwrites all of them.
+    pub fn get(&self, len: usize) -> Result<Buffer> {
+        match &self.0 {
+            Some(pool) if (POOLED_BYTES..isize::MAX as usize).contains(&len) => {
+                Ok(Buffer { memory: pool.lend(len)?, len, home: Arc::downgrade(pool) })
+            }
+            _ => Buffer::zeroed(len),
+        }
+    }
+}
+
+impl Pool {
+    /// Never waits for long, since after a `fork` the lock's holder may be gone.
+    fn with_idle<T>(&self, work: impl FnOnce(&mut Vec<Memory>) -> T) -> Option<T> {
+        for _ in 0..200 {
+            match self.idle.try_lock() {
+                Ok(mut idle) => return Some(work(&mut idle)),
+                Err(TryLockError::WouldBlock) => std::hint::spin_loop(),
+                Err(TryLockError::Poisoned(_)) => break,
+            }
+        }
+        None
+    }
+
+    fn lend(&self, len: usize) -> Result<Memory> {
+        let fits = |memory: &Memory| (len..=len + len / 4).contains(&memory.capacity);
+        // The last one returned is the likeliest to be in the CPU's cache.
+        let reused = self.with_idle(|idle| idle.iter().rposition(fits).map(|at| idle.remove(at)));
+        if let Some(memory) = reused.flatten() {
+            return Ok(memory);
+        }
+        // Rounding up lets buffers of nearly one size stand in for each other.
+        let capacity = len.next_multiple_of(len.next_power_of_two() / 32);
+        while self.owned_bytes.load(Relaxed) + capacity > self.limit_bytes {
+            let oldest = self.with_idle(|idle| (!idle.is_empty()).then(|| idle.remove(0)));
+            let Some(unfit) = oldest.flatten() else { break };
+            self.owned_bytes.fetch_sub(unfit.capacity, Relaxed);
+        }
+        let memory = Memory::zeroed(capacity, len)?;
+        self.owned_bytes.fetch_add(capacity, Relaxed);
+        Ok(memory)
+    }
+
+    fn take_back(&self, memory: Memory) {
+        let capacity = memory.capacity;
+        let wanted = self.owned_bytes.load(Relaxed) <= self.limit_bytes;
+        if !wanted || self.with_idle(|idle| idle.push(memory)).is_none() {
+            self.owned_bytes.fetch_sub(capacity, Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buffers_are_aligned_and_zeroed() {
+        for len in [0, 1, 5000, MAPPED_BYTES, 3 * HUGE_PAGE + 1] {
+            let buffer = Buffer::zeroed(len).unwrap();
+            assert_eq!((buffer.len(), buffer.as_ptr() as usize % CACHE_LINE), (len, 0));
+            assert!(buffer.iter().all(|&byte| byte == 0));
+        }
+        assert_eq!(Buffer::zeroed(usize::MAX).unwrap_err().kind(), crate::ErrorKind::Memory);
+    }
+
+    #[test]
+    fn a_pool_reuses_memory_within_its_limit() {
+        let buffers = Buffers::pooled(1 << 20);
+        buffers.get(100_000).unwrap().fill(7);
+        assert_eq!(buffers.get(99_000).unwrap()[0], 7);
+        drop((0..50).map(|_| buffers.get(100_000).unwrap()).collect::<Vec<_>>());
+        assert!(buffers.0.unwrap().owned_bytes.load(Relaxed) <= 1 << 20);
+    }
+}

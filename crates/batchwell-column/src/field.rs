@@ -1,0 +1,128 @@
+//! What is known about a column before any row is read.
+
+use std::{fmt, sync::Arc};
+
+use crate::{
+    Buffer, Column, DType, Dense, Offsets, Ragged, Result, Shape, Sparse, Strings, Values, text,
+};
+
+/// The structure of a column's rows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// Arrays of one shape; single numbers have the empty shape.
+    Dense(DType, Shape),
+    /// Rows of a sparse matrix of this width.
+    Sparse(DType, usize),
+    /// Sequences of any length.
+    Ragged(Box<Kind>),
+    /// UTF-8 text.
+    Text,
+    /// Any bytes.
+    Bytes,
+}
+
+impl Kind {
+    /// One number a row.
+    pub fn scalar(dtype: DType) -> Self {
+        Self::Dense(dtype, Shape::new())
+    }
+
+    /// The type of the numbers, however deep they are; `None` for strings.
+    pub fn dtype(&self) -> Option<DType> {
+        match self {
+            Self::Dense(dtype, _) | Self::Sparse(dtype, _) => Some(*dtype),
+            Self::Ragged(items) => items.dtype(),
+            Self::Text | Self::Bytes => None,
+        }
+    }
+
+    /// The same structure around numbers of another type.
+    pub fn with_dtype(&self, dtype: DType) -> Self {
+        match self {
+            Self::Dense(_, shape) => Self::Dense(dtype, shape.clone()),
+            Self::Sparse(_, width) => Self::Sparse(dtype, *width),
+            Self::Ragged(items) => Self::Ragged(Box::new(items.with_dtype(dtype))),
+            Self::Text | Self::Bytes => self.clone(),
+        }
+    }
+
+    /// No rows of this kind.
+    pub fn empty(&self) -> Result<Values> {
+        let none = |dtype, shape: &[usize]| Dense::new(dtype, 0, shape, Buffer::copy_of(&[]));
+        let offsets = Offsets::with_capacity(0);
+        Ok(match self {
+            Self::Dense(dtype, shape) => none(*dtype, shape)?.into(),
+            Self::Sparse(dtype, width) => {
+                Sparse::new(offsets, none(DType::I32, &[])?, none(*dtype, &[])?, *width)?.into()
+            }
+            Self::Ragged(items) => Ragged::new(offsets, items.empty()?)?.into(),
+            Self::Text => Strings::from_text([]).into(),
+            Self::Bytes => Strings::from_text([]).into_bytes().into(),
+        })
+    }
+}
+
+/// This wording is part of a dataset's fingerprint, so saved loader states depend on it.
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Dense(dtype, shape) if shape.is_empty() => write!(f, "{dtype}"),
+            Self::Dense(dtype, shape) => write!(f, "{dtype} {}", text::shape(shape)),
+            Self::Sparse(dtype, width) => write!(f, "sparse {dtype} ({width},)"),
+            Self::Ragged(items) => write!(f, "ragged {items}"),
+            Self::Text => f.write_str("str"),
+            Self::Bytes => f.write_str("bytes"),
+        }
+    }
+}
+
+/// The name and type of a column.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Field {
+    /// The column's name.
+    pub name: String,
+    /// The structure of its rows.
+    pub kind: Kind,
+    /// For a category column, what each `int64` code stands for.
+    pub categories: Option<Arc<Column>>,
+    /// Whether NaN, NaT and the category code -1 mean that a value is missing.
+    pub marks_missing: bool,
+    /// The shape of one row of the column's mask of missing values.
+    pub mask_shape: Shape,
+}
+
+impl Field {
+    /// A column with no categories and no missing values.
+    pub fn new(name: impl Into<String>, kind: Kind) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            categories: None,
+            marks_missing: false,
+            mask_shape: Shape::new(),
+        }
+    }
+
+    /// A column of codes into `categories`.
+    pub fn category(name: impl Into<String>, categories: Arc<Column>) -> Self {
+        let codes = Self::new(name, Kind::scalar(DType::I64)).marking_missing();
+        Self { categories: Some(categories), ..codes }
+    }
+
+    /// The same column under another name.
+    pub fn renamed(&self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self.clone() }
+    }
+
+    /// The same column, in which each NaN, NaT or code -1 is a missing value.
+    pub fn marking_missing(self) -> Self {
+        match &self.kind {
+            Kind::Dense(_, shape) => {
+                Self { marks_missing: true, mask_shape: shape.clone(), ..self }
+            }
+            _ => self,
+        }
+    }
+}

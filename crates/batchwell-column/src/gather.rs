@@ -1,0 +1,205 @@
+//! Copying chosen rows into new columns.
+
+use crate::{
+    Buffers, Column, DType, Dense, Offsets, Ragged, Result, Sparse, Strings, Values, bail, error,
+    raw::prefetch,
+};
+
+/// Consecutive rows of one of several columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// Which column.
+    pub part: usize,
+    /// The first row.
+    pub start: usize,
+    /// How many rows.
+    pub len: usize,
+}
+
+/// How far ahead of the copy rows are prefetched. The CPU finds the rest of a long row itself.
+const AHEAD_ROWS: usize = 12;
+const AHEAD_BYTES: usize = 512;
+
+/// Fills `out` with `row(0)`, `row(1)` and so on, each of `row_bytes`, hiding memory latency.
+#[inline]
+pub fn copy_rows<'a>(out: &mut [u8], row_bytes: usize, row: impl Fn(usize) -> &'a [u8]) {
+    /// With a constant size the copy is a register move, and loads overlap without help.
+    fn small<'a, const N: usize>(out: &mut [u8], row: impl Fn(usize) -> &'a [u8]) {
+        for (at, to) in out.as_chunks_mut::<N>().0.iter_mut().enumerate() {
+            to.copy_from_slice(&row(at)[..N]);
+        }
+    }
+    match row_bytes {
+        0 => {}
+        1 => small::<1>(out, row),
+        2 => small::<2>(out, row),
+        4 => small::<4>(out, row),
+        8 => small::<8>(out, row),
+        16 => small::<16>(out, row),
+        _ => copy_pieces(out, out.len() / row_bytes, |at| &row(at)[..row_bytes]),
+    }
+}
+
+#[inline]
+fn copy_pieces<'a>(mut out: &mut [u8], count: usize, piece: impl Fn(usize) -> &'a [u8]) {
+    (0..count.min(AHEAD_ROWS)).for_each(|at| prefetch(piece(at), AHEAD_BYTES));
+    for at in 0..count {
+        if at + AHEAD_ROWS < count {
+            prefetch(piece(at + AHEAD_ROWS), AHEAD_BYTES);
+        }
+        let from = piece(at);
+        let (to, rest) = out.split_at_mut(from.len());
+        to.copy_from_slice(from);
+        out = rest;
+    }
+}
+
+pub(crate) fn take_dense(from: &Dense, rows: &[u64], buffers: &Buffers) -> Result<Dense> {
+    let mut out = Dense::blank(from.dtype(), rows.len(), from.row_shape(), buffers)?;
+    let (bytes, size) = (from.bytes(), from.row_bytes());
+    match rows.first() {
+        Some(&first) if rows.iter().zip(first..).all(|(&row, next)| row == next) => {
+            out.bytes_mut().copy_from_slice(&bytes[first as usize * size..][..rows.len() * size]);
+        }
+        _ => copy_rows(out.bytes_mut(), size, |at| &bytes[rows[at] as usize * size..]),
+    }
+    Ok(out)
+}
+
+/// A column made of spans of `parts`, which are one or more columns of one kind.
+pub fn interleave(parts: &[&Column], spans: &[Span], buffers: &Buffers) -> Result<Column> {
+    let values: Vec<&Values> = parts.iter().map(|part| &part.values).collect();
+    Ok(Column { values: self::values(&values, spans, buffers)?, missing: masks(parts, spans)? })
+}
+
+fn masks(parts: &[&Column], spans: &[Span]) -> Result<Option<Dense>> {
+    let Some(like) = parts.iter().find_map(|part| part.missing.as_ref()) else { return Ok(None) };
+    let (rows, size) = (spans.iter().map(|span| span.len).sum(), like.row_bytes());
+    let mut out =
+        Dense::new(DType::Bool, rows, like.row_shape(), crate::Buffer::zeroed(rows * size)?)?;
+    let mut at = 0;
+    for span in spans {
+        if let Some(mask) = &parts[span.part].missing {
+            let from = &mask.bytes()[span.start * size..][..span.len * size];
+            out.bytes_mut()[at..][..from.len()].copy_from_slice(from);
+        }
+        at += span.len * size;
+    }
+    Ok(Some(out))
+}
+
+fn values(parts: &[&Values], spans: &[Span], buffers: &Buffers) -> Result<Values> {
+    macro_rules! all {
+        ($kind:ident) => {
+            parts
+                .iter()
+                .map(|part| match part {
+                    Values::$kind(part) => Ok(part),
+                    _ => Err(error!(Internal, "columns of different kinds were joined")),
+                })
+                .collect::<Result<Vec<_>>>()?
+        };
+    }
+    Ok(match parts.first() {
+        None => bail!(Internal, "there are no columns to join"),
+        Some(Values::Dense(_)) => dense(&all!(Dense), spans, buffers)?.into(),
+        Some(Values::Sparse(first)) => {
+            let parts = all!(Sparse);
+            let (offsets, items) = item_spans(spans, |part| &parts[part].offsets);
+            let indices: Vec<&Dense> = parts.iter().map(|part| &part.indices).collect();
+            let data: Vec<&Dense> = parts.iter().map(|part| &part.data).collect();
+            let (indices, data) =
+                (dense(&indices, &items, buffers)?, dense(&data, &items, buffers)?);
+            Sparse::new(offsets, indices, data, first.width)?.into()
+        }
+        Some(Values::Ragged(_)) => {
+            let parts = all!(Ragged);
+            let (offsets, items) = item_spans(spans, |part| &parts[part].offsets);
+            let inner: Vec<&Values> = parts.iter().map(|part| &*part.items).collect();
+            Ragged::new(offsets, values(&inner, &items, buffers)?)?.into()
+        }
+        Some(Values::Strings(_)) => {
+            let parts = all!(Strings);
+            let (offsets, items) = item_spans(spans, |part| &parts[part].offsets);
+            let mut data = buffers.get(offsets.items())?;
+            let bytes: Vec<&[u8]> = parts.iter().map(|part| &*part.data).collect();
+            copy_spans(&mut data, &bytes, &items, 1);
+            Strings { offsets, data, is_text: parts.iter().all(|part| part.is_text) }.into()
+        }
+    })
+}
+
+fn dense(parts: &[&Dense], spans: &[Span], buffers: &Buffers) -> Result<Dense> {
+    let (like, rows) = (parts[0], spans.iter().map(|span| span.len).sum());
+    if parts.iter().any(|part| (part.dtype(), part.row_shape()) != (like.dtype(), like.row_shape()))
+    {
+        bail!(Internal, "arrays of different types or shapes were joined");
+    }
+    let mut out = Dense::blank(like.dtype(), rows, like.row_shape(), buffers)?;
+    let bytes: Vec<&[u8]> = parts.iter().map(|part| part.bytes()).collect();
+    copy_spans(out.bytes_mut(), &bytes, spans, like.row_bytes());
+    Ok(out)
+}
+
+fn copy_spans(out: &mut [u8], parts: &[&[u8]], spans: &[Span], row_bytes: usize) {
+    copy_pieces(out, spans.len(), |at| {
+        let Span { part, start, len } = spans[at];
+        &parts[part][start * row_bytes..][..len * row_bytes]
+    });
+}
+
+/// The offsets of the chosen rows, and the spans of their items.
+fn item_spans<'a>(spans: &[Span], of: impl Fn(usize) -> &'a Offsets) -> (Offsets, Vec<Span>) {
+    let mut offsets = Offsets::with_capacity(spans.len());
+    let mut items: Vec<Span> = Vec::with_capacity(spans.len());
+    for &Span { part, start, len } in spans {
+        let from = of(part);
+        (start..start + len).for_each(|row| offsets.push(from.row(row).len()));
+        let range = from.span(start..start + len);
+        match items.last_mut() {
+            Some(last) if last.part == part && last.start + last.len == range.start => {
+                last.len += range.len();
+            }
+            _ => items.push(Span { part, start: range.start, len: range.len() }),
+        }
+    }
+    (offsets, items)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ragged(rows: &[&[&str]], missing: Option<&[bool]>) -> Column {
+        let offsets = Offsets::from_lengths(rows.iter().map(|row| row.len()));
+        let items = Strings::from_text(rows.iter().flat_map(|row| row.iter().copied()));
+        let values = Ragged::new(offsets, items.into()).unwrap().into();
+        Column { values, missing: missing.map(Dense::from_flags) }
+    }
+
+    #[test]
+    fn nested_rows_keep_their_items_and_masks() {
+        let buffers = Buffers::unpooled();
+        let first = ragged(&[&["a", "bc"], &[]], Some(&[false, true]));
+        let both = Column::concatenate(vec![first, ragged(&[&["", "d"]], None)], &buffers).unwrap();
+        let expected =
+            ragged(&[&["", "d"], &[], &["a", "bc"], &[]], Some(&[false, true, false, true]));
+        assert_eq!(both.take(&[2, 1, 0, 1], &buffers).unwrap(), expected);
+    }
+
+    #[test]
+    fn dense_rows_of_every_small_size_are_copied_whole() {
+        for size in 0..40 {
+            let bytes: Vec<u8> = (0..30 * size).map(|at| (at % 251) as u8).collect();
+            let column = Column::from(Dense::from_slice(&bytes).reshaped(30, &[size]).unwrap());
+            let rows: Vec<u64> = (0..45).map(|at| at * 7 % 30).collect();
+            let expected: Vec<u8> = rows
+                .iter()
+                .flat_map(|&row| &bytes[row as usize * size..][..size])
+                .copied()
+                .collect();
+            let taken = column.take(&rows, &Buffers::unpooled()).unwrap();
+            assert_eq!(taken.dense().unwrap().bytes(), expected);
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Values in memory: dense, sparse, ragged and string columns, and the error type.
+//!
+//! ```
+//! use batchwell_column::{Buffers, Column, Dense};
+//!
+//! let column = Column::from(Dense::from_slice(&[10i64, 11, 12]));
+//! let taken = column.take(&[2, 0], &Buffers::unpooled())?;
+//! assert_eq!(taken.dense()?.as_slice::<i64>()?, [12, 10]);
+//! # Ok::<(), batchwell_column::Error>(())
+//! ```
+
+#[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
+compile_error!("batchwell needs a 64-bit little-endian target");
+
+mod buffer;
+mod cast;
+mod convert;
+mod dense;
+mod dtype;
+mod error;
+mod field;
+mod gather;
+mod nulls;
+mod offsets;
+mod raw;
+pub mod text;
+mod values;
+
+pub use buffer::{Buffer, Buffers};
+pub use cast::Cast;
+pub use convert::{Conversion, Convert, SwapBytes, map_scalars};
+pub use dense::{Dense, Shape};
+pub use dtype::{DType, NOT_A_TIME, Scalar, TimeUnit};
+pub use error::{Context, Error, ErrorKind, Result};
+pub use field::{Field, Kind};
+pub use gather::{Span, copy_rows, interleave};
+pub use offsets::Offsets;
+pub use raw::{Arena, Canvas, Lease, Piece};
+pub use values::{Column, Ragged, Sparse, Strings, Values};

@@ -1,0 +1,56 @@
+//! What reading a column costs. The choice of shuffle and the memory budget rest on it.
+
+/// The sizes and row boundaries of one column.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cost {
+    /// Mean bytes in a row as it is served.
+    pub row_bytes: f64,
+    /// Mean bytes that a row takes in a shuffle window, when it comes in a run of rows.
+    pub held_bytes: f64,
+    /// Decoded bytes of all the blocks that hold the column.
+    pub decoded_bytes: f64,
+    /// Reading one row costs as much as reading this many neighbours.
+    pub block_rows: u64,
+    /// Decoded bytes of the blocks under one row.
+    pub band_bytes: f64,
+    /// Whether blocks must be decoded whole. Otherwise any bytes of them can be read alone.
+    pub encoded: bool,
+    /// Whether every multiple of `block_rows` is a block boundary.
+    pub aligned: bool,
+}
+
+impl Cost {
+    /// A column that is computed, or already in memory.
+    pub fn free(row_bytes: f64) -> Self {
+        Self {
+            row_bytes,
+            held_bytes: row_bytes,
+            decoded_bytes: 0.0,
+            block_rows: 1,
+            band_bytes: 0.0,
+            encoded: false,
+            aligned: true,
+        }
+    }
+
+    /// The cost of parts laid end to end, each given with its number of rows.
+    pub fn end_to_end(parts: &[(u64, Self)]) -> Self {
+        let filled: Vec<&(u64, Self)> = parts.iter().filter(|(rows, _)| *rows > 0).collect();
+        let Some((_, earlier)) = filled.split_last() else { return Self::free(0.0) };
+        let rows: f64 = filled.iter().map(|(rows, _)| *rows as f64).sum();
+        let mean = |of: fn(&Self) -> f64| {
+            filled.iter().map(|(weight, cost)| *weight as f64 * of(cost)).sum::<f64>() / rows
+        };
+        let block_rows = (mean(|cost| cost.block_rows as f64).round() as u64).max(1);
+        Self {
+            row_bytes: mean(|cost| cost.row_bytes),
+            held_bytes: mean(|cost| cost.held_bytes),
+            decoded_bytes: filled.iter().map(|(_, cost)| cost.decoded_bytes).sum(),
+            block_rows,
+            band_bytes: mean(|cost| cost.band_bytes),
+            encoded: filled.iter().any(|(_, cost)| cost.encoded),
+            aligned: filled.iter().all(|(_, cost)| cost.aligned && cost.block_rows == block_rows)
+                && earlier.iter().all(|(rows, _)| rows % block_rows == 0),
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! From the byte ranges that a reader wants to merged reads and parallel jobs.
+
+use std::{
+    cell::RefCell,
+    ops::Range,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Instant,
+};
+
+use batchwell_column::{Lease, Result, Strings, ensure};
+use batchwell_store::{Store, Task};
+
+use crate::Context;
+
+/// The unit in which bytes in flight are counted.
+pub(crate) const PERMIT_BYTES: u64 = 16 << 10;
+/// Work in one job: enough to pay for a task, and little enough to stay in the CPU's cache.
+const JOB_BYTES: u64 = 256 << 10;
+/// What one more read costs, as bytes of work.
+const READ_BYTES: u64 = 2048;
+/// From this size on, reading straight into the output saves more than merging reads does.
+const IN_PLACE_BYTES: u64 = 8 << 10;
+
+/// A block, or a part of one, that a reader wants.
+pub struct Request<T> {
+    /// Its bytes in the store. Empty, for work that needs none.
+    pub range: Range<u64>,
+    /// About how many bytes handling it will write.
+    pub work_bytes: u64,
+    /// Whether [`BlockSink::in_place`] has a place for these bytes.
+    pub in_place: bool,
+    /// What the sink needs to know.
+    pub item: T,
+}
+
+/// Handles fetched blocks, on many threads at once.
+pub trait BlockSink<T>: Send + Sync + 'static {
+    /// Decodes the bytes of a request, and writes its rows.
+    fn accept(&self, item: &T, bytes: &[u8], cx: &Context) -> Result<()>;
+
+    /// Where the bytes of a request belong as they are. If it is used, `accept` is not called.
+    fn in_place(&self, _item: &T) -> Result<Option<Lease<'_>>> {
+        Ok(None)
+    }
+}
+
+/// One read, and the requests that it answers.
+struct Read {
+    range: Range<u64>,
+    requests: Range<usize>,
+    in_place: bool,
+}
+
+impl Read {
+    fn len(&self) -> usize {
+        (self.range.end - self.range.start) as usize
+    }
+}
+
+struct Job<T, S> {
+    store: Arc<dyn Store>,
+    sink: Arc<S>,
+    reads: Vec<Read>,
+    requests: Vec<Request<T>>,
+    work_bytes: u64,
+}
+
+thread_local! {
+    static STORED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Context {
+    /// Reads every request and hands it to `sink`. `row_bytes` is the stored size of a mean row.
+    pub async fn fetch<T: Send + Sync + 'static, S: BlockSink<T>>(
+        &self,
+        store: &Arc<dyn Store>,
+        mut requests: Vec<Request<T>>,
+        row_bytes: f64,
+        sink: &Arc<S>,
+    ) -> Result<()> {
+        requests.sort_by_key(|request| request.range.start);
+        let foreign = self.shared.resources.foreign_rows.map(|rows| rows as f64 * row_bytes / 2.0);
+        let gap = store.merge_gap_bytes().min(foreign.map_or(u64::MAX, |bytes| bytes as u64));
+        let mut jobs: Vec<Job<T, S>> = Vec::new();
+        for request in requests {
+            let Range { start, end } = request.range;
+            ensure!(
+                start <= end && end <= store.size(),
+                Format,
+                "{}: bytes {start}..{end} are needed, but the file has only {}; \
+                 it is damaged or cut short",
+                store.name(),
+                store.size()
+            );
+            if jobs.last().is_none_or(|job| job.work_bytes >= JOB_BYTES) {
+                let (store, sink) = (store.clone(), sink.clone());
+                jobs.push(Job {
+                    store,
+                    sink,
+                    reads: Vec::new(),
+                    requests: Vec::new(),
+                    work_bytes: 0,
+                });
+            }
+            let last = jobs.len() - 1;
+            jobs[last].add(request, gap);
+        }
+        if jobs.len() == 1 && jobs[0].work_bytes < JOB_BYTES {
+            return jobs.remove(0).run(self.clone()).await;
+        }
+        let tasks = jobs.into_iter().map(|job| self.spawn(job.run(self.clone()))).collect();
+        Task::in_order(tasks).await.map(drop)
+    }
+
+    /// The bytes of each of `ranges`, for a reader that needs few and has nothing to decode.
+    pub async fn fetch_bytes(
+        &self,
+        store: &Arc<dyn Store>,
+        ranges: &[Range<u64>],
+    ) -> Result<Strings> {
+        struct Collect(std::sync::Mutex<Vec<Vec<u8>>>);
+        impl BlockSink<usize> for Collect {
+            fn accept(&self, nth: &usize, bytes: &[u8], _: &Context) -> Result<()> {
+                self.0.lock().unwrap_or_else(|poison| poison.into_inner())[*nth] = bytes.to_vec();
+                Ok(())
+            }
+        }
+        let request = |(item, range): (usize, &Range<u64>)| Request {
+            range: range.clone(),
+            work_bytes: 0,
+            in_place: false,
+            item,
+        };
+        let sink = Arc::new(Collect(vec![Vec::new(); ranges.len()].into()));
+        self.fetch(store, ranges.iter().enumerate().map(request).collect(), 0.0, &sink).await?;
+        Ok(Strings::from_bytes(&*sink.0.lock().unwrap_or_else(|poison| poison.into_inner())))
+    }
+}
+
+impl<T: Send + Sync + 'static, S: BlockSink<T>> Job<T, S> {
+    fn add(&mut self, request: Request<T>, gap: u64) {
+        let (range, nth) = (request.range.clone(), self.requests.len());
+        let in_place = request.in_place && range.end - range.start >= IN_PLACE_BYTES;
+        let read_bytes = match self.reads.last_mut() {
+            Some(last) if !last.in_place && !in_place && range.start <= last.range.end + gap => {
+                let added = range.end.saturating_sub(last.range.end);
+                last.range.end += added;
+                last.requests.end += 1;
+                added
+            }
+            _ => {
+                self.reads.push(Read { range: range.clone(), requests: nth..nth + 1, in_place });
+                range.end - range.start + READ_BYTES
+            }
+        };
+        self.work_bytes += request.work_bytes.max(read_bytes);
+        self.requests.push(request);
+    }
+
+    async fn run(self, cx: Context) -> Result<()> {
+        let bytes: u64 = self.reads.iter().map(|read| read.len() as u64).sum();
+        let counters = cx.counters();
+        if bytes == 0 {
+            return counters
+                .decoding
+                .time(|| self.reads.iter().try_for_each(|r| self.answer(r, &[], &cx)));
+        }
+        counters.reads.fetch_add(self.reads.iter().filter(|r| r.len() > 0).count() as u64, Relaxed);
+        counters.bytes_read.fetch_add(bytes, Relaxed);
+        if self.store.is_quick(cx.io()) {
+            return STORED.with_borrow_mut(|stored| self.run_here(stored, &cx));
+        }
+
+        let turn = cx.shared.next_in_line.lock().await;
+        let mut permits = Vec::new();
+        for _ in 0..(bytes.div_ceil(PERMIT_BYTES) as usize).min(cx.shared.permits) {
+            permits.push(cx.shared.in_flight.acquire().await);
+        }
+        drop(turn);
+        let started = Instant::now();
+        let ranges = self.reads.iter().map(|read| read.range.clone()).collect();
+        let fetched = self.store.clone().fetch(ranges, cx.io()).await?;
+        counters.reading.add(started.elapsed());
+        ensure!(fetched.len() == self.reads.len(), Internal, "a store lost a range");
+        counters.decoding.time(|| {
+            self.reads
+                .iter()
+                .zip(&fetched)
+                .try_for_each(|(read, bytes)| self.answer(read, bytes, &cx))
+        })
+    }
+
+    /// Reads on this thread, which beats any hand-off while the file is in the page cache.
+    fn run_here(&self, stored: &mut Vec<u8>, cx: &Context) -> Result<()> {
+        let counters = cx.counters();
+        let mut staged: Vec<(&Read, usize)> = Vec::with_capacity(self.reads.len());
+        counters.reading.time(|| {
+            let file = self.store.open(cx.io())?;
+            let mut used = 0;
+            for read in &self.reads {
+                let item = &self.requests[read.requests.start].item;
+                if read.in_place
+                    && let Some(mut place) = self.sink.in_place(item)?
+                {
+                    file.read_into(read.range.start, &mut place)?;
+                    cx.count_decoded(read.len());
+                    continue;
+                }
+                stored.resize(stored.len().max(used + read.len()), 0);
+                file.read_into(read.range.start, &mut stored[used..][..read.len()])?;
+                staged.push((read, used));
+                used += read.len();
+            }
+            // Before decoding, so that bytes of a changed file never reach the cache.
+            file.verify()
+        })?;
+        counters.decoding.time(|| {
+            staged
+                .iter()
+                .try_for_each(|&(read, at)| self.answer(read, &stored[at..][..read.len()], cx))
+        })
+    }
+
+    fn answer(&self, read: &Read, bytes: &[u8], cx: &Context) -> Result<()> {
+        self.requests[read.requests.clone()].iter().try_for_each(
+            |Request { range, item, .. }| {
+                let within = |offset: u64| (offset - read.range.start) as usize;
+                self.sink.accept(item, &bytes[within(range.start)..within(range.end)], cx)
+            },
+        )
+    }
+}

@@ -1,0 +1,98 @@
+//! A path-free digest of a dataset's schema, layout and sampled bytes.
+//!
+//! Saved loader states hold it, so what goes into it, here and in each reader, is a stored format.
+
+use std::{ops::Range, sync::Arc};
+
+use batchwell_column::Result;
+use batchwell_store::Store;
+use futures_util::future::try_join_all;
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::{ColumnReader, Context};
+
+/// With more stored arrays than this, evenly chosen ones are sampled.
+const SAMPLED_ARRAYS: usize = 64;
+const SAMPLES: u64 = 32;
+const SAMPLE_BYTES: u64 = 2048;
+
+/// Collects what readers say about their data.
+#[derive(Default)]
+pub struct Fingerprint {
+    hash: Xxh3,
+    samples: Vec<(Arc<dyn Store>, Vec<Range<u64>>)>,
+}
+
+impl Fingerprint {
+    /// The fingerprint of every column of `reader`.
+    pub async fn of(reader: &dyn ColumnReader, cx: &Context) -> Result<u128> {
+        let mut print = Self::default();
+        print.numbers(&[reader.rows()]);
+        for (column, field) in reader.fields().iter().enumerate() {
+            print.text(&field.name);
+            print.text(&field.kind.to_string());
+            reader.describe(column, &mut print);
+        }
+        let Self { mut hash, samples } = print;
+        let chosen = samples.len().min(SAMPLED_ARRAYS);
+        let read = |nth: usize| {
+            let (store, ranges) = &samples[nth * samples.len() / chosen];
+            cx.fetch_bytes(store, ranges)
+        };
+        for sample in try_join_all((0..chosen).map(read)).await? {
+            sample.iter().for_each(|bytes| hash.update(bytes));
+        }
+        Ok(hash.digest128())
+    }
+
+    /// Adds bytes.
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.hash.update(&(bytes.len() as u64).to_le_bytes());
+        self.hash.update(bytes);
+    }
+
+    /// Adds text.
+    pub fn text(&mut self, text: &str) {
+        self.bytes(text.as_bytes());
+    }
+
+    /// Adds numbers.
+    pub fn numbers(&mut self, numbers: &[u64]) {
+        self.stream(numbers.iter().copied());
+    }
+
+    /// Adds numbers, one by one.
+    pub fn stream(&mut self, numbers: impl Iterator<Item = u64>) {
+        let mut count = 0u64;
+        for number in numbers {
+            self.hash.update(&number.to_le_bytes());
+            count += 1;
+        }
+        self.hash.update(&count.to_le_bytes());
+    }
+
+    /// Adds evenly spread samples of the `blocks` blocks of one stored array: all of a small one.
+    pub fn sample(
+        &mut self,
+        store: &Arc<dyn Store>,
+        blocks: u64,
+        block: impl Fn(u64) -> Range<u64>,
+    ) {
+        let sampled = blocks.min(SAMPLES);
+        let spread = |nth: u64, of: u64, last: u64| {
+            (u128::from(nth) * u128::from(last) / u128::from(of.max(2) - 1)) as u64
+        };
+        let mut ranges = Vec::new();
+        for nth in 0..sampled {
+            let (range, pieces) = (block(spread(nth, sampled, blocks - 1)), SAMPLES / sampled);
+            let len = range.end - range.start;
+            if len <= pieces * SAMPLE_BYTES {
+                ranges.push(range);
+            } else {
+                let start = |piece| range.start + spread(piece, pieces, len - SAMPLE_BYTES);
+                ranges.extend((0..pieces).map(|piece| start(piece)..start(piece) + SAMPLE_BYTES));
+            }
+        }
+        self.samples.push((store.clone(), ranges));
+    }
+}

@@ -1,0 +1,222 @@
+//! Where readers write rows: the memory of a batch, or of a shuffle window.
+
+use std::{
+    ops::Range,
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+};
+
+use batchwell_column::{
+    Buffer, Buffers, Canvas, Column, Conversion, DType, Dense, Field, Kind, Lease, Result, Shape,
+    Span, ensure, error, interleave,
+};
+
+use crate::Pick;
+
+/// One column of rows that have been read, in numbered slots.
+pub trait Held: Send + Sync {
+    /// The rows in `slots`, in that order.
+    fn gather(&self, slots: &[u64], buffers: &Buffers) -> Result<Column>;
+
+    /// Every row, with no copy where they already lie in order.
+    fn into_column(self: Box<Self>, buffers: &Buffers) -> Result<Column>;
+}
+
+impl Held for Column {
+    fn gather(&self, slots: &[u64], buffers: &Buffers) -> Result<Column> {
+        self.take(slots, buffers)
+    }
+
+    fn into_column(self: Box<Self>, _: &Buffers) -> Result<Column> {
+        Ok(*self)
+    }
+}
+
+/// Slots for one column, which many threads fill at once.
+#[derive(Clone)]
+pub struct Output {
+    slots: Arc<Slots>,
+    /// Takes values from the type that the writer has to the type of the slots.
+    conversion: Conversion,
+}
+
+struct Slots {
+    rows: usize,
+    kind: Kind,
+    buffers: Buffers,
+    form: Form,
+}
+
+enum Form {
+    /// Rows of one size are written in place.
+    Dense {
+        dtype: DType,
+        row_shape: Shape,
+        canvas: Canvas,
+        mask_shape: Shape,
+        mask: OnceLock<Canvas>,
+    },
+    /// Other rows stay in the columns that they came in.
+    Parts(Mutex<Parts>),
+}
+
+#[derive(Default)]
+struct Parts {
+    columns: Vec<Column>,
+    /// The column and row for each slot.
+    places: Vec<(u32, u32)>,
+}
+
+fn lock(parts: &Mutex<Parts>) -> MutexGuard<'_, Parts> {
+    parts.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Output {
+    /// Slots for `rows` rows of `field`.
+    pub fn new(field: &Field, rows: usize, buffers: &Buffers) -> Result<Self> {
+        let form = match &field.kind {
+            Kind::Dense(dtype, row_shape) => Form::Dense {
+                dtype: *dtype,
+                canvas: Canvas::new(Dense::blank(*dtype, rows, row_shape, buffers)?.into_buffer()),
+                row_shape: row_shape.clone(),
+                mask_shape: field.mask_shape.clone(),
+                mask: OnceLock::new(),
+            },
+            _ => {
+                ensure!(u32::try_from(rows).is_ok(), Memory, "{rows} rows are too many at once");
+                Form::Parts(Mutex::new(Parts { columns: Vec::new(), places: vec![(0, 0); rows] }))
+            }
+        };
+        let slots = Slots { rows, kind: field.kind.clone(), buffers: buffers.clone(), form };
+        Ok(Self { slots: Arc::new(slots), conversion: Conversion::default() })
+    }
+
+    /// The same slots, for a writer whose values need `first` to become what this one's are.
+    pub fn converting(&self, first: &Conversion) -> Self {
+        Self { slots: self.slots.clone(), conversion: first.then(&self.conversion) }
+    }
+
+    /// What a writer must apply to the values that it writes through [`Output::lease`].
+    pub fn conversion(&self) -> &Conversion {
+        &self.conversion
+    }
+
+    /// Bytes in one value of a slot, after conversion.
+    pub fn value_bytes(&self) -> usize {
+        self.slots.kind.dtype().map_or(1, DType::size)
+    }
+
+    /// The bytes of some slots of a dense column. Hold one lease at a time.
+    pub fn lease(&self, slots: Range<usize>) -> Result<Lease<'_>> {
+        let Form::Dense { dtype, row_shape, canvas, .. } = &self.slots.form else {
+            return Err(error!(Internal, "only dense rows can be written in place"));
+        };
+        let row_bytes = dtype.size() * row_shape.iter().product::<usize>();
+        canvas.lease(slots.start * row_bytes..slots.end * row_bytes)
+    }
+
+    /// Takes the rows of `column`, in order, for the slots of `picks`.
+    pub fn put(&self, picks: &[Pick], mut column: Column) -> Result<()> {
+        let rows: usize = picks.iter().map(|pick| pick.len).sum();
+        ensure!(rows == column.rows(), Internal, "{} rows came for {rows} slots", column.rows());
+        let Slots { kind, buffers, form, .. } = &*self.slots;
+        match form {
+            Form::Dense { canvas, mask_shape, mask, .. } => {
+                let values = column.dense()?;
+                let row_bytes = values.row_shape().iter().product::<usize>() * self.value_bytes();
+                scatter(values, picks, canvas, row_bytes, |from, to| {
+                    self.conversion.apply(from, to)
+                })?;
+                if let Some(missing) = &column.missing {
+                    let width: usize = mask_shape.iter().product();
+                    let blank = Buffer::zeroed(self.slots.rows * width)?;
+                    let mask = mask.get_or_init(|| Canvas::new(blank));
+                    scatter(missing, picks, mask, width, |from, to| {
+                        Conversion::default().apply(from, to)
+                    })?;
+                }
+            }
+            Form::Parts(parts) => {
+                if let Some(dtype) = kind.dtype().filter(|_| !self.conversion.is_identity()) {
+                    let convert = |dense: Dense| dense.converted(&self.conversion, dtype, buffers);
+                    column.values = column.values.map_numbers(convert)?;
+                }
+                let mut parts = lock(parts);
+                let part = parts.columns.len() as u32;
+                for (slot, row) in picks.iter().flat_map(Pick::slots).zip(0..) {
+                    parts.places[slot] = (part, row);
+                }
+                parts.columns.push(column);
+            }
+        }
+        Ok(())
+    }
+
+    /// The rows, once every slot is written.
+    pub fn finish(&self) -> Result<Box<dyn Held>> {
+        let Slots { rows, kind, form, .. } = &*self.slots;
+        Ok(match form {
+            Form::Dense { dtype, row_shape, canvas, mask_shape, mask } => {
+                let flags =
+                    |mask: &Canvas| Dense::new(DType::Bool, *rows, mask_shape, mask.finish()?);
+                let values = Dense::new(*dtype, *rows, row_shape, canvas.finish()?)?.into();
+                Box::new(Column { values, missing: mask.get().map(flags).transpose()? })
+            }
+            Form::Parts(parts) => {
+                let mut parts = std::mem::take(&mut *lock(parts));
+                let written: usize = parts.columns.iter().map(Column::rows).sum();
+                ensure!(written == *rows, Internal, "{written} of {rows} rows were read");
+                if parts.columns.is_empty() {
+                    parts.columns.push(kind.empty()?.into());
+                }
+                Box::new(parts)
+            }
+        })
+    }
+}
+
+fn scatter(
+    rows: &Dense,
+    picks: &[Pick],
+    canvas: &Canvas,
+    row_bytes: usize,
+    write: impl Fn(&[u8], &mut [u8]) -> Result<()>,
+) -> Result<()> {
+    let first = picks.iter().map(|pick| pick.slot).min().unwrap_or(0);
+    let end = picks.iter().map(|pick| pick.slots().end).max().unwrap_or(0);
+    let mut lease = canvas.lease(first * row_bytes..end * row_bytes)?;
+    let (mut rest, from_bytes) = (rows.bytes(), rows.row_bytes());
+    picks.iter().try_for_each(|pick| {
+        let from;
+        (from, rest) = rest.split_at(pick.len * from_bytes);
+        write(from, &mut lease[(pick.slot - first) * row_bytes..][..pick.len * row_bytes])
+    })
+}
+
+impl Parts {
+    fn interleave(&self, places: impl Iterator<Item = (u32, u32)>, to: &Buffers) -> Result<Column> {
+        let mut spans: Vec<Span> = places
+            .map(|(part, row)| Span { part: part as usize, start: row as usize, len: 1 })
+            .collect();
+        if self.columns.len() <= spans.len() || spans.is_empty() {
+            return interleave(&self.columns.iter().collect::<Vec<_>>(), &spans, to);
+        }
+        // With more parts than rows, naming each row's own is the shorter list.
+        let own =
+            |(nth, span): (usize, &mut Span)| &self.columns[std::mem::replace(&mut span.part, nth)];
+        let columns: Vec<&Column> = spans.iter_mut().enumerate().map(own).collect();
+        interleave(&columns, &spans, to)
+    }
+}
+
+impl Held for Parts {
+    fn gather(&self, slots: &[u64], buffers: &Buffers) -> Result<Column> {
+        self.interleave(slots.iter().map(|&slot| self.places[slot as usize]), buffers)
+    }
+
+    fn into_column(mut self: Box<Self>, buffers: &Buffers) -> Result<Column> {
+        match self.columns.len() == 1 && self.places.is_sorted() {
+            true => Ok(self.columns.remove(0)),
+            false => self.interleave(self.places.iter().copied(), buffers),
+        }
+    }
+}

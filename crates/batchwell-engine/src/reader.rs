@@ -1,0 +1,114 @@
+//! The one trait that formats and views implement.
+
+use std::sync::Arc;
+
+use batchwell_column::{Column, Field, Result};
+use futures_util::{FutureExt, future::BoxFuture};
+
+use crate::{Context, Cost, Fingerprint, Held, Output, Picks};
+
+/// A shared [`ColumnReader`].
+pub type Reader = Arc<dyn ColumnReader>;
+
+/// A column that is wanted from a reader.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    /// Its place among the reader's fields.
+    pub column: usize,
+    /// Whether its decoded blocks should go into the block cache.
+    pub keep: bool,
+}
+
+/// A wanted column, and where its rows go.
+#[derive(Clone)]
+pub struct Target {
+    /// The column.
+    pub wanted: Wanted,
+    /// Where its rows go.
+    pub output: Output,
+}
+
+impl Target {
+    /// The same output, filled from another reader's `column`.
+    pub fn from_column(&self, column: usize) -> Self {
+        Self { wanted: Wanted { column, ..self.wanted }, output: self.output.clone() }
+    }
+}
+
+/// Reads any rows of some columns. One reader has several columns where they share blocks or rows.
+pub trait ColumnReader: Send + Sync + 'static {
+    /// The columns.
+    fn fields(&self) -> &[Field];
+
+    /// The number of rows.
+    fn rows(&self) -> u64;
+
+    /// The sizes and row boundaries of a column.
+    fn cost(&self, column: usize) -> Cost;
+
+    /// Adds what tells a column's data from other data, wherever its files lie.
+    fn describe(&self, column: usize, to: &mut Fingerprint);
+
+    /// Writes the picked rows, which are in range, to every target.
+    ///
+    /// It fetches blocks through `cx`, in as many rounds as it needs, and each block once.
+    fn read<'a>(
+        &'a self,
+        picks: &'a Picks,
+        targets: &'a [Target],
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<()>>;
+
+    /// Reads rows, whose slots count from zero, to be gathered from later.
+    ///
+    /// A view whose rows are larger than what they are made of holds the smaller form here.
+    fn hold<'a>(
+        &'a self,
+        picks: &'a Picks,
+        wanted: &'a [Wanted],
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<Vec<Box<dyn Held>>>> {
+        hold_as_served(self, picks, wanted, cx).boxed()
+    }
+}
+
+/// What [`ColumnReader::hold`] does by default.
+pub async fn hold_as_served(
+    reader: &(impl ColumnReader + ?Sized),
+    picks: &Picks,
+    wanted: &[Wanted],
+    cx: &Context,
+) -> Result<Vec<Box<dyn Held>>> {
+    let target = |&wanted: &Wanted| {
+        let output = Output::new(&reader.fields()[wanted.column], picks.rows(), cx.buffers())?;
+        Ok(Target { wanted, output })
+    };
+    let targets: Vec<Target> = wanted.iter().map(target).collect::<Result<_>>()?;
+    if !picks.is_empty() && !targets.is_empty() {
+        reader.read(picks, &targets, cx).await?;
+    }
+    targets.iter().map(|target| target.output.finish()).collect()
+}
+
+/// The picked rows, whose slots count from zero, as columns.
+pub async fn read_columns(
+    reader: &(impl ColumnReader + ?Sized),
+    picks: &Picks,
+    wanted: &[Wanted],
+    cx: &Context,
+) -> Result<Vec<Column>> {
+    let held = reader.hold(picks, wanted, cx).await?;
+    held.into_iter().map(|held| held.into_column(cx.buffers())).collect()
+}
+
+/// [`ColumnReader::read`] for a reader that does its work in [`ColumnReader::hold`].
+pub async fn read_held(
+    reader: &impl ColumnReader,
+    picks: &Picks,
+    targets: &[Target],
+    cx: &Context,
+) -> Result<()> {
+    let wanted: Vec<Wanted> = targets.iter().map(|target| target.wanted).collect();
+    let columns = read_columns(reader, &picks.packed(), &wanted, cx).await?;
+    targets.iter().zip(columns).try_for_each(|(target, column)| target.output.put(picks, column))
+}

@@ -1,0 +1,260 @@
+//! The index file. All numbers are little-endian.
+//!
+//! ```text
+//! 0   magic "BWINDEX\0"
+//! 8   format version       u64
+//! 16  key                  u128   which source, in which state, indexed how
+//! 32  bulk length          u64
+//! 40  tables length        u64
+//! 48  name length          u64
+//! 56  checksum             u64    XXH3 of bytes 0..56, tables, name and catalogue
+//! 64  bulk                 unpacked copies of data, in blocks with their own checksums
+//!     tables               fixed-width records of u64 words, used in place
+//!     name                 the source, for people
+//!     catalogue            what the file holds, in postcard encoding
+//! ```
+#![allow(unsafe_code)]
+
+use std::{
+    fs::File,
+    ops::{Deref, Range},
+    os::unix::fs::FileExt,
+    path::Path,
+    sync::Arc,
+};
+
+use batchwell_column::{Buffer, Context, Result, ensure, error};
+use memmap2::{Mmap, MmapOptions};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::{LocalFile, Store};
+
+const MAGIC: u64 = u64::from_le_bytes(*b"BWINDEX\0");
+const VERSION: u64 = 1;
+const HEADER_BYTES: u64 = 64;
+/// Smaller indexes are read, since a process may hold only some 65,000 mappings.
+const MAPPED_BYTES: u64 = 256 << 10;
+
+#[repr(C)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+struct Header {
+    magic: u64,
+    version: u64,
+    key: [u8; 16],
+    bulk_bytes: u64,
+    table_bytes: u64,
+    name_bytes: u64,
+    checksum: u64,
+}
+
+impl Header {
+    fn read(file: &File) -> Result<Self> {
+        let mut header: Self = bytemuck::Zeroable::zeroed();
+        file.read_exact_at(bytemuck::bytes_of_mut(&mut header), 0)?;
+        ensure!((header.magic, header.version) == (MAGIC, VERSION), Format, "unknown version");
+        let parts = [header.bulk_bytes, header.table_bytes, header.name_bytes];
+        let end = parts.iter().try_fold(HEADER_BYTES, |sum, &bytes| sum.checked_add(bytes));
+        ensure!(
+            end.is_some_and(|end| end <= file.metadata().map_or(0, |m| m.len())),
+            Format,
+            "cut short"
+        );
+        Ok(header)
+    }
+
+    fn checksum_with(&self, body: &[u8]) -> u64 {
+        let mut hash = Xxh3::new();
+        hash.update(&bytemuck::bytes_of(self)[..56]);
+        hash.update(body);
+        hash.digest()
+    }
+
+    fn body_start(&self) -> u64 {
+        HEADER_BYTES + self.bulk_bytes
+    }
+}
+
+enum Body {
+    Read(Buffer),
+    Mapped(Mmap),
+}
+
+impl Deref for Body {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Read(bytes) => bytes,
+            Self::Mapped(map) => map,
+        }
+    }
+}
+
+/// Where a table lies in its index.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TableRef {
+    first_word: u64,
+    words: u64,
+}
+
+/// A table of words, used in place.
+#[derive(Clone)]
+pub struct Table {
+    body: Arc<Body>,
+    bytes: Range<usize>,
+}
+
+impl Deref for Table {
+    type Target = [u64];
+
+    #[inline]
+    fn deref(&self) -> &[u64] {
+        bytemuck::cast_slice(&self.body[self.bytes.clone()])
+    }
+}
+
+/// What is known about one source file.
+#[derive(Clone)]
+pub struct Index {
+    header: Header,
+    body: Arc<Body>,
+    bulk: Option<Arc<dyn Store>>,
+}
+
+impl Index {
+    /// Opens the index at `path`, if it is whole and was made for `key`.
+    pub(crate) fn load(path: &Path, key: u128) -> Result<Self> {
+        let file = File::open(path)?;
+        let (header, metadata) = (Header::read(&file)?, file.metadata()?);
+        ensure!(header.key == key.to_le_bytes(), Stale, "the source has changed");
+        let len = metadata.len() - header.body_start();
+        let body = if len < MAPPED_BYTES {
+            let mut bytes = Buffer::zeroed(len as usize)?;
+            file.read_exact_at(&mut bytes, header.body_start())?;
+            Body::Read(bytes)
+        } else {
+            // SAFETY: index files are only ever replaced or unlinked, never changed in place.
+            Body::Mapped(unsafe { MmapOptions::new().offset(header.body_start()).map(&file)? })
+        };
+        ensure!(header.checksum == header.checksum_with(&body), Format, "wrong checksum");
+        let bulk = Arc::new(LocalFile::with_metadata(path.into(), &metadata));
+        Ok(Self { header, body: Arc::new(body), bulk: Some(bulk) })
+    }
+
+    /// The source that the index at `path` was made for.
+    pub(crate) fn source_name(path: &Path) -> Result<String> {
+        let file = File::open(path)?;
+        let header = Header::read(&file)?;
+        let mut name = vec![0; header.name_bytes.min(4096) as usize];
+        file.read_exact_at(&mut name, header.body_start() + header.table_bytes)?;
+        Ok(String::from_utf8_lossy(&name).into())
+    }
+
+    /// The format's description of the file.
+    pub fn catalogue<T: DeserializeOwned>(&self) -> Result<T> {
+        let start = (self.header.table_bytes + self.header.name_bytes) as usize;
+        postcard::from_bytes(&self.body[start..]).map_err(|_| damaged())
+    }
+
+    /// A table that was added with [`IndexWriter::table`].
+    pub fn table(&self, at: TableRef) -> Result<Table> {
+        let end = at.first_word.checked_add(at.words).filter(|&e| e <= self.header.table_bytes / 8);
+        let end = end.ok_or_else(damaged)?;
+        let bytes = at.first_word as usize * 8..end as usize * 8;
+        bytemuck::try_cast_slice::<u8, u64>(&self.body[bytes.clone()]).map_err(|_| damaged())?;
+        Ok(Table { body: self.body.clone(), bytes })
+    }
+
+    /// The store that addresses from [`IndexWriter::bulk`] point into.
+    pub fn bulk(&self) -> Result<Arc<dyn Store>> {
+        self.bulk.clone().ok_or_else(damaged)
+    }
+}
+
+fn damaged() -> batchwell_column::Error {
+    error!(Format, "its saved index is damaged; run `batchwell cache --clear`")
+}
+
+/// Collects the parts of a new index.
+pub struct IndexWriter {
+    /// Where the index will be saved. Without a cache, bulk goes to a temporary file.
+    file: Option<File>,
+    bulk_bytes: u64,
+    words: Vec<u64>,
+}
+
+impl IndexWriter {
+    pub(crate) fn new(file: Option<File>) -> Self {
+        Self { file, bulk_bytes: 0, words: Vec::new() }
+    }
+
+    /// Adds a table.
+    pub fn table(&mut self, words: &[u64]) -> TableRef {
+        let at = TableRef { first_word: self.words.len() as u64, words: words.len() as u64 };
+        self.words.extend_from_slice(words);
+        at
+    }
+
+    /// Writes a block of unpacked data, and gives its address. The index's checksum leaves it out.
+    pub fn bulk(&mut self, bytes: &[u8]) -> Result<u64> {
+        let place = || "writing an unpacked copy to the cache (free some space, or set cache_dir=)";
+        let file = match &self.file {
+            Some(file) => file,
+            None => self.file.insert(tempfile::tempfile().at(place)?),
+        };
+        let address = HEADER_BYTES + self.bulk_bytes;
+        file.write_all_at(bytes, address).at(place)?;
+        self.bulk_bytes += (bytes.len() as u64).next_multiple_of(8);
+        Ok(address)
+    }
+
+    pub(crate) fn finish(self, key: u128, name: &str, catalogue: &impl Serialize) -> Result<Built> {
+        let catalogue = postcard::to_stdvec(catalogue).map_err(|e| error!(Internal, "{e}"))?;
+        let parts = [bytemuck::cast_slice(&self.words), name.as_bytes(), &catalogue];
+        let mut body = Buffer::zeroed(parts.iter().map(|part| part.len()).sum())?;
+        let mut at = 0;
+        for part in parts {
+            body[at..][..part.len()].copy_from_slice(part);
+            at += part.len();
+        }
+        let mut header = Header {
+            magic: MAGIC,
+            version: VERSION,
+            key: key.to_le_bytes(),
+            bulk_bytes: self.bulk_bytes,
+            table_bytes: 8 * self.words.len() as u64,
+            name_bytes: name.len() as u64,
+            checksum: 0,
+        };
+        header.checksum = header.checksum_with(&body);
+        Ok(Built { header, body, file: self.file })
+    }
+}
+
+/// A finished index that is not saved yet.
+pub(crate) struct Built {
+    header: Header,
+    body: Buffer,
+    file: Option<File>,
+}
+
+impl Built {
+    pub(crate) fn write_to(&self, file: &File) -> Result<()> {
+        file.write_all_at(&self.body, self.header.body_start())?;
+        if self.header.bulk_bytes > 0 {
+            // After a power cut the checksum must not vouch for bulk that never reached the disk.
+            file.sync_data()?;
+        }
+        Ok(file.write_all_at(bytemuck::bytes_of(&self.header), 0)?)
+    }
+
+    /// The index for this process alone.
+    pub(crate) fn unsaved(self) -> Result<Index> {
+        let bulk = match self.file.filter(|_| self.header.bulk_bytes > 0) {
+            Some(file) => Some(Arc::new(LocalFile::unnamed(file, "an unpacked copy")?) as _),
+            None => None,
+        };
+        Ok(Index { header: self.header, body: Arc::new(Body::Read(self.body)), bulk })
+    }
+}

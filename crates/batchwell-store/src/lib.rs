@@ -1,0 +1,31 @@
+//! Bytes: positioned reads, the threads that wait for them, and index files on disk.
+//!
+//! ```
+//! use batchwell_store::{Io, MemoryStore, Store};
+//!
+//! let store = MemoryStore::new("greeting", b"hello".to_vec());
+//! assert_eq!(store.open(&Io::new())?.read(1..4)?, b"ell");
+//! # Ok::<(), batchwell_column::Error>(())
+//! ```
+
+mod cache;
+mod index;
+mod io;
+mod listing;
+mod local;
+mod memory;
+mod per_process;
+mod store;
+mod threads;
+mod wait;
+
+pub use cache::{CacheEntry, IndexCache, IndexKey};
+pub use index::{Index, IndexWriter, Table, TableRef};
+pub use io::Io;
+pub use listing::{Listing, list_files, natural_order};
+pub use local::LocalFile;
+pub use memory::MemoryStore;
+pub use per_process::PerProcess;
+pub use store::{ReadAt, Store, Stream};
+pub use threads::{Spawner, Task, Threads, default_threads};
+pub use wait::{block_on, set_interrupt_check};

@@ -1,0 +1,156 @@
+//! Files, read with positioned reads and never mapped, so that one cut short gives an error.
+
+use std::{
+    fs::{File, Metadata},
+    io,
+    os::unix::fs::{FileExt, MetadataExt},
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Instant,
+};
+
+use batchwell_column::{Context, Error, Result, bail, ensure, error};
+
+use crate::{Io, ReadAt, Store, io::Pace};
+
+/// A file on this machine. It holds no descriptor: those belong to an [`Io`].
+pub struct LocalFile {
+    id: u64,
+    path: PathBuf,
+    known: Arc<Known>,
+    /// A rebuilt index costs little, so this also counts changes that keep size and time.
+    version: String,
+    /// A file with no name cannot be opened again.
+    held: Option<Arc<File>>,
+}
+
+struct Known {
+    name: String,
+    size: u64,
+    modified: (i64, i64),
+}
+
+impl Known {
+    fn check(&self, now: &Metadata) -> Result<()> {
+        let change = match now.len() {
+            size if size != self.size => format!("it had {} bytes and has {size}", self.size),
+            _ if modified(now) != self.modified => "its modification time differs".into(),
+            _ => return Ok(()),
+        };
+        bail!(
+            Stale,
+            "{}: the file changed after it was opened ({change}); open it again",
+            self.name
+        )
+    }
+}
+
+fn modified(metadata: &Metadata) -> (i64, i64) {
+    (metadata.mtime(), metadata.mtime_nsec())
+}
+
+impl LocalFile {
+    /// Notes the size and time of the file at `path`.
+    pub fn new(path: &Path) -> Result<Self> {
+        let path = std::path::absolute(path).at(|| path.display())?;
+        let metadata = path.metadata().map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => error!(NotFound, "{}: no such file", path.display()),
+            _ => Error::from(cause).at(path.display()),
+        })?;
+        ensure!(metadata.is_file(), Value, "{}: this is not a regular file", path.display());
+        Ok(Self::with_metadata(path, &metadata))
+    }
+
+    pub(crate) fn with_metadata(path: PathBuf, metadata: &Metadata) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let (size, modified) = (metadata.len(), modified(metadata));
+        Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            version: format!("{size} {modified:?} {} {}", metadata.ctime(), metadata.ctime_nsec()),
+            known: Arc::new(Known { name: path.display().to_string(), size, modified }),
+            path,
+            held: None,
+        }
+    }
+
+    pub(crate) fn unnamed(file: File, name: &str) -> Result<Self> {
+        let noted = Self::with_metadata(name.into(), &file.metadata()?);
+        Ok(Self { held: Some(Arc::new(file)), ..noted })
+    }
+
+    /// The path from the root.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn open_file(&self) -> Result<Arc<File>> {
+        if let Some(file) = &self.held {
+            return Ok(file.clone());
+        }
+        let name = &self.known.name;
+        File::open(&self.path).map(Arc::new).map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => {
+                error!(NotFound, "{name}: the file was moved or deleted after it was opened")
+            }
+            _ => Error::from(cause).at(name),
+        })
+    }
+}
+
+impl Store for LocalFile {
+    fn name(&self) -> &str {
+        &self.known.name
+    }
+
+    fn size(&self) -> u64 {
+        self.known.size
+    }
+
+    fn version(&self) -> String {
+        self.version.clone()
+    }
+
+    fn open(&self, io: &Io) -> Result<Arc<dyn ReadAt>> {
+        io.descriptor(self.id, || {
+            let file =
+                OpenFile { file: self.open_file()?, known: self.known.clone(), pace: io.pace() };
+            file.verify()?;
+            Ok(Arc::new(file))
+        })
+    }
+
+    fn is_quick(&self, io: &Io) -> bool {
+        io.is_quick()
+    }
+}
+
+struct OpenFile {
+    file: Arc<File>,
+    known: Arc<Known>,
+    pace: Arc<Pace>,
+}
+
+impl ReadAt for OpenFile {
+    fn size(&self) -> u64 {
+        self.known.size
+    }
+
+    fn read_into(&self, offset: u64, into: &mut [u8]) -> Result<()> {
+        let started = Instant::now();
+        if let Err(cause) = self.file.read_exact_at(into, offset) {
+            self.verify()?;
+            let place = format!("{}: reading {} bytes at {offset}", self.known.name, into.len());
+            ensure!(cause.kind() != io::ErrorKind::UnexpectedEof, Format, "{place}: the file ends");
+            return Err(Error::from(cause).at(place));
+        }
+        self.pace.record(started.elapsed(), into.len());
+        Ok(())
+    }
+
+    fn verify(&self) -> Result<()> {
+        self.known.check(&self.file.metadata().at(|| &self.known.name)?)
+    }
+}

@@ -1,0 +1,109 @@
+//! What a source of bytes must do.
+
+use std::{io, ops::Range, sync::Arc};
+
+use batchwell_column::{Buffer, Result, ensure};
+use futures_util::{FutureExt, future::BoxFuture};
+
+use crate::Io;
+
+/// One file or object, as it was when it was opened.
+pub trait Store: Send + Sync + 'static {
+    /// What messages call it. For a file, the path from the root.
+    fn name(&self) -> &str;
+
+    /// Its length in bytes.
+    fn size(&self) -> u64;
+
+    /// Text that differs once the contents have changed.
+    fn version(&self) -> String;
+
+    /// A handle for blocking reads.
+    fn open(&self, io: &Io) -> Result<Arc<dyn ReadAt>>;
+
+    /// Whether reads are likely to return at once, so that a decoding thread may make them itself.
+    fn is_quick(&self, io: &Io) -> bool;
+
+    /// Reading this many unwanted bytes costs less than another request.
+    fn merge_gap_bytes(&self) -> u64 {
+        4096
+    }
+
+    /// Reads all `ranges` at once, apart from the decoding threads.
+    fn fetch(
+        self: Arc<Self>,
+        ranges: Vec<Range<u64>>,
+        io: &Io,
+    ) -> BoxFuture<'static, Result<Vec<Buffer>>> {
+        let start = |range: Range<u64>| {
+            let store = self.clone();
+            io.in_background(move |io| {
+                let file = store.open(io)?;
+                let mut bytes = Buffer::zeroed((range.end - range.start) as usize)?;
+                file.read_into(range.start, &mut bytes)?;
+                file.verify().map(|()| bytes)
+            })
+        };
+        futures_util::future::try_join_all(ranges.into_iter().map(start)).boxed()
+    }
+}
+
+/// Positioned, blocking reads.
+pub trait ReadAt: Send + Sync {
+    /// The length in bytes.
+    fn size(&self) -> u64;
+
+    /// Fills `into` with the bytes from `offset` on.
+    fn read_into(&self, offset: u64, into: &mut [u8]) -> Result<()>;
+
+    /// Fails if the contents may have changed. What was read counts only once this has passed.
+    fn verify(&self) -> Result<()>;
+
+    /// The bytes of `range`, which is checked against the length before anything is allocated.
+    fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        ensure!(
+            range.start <= range.end && range.end <= self.size(),
+            Format,
+            "bytes {range:?} are needed, but the file has only {}; it is damaged or cut short",
+            self.size()
+        );
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read_into(range.start, &mut bytes).map(|()| bytes)
+    }
+}
+
+/// A [`ReadAt`] for libraries that want `Read` and `Seek`.
+pub struct Stream<'a> {
+    file: &'a dyn ReadAt,
+    position: u64,
+}
+
+impl<'a> Stream<'a> {
+    /// Reads `file` from `position` on.
+    pub fn new(file: &'a dyn ReadAt, position: u64) -> Self {
+        Self { file, position }
+    }
+}
+
+impl io::Read for Stream<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let len = self.file.size().saturating_sub(self.position).min(into.len() as u64) as usize;
+        if len > 0 {
+            self.file.read_into(self.position, &mut into[..len]).map_err(io::Error::other)?;
+        }
+        self.position += len as u64;
+        Ok(len)
+    }
+}
+
+impl io::Seek for Stream<'_> {
+    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            io::SeekFrom::Start(position) => Some(position),
+            io::SeekFrom::End(by) => self.file.size().checked_add_signed(by),
+            io::SeekFrom::Current(by) => self.position.checked_add_signed(by),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
