@@ -37,6 +37,14 @@ impl Kind {
         }
     }
 
+    /// The bytes in a row, if it is dense.
+    pub fn dense_bytes(&self) -> Option<usize> {
+        match self {
+            Self::Dense(dtype, shape) => Dense::bytes_for(*dtype, shape).ok(),
+            _ => None,
+        }
+    }
+
     /// The same structure around numbers of another type.
     pub fn with_dtype(&self, dtype: DType) -> Self {
         match self {

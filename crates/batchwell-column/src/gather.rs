@@ -22,7 +22,7 @@ const AHEAD_BYTES: usize = 512;
 
 /// Fills `out` with `row(0)`, `row(1)` and so on, each of `row_bytes`, hiding memory latency.
 #[inline]
-pub fn copy_rows<'a>(out: &mut [u8], row_bytes: usize, row: impl Fn(usize) -> &'a [u8]) {
+fn copy_rows<'a>(out: &mut [u8], row_bytes: usize, row: impl Fn(usize) -> &'a [u8]) {
     /// With a constant size the copy is a register move, and loads overlap without help.
     fn small<'a, const N: usize>(out: &mut [u8], row: impl Fn(usize) -> &'a [u8]) {
         for (at, to) in out.as_chunks_mut::<N>().0.iter_mut().enumerate() {
@@ -51,6 +51,17 @@ fn copy_pieces<'a>(mut out: &mut [u8], count: usize, piece: impl Fn(usize) -> &'
         let (to, rest) = out.split_at_mut(from.len());
         to.copy_from_slice(from);
         out = rest;
+    }
+}
+
+/// Copies each piece to its offset in `out`, hiding memory latency.
+pub fn scatter_pieces(out: &mut [u8], pieces: &[(&[u8], usize)]) {
+    pieces.iter().take(AHEAD_ROWS).for_each(|(piece, _)| prefetch(piece, AHEAD_BYTES));
+    for (at, &(piece, offset)) in pieces.iter().enumerate() {
+        if let Some((later, _)) = pieces.get(at + AHEAD_ROWS) {
+            prefetch(later, AHEAD_BYTES);
+        }
+        out[offset..][..piece.len()].copy_from_slice(piece);
     }
 }
 

@@ -33,7 +33,7 @@ pub use dense::{Dense, Shape};
 pub use dtype::{DType, NOT_A_TIME, Scalar, TimeUnit};
 pub use error::{Context, Error, ErrorKind, Result};
 pub use field::{Field, Kind};
-pub use gather::{Span, copy_rows, interleave};
+pub use gather::{Span, interleave, scatter_pieces};
 pub use offsets::Offsets;
 pub use raw::{Arena, Canvas, Lease, Piece};
 pub use values::{Column, Ragged, Sparse, Strings, Values};

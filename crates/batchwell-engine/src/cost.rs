@@ -9,6 +9,8 @@ pub struct Cost {
     pub held_bytes: f64,
     /// Decoded bytes of all the blocks that hold the column.
     pub decoded_bytes: f64,
+    /// The part of those that only says where rows are, such as row pointers. It is always kept.
+    pub lookup_bytes: f64,
     /// Reading one row costs as much as reading this many neighbours.
     pub block_rows: u64,
     /// Decoded bytes of the blocks under one row.
@@ -26,6 +28,7 @@ impl Cost {
             row_bytes,
             held_bytes: row_bytes,
             decoded_bytes: 0.0,
+lookup_bytes: 0.0,
             block_rows: 1,
             band_bytes: 0.0,
             encoded: false,
@@ -46,6 +49,7 @@ impl Cost {
             row_bytes: mean(|cost| cost.row_bytes),
             held_bytes: mean(|cost| cost.held_bytes),
             decoded_bytes: filled.iter().map(|(_, cost)| cost.decoded_bytes).sum(),
+lookup_bytes: filled.iter().map(|(_, cost)| cost.lookup_bytes).sum(),
             block_rows,
             band_bytes: mean(|cost| cost.band_bytes),
             encoded: filled.iter().any(|(_, cost)| cost.encoded),

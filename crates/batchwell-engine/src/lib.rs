@@ -7,6 +7,7 @@
 
 mod budget;
 mod cache;
+mod compose;
 mod context;
 mod cost;
 mod fetch;
@@ -18,6 +19,7 @@ mod reader;
 
 pub use budget::{Plan, choose_order};
 pub use cache::{BlockCache, Claim, Shelf, ShelfId};
+pub use compose::{Beside, ColumnOf, EndToEnd};
 pub use context::{Context, Counters, Resources, Runtime, Stats};
 pub use cost::Cost;
 pub use fetch::{BlockSink, Request};

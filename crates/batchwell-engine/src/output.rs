@@ -107,11 +107,16 @@ impl Output {
 
     /// The bytes of some slots of a dense column. Hold one lease at a time.
     pub fn lease(&self, slots: Range<usize>) -> Result<Lease<'_>> {
-        let Form::Dense { dtype, row_shape, canvas, .. } = &self.slots.form else {
+        let in_row = self.slots.kind.dense_bytes().unwrap_or(0) / self.value_bytes();
+        self.lease_values(slots.start * in_row..slots.end * in_row)
+    }
+
+    /// Like [`Output::lease`], for values that are counted through all slots in C order.
+    pub fn lease_values(&self, values: Range<usize>) -> Result<Lease<'_>> {
+        let Form::Dense { dtype, canvas, .. } = &self.slots.form else {
             return Err(error!(Internal, "only dense rows can be written in place"));
         };
-        let row_bytes = dtype.size() * row_shape.iter().product::<usize>();
-        canvas.lease(slots.start * row_bytes..slots.end * row_bytes)
+        canvas.lease(values.start * dtype.size()..values.end * dtype.size())
     }
 
     /// Takes the rows of `column`, in order, for the slots of `picks`.

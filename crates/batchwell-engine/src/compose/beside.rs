@@ -1,0 +1,165 @@
+//! Columns side by side: chosen from any readers, renamed and converted.
+
+use std::{collections::HashMap, sync::Arc};
+
+use batchwell_column::{Conversion, Field, Result, ensure};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, try_join_all},
+};
+
+use crate::{
+    ColumnReader, Context, Cost, Fingerprint, Held, Picks, Reader, Target, Wanted, hold_as_served,
+};
+
+/// One column of a reader, as it is to be served.
+#[derive(Clone)]
+pub struct ColumnOf {
+    /// The reader.
+    pub reader: Reader,
+    /// The column's place among its fields.
+    pub column: usize,
+    /// Its name and type after conversion.
+    pub field: Field,
+    conversion: Conversion,
+}
+
+impl ColumnOf {
+    /// The column as it is.
+    pub fn new(reader: Reader, column: usize) -> Self {
+        let field = reader.fields()[column].clone();
+        Self { reader, column, field, conversion: Conversion::default() }
+    }
+
+    /// The only column of `reader`.
+    pub fn only(reader: impl ColumnReader) -> Self {
+        Self::new(Arc::new(reader), 0)
+    }
+
+    /// Every column of `reader`.
+    pub fn all(reader: &Reader) -> Vec<Self> {
+        (0..reader.fields().len()).map(|column| Self::new(reader.clone(), column)).collect()
+    }
+
+    /// The same column under another name.
+    pub fn renamed(self, name: impl Into<String>) -> Self {
+        Self { field: self.field.renamed(name), ..self }
+    }
+
+    /// The column after `conversion`, which turns its values into those of `field`.
+    pub fn converted(self, conversion: &Conversion, field: Field) -> Self {
+        Self { conversion: self.conversion.then(conversion), field, ..self }
+    }
+
+    /// A reader of this column alone.
+    pub fn alone(self) -> Result<Reader> {
+        Beside::new(self.reader.rows(), vec![self])
+    }
+}
+
+/// Columns with one number of rows.
+pub struct Beside {
+    rows: u64,
+    fields: Vec<Field>,
+    columns: Vec<ColumnOf>,
+    /// For each column, the first column that has the same reader.
+    leaders: Vec<usize>,
+}
+
+impl Beside {
+    /// A reader of `columns`, each of which has `rows` rows.
+    #[expect(clippy::new_ret_no_self, reason = "it is only ever used as a shared reader")]
+    pub fn new(rows: u64, columns: Vec<ColumnOf>) -> Result<Reader> {
+        ensure!(columns.iter().all(|c| c.reader.rows() == rows), Internal, "rows disagree");
+        let mut first_with = HashMap::new();
+        let leader = |(nth, column): (usize, &ColumnOf)| {
+            *first_with.entry(Arc::as_ptr(&column.reader).cast::<()>()).or_insert(nth)
+        };
+        let leaders = columns.iter().enumerate().map(leader).collect();
+        let fields = columns.iter().map(|column| column.field.clone()).collect();
+        Ok(Arc::new(Self { rows, fields, columns, leaders }))
+    }
+
+    /// The places in `columns`, ordered so that those which share a reader are neighbours.
+    fn by_reader(&self, columns: impl Iterator<Item = usize>) -> Vec<(usize, usize)> {
+        let mut places: Vec<_> = columns.map(|column| self.leaders[column]).zip(0..).collect();
+        places.sort_unstable();
+        places
+    }
+
+    async fn hold_unconverted(
+        &self,
+        picks: &Picks,
+        wanted: &[Wanted],
+        cx: &Context,
+    ) -> Result<Vec<Box<dyn Held>>> {
+        let places = self.by_reader(wanted.iter().map(|wanted| wanted.column));
+        let hold = |group: &[(usize, usize)]| {
+            let inner = |&(_, at): &(usize, usize)| Wanted {
+                column: self.columns[wanted[at].column].column,
+                ..wanted[at]
+            };
+            let (reader, inner) = (&self.columns[group[0].0].reader, group.iter().map(inner));
+            let inner: Vec<Wanted> = inner.collect();
+            async move { reader.hold(picks, &inner, cx).await }
+        };
+        let holds: Vec<_> = places.chunk_by(|a, b| a.0 == b.0).map(hold).collect();
+        let held = try_join_all(holds).await?.into_iter().flatten();
+        let mut held: Vec<_> = places.iter().map(|&(_, at)| at).zip(held).collect();
+        held.sort_unstable_by_key(|(at, _)| *at);
+        Ok(held.into_iter().map(|(_, held)| held).collect())
+    }
+}
+
+impl ColumnReader for Beside {
+    fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    fn cost(&self, column: usize) -> Cost {
+        let ColumnOf { reader, column, field, .. } = &self.columns[column];
+        let size = |field: &Field| field.kind.dtype().map_or(1.0, |dtype| dtype.size() as f64);
+        let (cost, growth) = (reader.cost(*column), size(field) / size(&reader.fields()[*column]));
+        Cost { row_bytes: cost.row_bytes * growth, held_bytes: cost.held_bytes * growth, ..cost }
+    }
+
+    fn describe(&self, column: usize, to: &mut Fingerprint) {
+        self.columns[column].reader.describe(self.columns[column].column, to);
+    }
+
+    fn read<'a>(
+        &'a self,
+        picks: &'a Picks,
+        targets: &'a [Target],
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<()>> {
+        let places = self.by_reader(targets.iter().map(|target| target.wanted.column));
+        let read = |group: &[(usize, usize)]| {
+            let inner = |&(_, at): &(usize, usize)| {
+                let (target, of) = (&targets[at], &self.columns[targets[at].wanted.column]);
+                Target { output: target.output.converting(&of.conversion), ..target.from_column(of.column) }
+            };
+            let (reader, inner) = (&self.columns[group[0].0].reader, group.iter().map(inner));
+            let inner: Vec<Target> = inner.collect();
+            async move { reader.read(picks, &inner, cx).await }
+        };
+        let reads: Vec<_> = places.chunk_by(|a, b| a.0 == b.0).map(read).collect();
+        async { try_join_all(reads).await.map(drop) }.boxed()
+    }
+
+    fn hold<'a>(
+        &'a self,
+        picks: &'a Picks,
+        wanted: &'a [Wanted],
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<Vec<Box<dyn Held>>>> {
+        match wanted.iter().all(|wanted| self.columns[wanted.column].conversion.is_identity()) {
+            true => self.hold_unconverted(picks, wanted, cx).boxed(),
+            false => hold_as_served(self, picks, wanted, cx).boxed(),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! From a block's stored bytes to the rows of the outputs.
+
+use std::{cell::RefCell, ops::Range, sync::Arc};
+
+use batchwell_column::{Context as _, Conversion, Lease, Piece, Result, error, text};
+use batchwell_engine::{BlockSink, Claim, Context, Output, Shelf, Target};
+use smallvec::SmallVec;
+
+use super::{
+    Blocks,
+    copy::{self, Mover},
+    reader::{Geometry, slots_spanned},
+    tiles::{Segment, TileBox},
+};
+use crate::filters::{self, Scratch};
+
+/// Where the elements of a block come from.
+pub(super) enum Supply {
+    /// It was never written.
+    Fill,
+    /// This block is in the cache.
+    Kept(u64),
+    /// All stored bytes of this block are fetched, and it is kept if there is a claim.
+    Whole(u64, Option<Claim<Piece>>),
+    /// It has no filters, and its bytes from this one on are fetched.
+    Partial(usize),
+}
+
+/// Rows that one block holds.
+pub(super) struct Need {
+    pub(super) tile: usize,
+    pub(super) segments: Range<usize>,
+    pub(super) supply: Supply,
+}
+
+struct Destination {
+    part: usize,
+    output: Output,
+    conversion: Conversion,
+}
+
+/// One for each destination.
+type Boxes = SmallVec<[TileBox; 1]>;
+
+pub(super) struct Sink {
+    pub(super) geometry: Arc<Geometry>,
+    pub(super) segments: Vec<Segment>,
+    pub(super) shelf: Option<Arc<Shelf<Piece>>>,
+    destinations: Vec<Destination>,
+}
+
+thread_local! {
+    static BLOCK: RefCell<Scratch> = RefCell::default();
+}
+
+impl Sink {
+    pub(super) fn new(
+        geometry: Arc<Geometry>,
+        targets: &[Target],
+        segments: Vec<Segment>,
+        shelf: Option<Arc<Shelf<Piece>>>,
+    ) -> Self {
+        let destination = |Target { wanted, output }: &Target| Destination {
+            part: wanted.column,
+            conversion: geometry.parts[wanted.column].conversion.then(output.conversion()),
+            output: output.clone(),
+        };
+        let has_values = |target: &&Target| {
+            geometry.parts[target.wanted.column].field.kind.dense_bytes() != Some(0)
+        };
+        let destinations = targets.iter().filter(has_values).map(destination).collect();
+        Self { geometry, segments, shelf, destinations }
+    }
+
+    /// Names a block for an error.
+    pub(super) fn place(&self, number: u64) -> String {
+        let Geometry { array, tiles, .. } = &*self.geometry;
+        let (offset, axis) = (array.offset_of(number), tiles.view[0].axis);
+        let end = offset[axis].saturating_add(tiles.band_rows).min(array.shape[axis]);
+        format!(
+            "{}: the chunk of {:?} at {} (rows {} to {}, byte {}) is damaged",
+            array.store.name(),
+            array.name,
+            text::shape(&offset),
+            offset[axis],
+            end - 1,
+            array.block(number).address,
+        )
+    }
+
+    pub(super) fn boxes(&self, tile: usize, strides: &[u64]) -> Boxes {
+        let Geometry { tiles, parts, .. } = &*self.geometry;
+        self.destinations.iter().map(|to| tiles.tile_box(tile, &parts[to.part], strides)).collect()
+    }
+
+    /// The bytes of a block that each destination takes for `segment`.
+    pub(super) fn spans<'a>(
+        &'a self,
+        boxes: &'a Boxes,
+        segment: &'a Segment,
+    ) -> impl Iterator<Item = Range<usize>> + 'a {
+        let bytes = self.destinations.iter().map(|to| self.geometry.parts[to.part].bytes);
+        boxes.iter().zip(bytes).map(|(tile, bytes)| tile.span(segment, bytes))
+    }
+
+    /// Whether the bytes of `segment` go to one stretch of one output, as they are.
+    pub(super) fn is_verbatim(&self, boxes: &Boxes, segment: &Segment) -> bool {
+        let ([to], [tile]) = (&self.destinations[..], &boxes[..]) else { return false };
+        let mut dims = tile.dims.clone();
+        dims[0].len = segment.len;
+        to.conversion.is_identity()
+            && copy::is_packed(&dims, self.geometry.parts[to.part].bytes, |dim| dim.from)
+            && copy::is_packed(&dims, 1, |dim| dim.to)
+    }
+
+    /// That stretch.
+    fn verbatim_place(&self, tile: &TileBox, segment: &Segment) -> Result<Lease<'_>> {
+        let first = segment.slot * tile.dims[0].to + tile.to;
+        let values = segment.len * copy::values(&tile.dims);
+        self.destinations[0].output.lease_values(first..first + values)
+    }
+
+    /// Copies the rows of `need` from a block whose bytes from `first_byte` on are `bytes`.
+    fn copy(&self, need: &Need, boxes: Boxes, bytes: &[u8], first_byte: usize) -> Result<()> {
+        let Geometry { array, parts, .. } = &*self.geometry;
+        let segments = &self.segments[need.segments.clone()];
+        let slots = slots_spanned(segments.iter().map(|segment| segment.slot..segment.slot + segment.len));
+        for (to, TileBox { mut dims, from, to: first_value }) in self.destinations.iter().zip(boxes) {
+            let (part, to_bytes) = (&parts[to.part], to.output.value_bytes());
+            let mover = Mover { from_bytes: part.bytes, to_bytes, conversion: &to.conversion };
+            let mut lease = to.output.lease(slots.clone())?;
+            for segment in segments {
+                dims[0].len = segment.len;
+                let source = &bytes[from + segment.row * dims[0].from - first_byte..];
+                let value = (segment.slot - slots.start) * dims[0].to + first_value;
+                mover.copy(&dims, source, &mut lease[value * to_bytes..]).at(|| {
+                    let row = segment.band * self.geometry.tiles.band_rows + segment.row as u64;
+                    let last = row + segment.len as u64 - 1;
+                    format!("{}: {:?}, rows {row} to {last}", array.store.name(), part.field.name)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn decode(&self, need: &Need, number: u64, stored: &[u8], claim: Option<&Claim<Piece>>, cx: &Context) -> Result<()> {
+        let array = &self.geometry.array;
+        let (block, boxes) = (array.block(number), self.boxes(need.tile, &array.strides));
+        let len = array.decoded_bytes(&block) as usize;
+        let decode = |into: &mut [u8]| {
+            cx.count_decoded(len);
+            filters::decode(array.filters(), block.filter_mask, stored, into).at(|| self.place(number))
+        };
+        if let Some(claim) = claim {
+            let mut kept = cx.cache().allocate(len)?;
+            decode(&mut kept)?;
+            let copied = self.copy(need, boxes, &kept, 0);
+            claim.fulfil(kept);
+            return copied;
+        }
+        if let [segment] = &self.segments[need.segments.clone()]
+            && self.is_verbatim(&boxes, segment)
+            && self.spans(&boxes, segment).eq(std::iter::once(0..len))
+        {
+            return decode(&mut self.verbatim_place(&boxes[0], segment)?);
+        }
+        BLOCK.with_borrow_mut(|scratch| {
+            let decoded = scratch.get(len)?;
+            let copied = decode(decoded).and_then(|()| self.copy(need, boxes, decoded, 0));
+            scratch.trim();
+            copied
+        })
+    }
+}
+
+impl BlockSink<Need> for Sink {
+    fn accept(&self, need: &Need, bytes: &[u8], cx: &Context) -> Result<()> {
+        let array = &self.geometry.array;
+        let boxes = || self.boxes(need.tile, &array.strides);
+        match (&need.supply, &array.blocks) {
+            (Supply::Whole(number, claim), _) => self.decode(need, *number, bytes, claim.as_ref(), cx),
+            (Supply::Partial(first_byte), _) => {
+                cx.count_decoded(bytes.len());
+                self.copy(need, boxes(), bytes, *first_byte)
+            }
+            (Supply::Kept(number), _) => {
+                let kept = self.shelf.as_ref().and_then(|shelf| shelf.get(*number));
+                self.copy(need, boxes(), kept.ok_or_else(|| error!(Internal, "a kept block is gone"))?, 0)
+            }
+            // With strides of zero, one element stands for the whole block.
+            (Supply::Fill, Blocks::Listed { fill, .. }) => {
+                self.copy(need, self.boxes(need.tile, &vec![0; array.shape.len()]), fill, 0)
+            }
+            (Supply::Fill, Blocks::Plain(_)) => Err(error!(Internal, "a plain array has a gap")),
+        }
+    }
+
+    fn in_place(&self, need: &Need) -> Result<Option<Lease<'_>>> {
+        let boxes = self.boxes(need.tile, &self.geometry.array.strides);
+        self.verbatim_place(&boxes[0], &self.segments[need.segments.start]).map(Some)
+    }
+}

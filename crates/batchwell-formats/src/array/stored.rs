@@ -1,0 +1,249 @@
+//! Where an array's blocks are in its file.
+
+use std::sync::Arc;
+
+use batchwell_column::{Result, ensure, error, text};
+use batchwell_engine::{Fingerprint, Reader, ShelfId};
+use batchwell_store::Store;
+use smallvec::SmallVec;
+
+use super::{Axis, Block, BlockTable, Cells, Part, reader::ArrayReader};
+use crate::filters::Filter;
+
+/// The size of the blocks that an array without chunks is cut into.
+const PLAIN_BLOCK_BYTES: u64 = 256 << 10;
+/// HDF5 before 2.0 could not write a larger chunk, and each decoding thread needs room for one.
+const MOST_BLOCK_BYTES: u64 = 4 << 30;
+
+/// The index of a block along each axis.
+pub(crate) type GridPoint = SmallVec<[u64; 6]>;
+
+pub(crate) enum Blocks {
+    /// Chunks, each where its record says. One without a record holds the fill value.
+    Listed { table: Option<BlockTable>, filters: Vec<Filter>, fill: Vec<u8> },
+    /// One stretch of the file from this address, with the array's own strides.
+    Plain(u64),
+}
+
+/// A grid of elements in blocks.
+pub(crate) struct StoredArray {
+    pub(crate) name: String,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) shape: Vec<u64>,
+    pub(crate) element_bytes: usize,
+    pub(crate) block_shape: Vec<u64>,
+    /// The bytes from one index to the next along each axis, within a decoded block.
+    pub(crate) strides: Vec<u64>,
+    pub(crate) blocks: Blocks,
+    pub(crate) shelf: ShelfId,
+    /// Whether `block_shape` is the file's own.
+    is_chunked: bool,
+    /// Whether every block is stored, so that its number is found by arithmetic.
+    is_complete: bool,
+    grid: Vec<u64>,
+}
+
+fn too_large(shape: &[u64]) -> batchwell_column::Error {
+    error!(Format, "the shape {} is too large", text::shape(shape))
+}
+
+impl StoredArray {
+    /// The strides of elements without gaps, in C or Fortran order.
+    pub(crate) fn packed_strides(shape: &[u64], element_bytes: usize, fortran: bool) -> Result<Vec<u64>> {
+        let mut strides = vec![0; shape.len()];
+        let mut stride = element_bytes as u64;
+        for nth in 0..shape.len() {
+            let axis = if fortran { nth } else { shape.len() - 1 - nth };
+            strides[axis] = stride;
+            stride = stride.checked_mul(shape[axis].max(1)).ok_or_else(|| too_large(shape))?;
+        }
+        Ok(strides)
+    }
+
+    /// A block shape of a handy size whose elements lie close together, given the array's strides.
+    pub(crate) fn handy_block(shape: &[u64], strides: &[u64]) -> Vec<u64> {
+        let len = |(&len, &stride): (&u64, &u64)| (PLAIN_BLOCK_BYTES / stride.max(1)).clamp(1, len.max(1));
+        shape.iter().zip(strides).map(len).collect()
+    }
+
+    /// An array that lies in one stretch of `store`.
+    pub(crate) fn plain(
+        name: &str,
+        store: Arc<dyn Store>,
+        address: u64,
+        shape: Vec<u64>,
+        element_bytes: usize,
+        strides: Vec<u64>,
+    ) -> Result<Self> {
+        if !shape.contains(&0) {
+            let last = shape.iter().zip(&strides).map(|(len, stride)| u128::from(len - 1) * u128::from(*stride));
+            let end = last.fold(u128::from(address) + element_bytes as u128, u128::saturating_add);
+            let size = store.size();
+            ensure!(
+                end <= size.into(),
+                Format,
+                "it ends at byte {end}, but the file has only {size}; the file is cut short"
+            );
+        }
+        let block_shape = Self::handy_block(&shape, &strides);
+        Self::new(name, store, shape, element_bytes, block_shape, strides, Blocks::Plain(address))
+    }
+
+    /// An array in listed blocks, each in C or Fortran order.
+    pub(crate) fn listed(
+        name: &str,
+        store: Arc<dyn Store>,
+        (shape, block_shape): (Vec<u64>, Vec<u64>),
+        element_bytes: usize,
+        fortran: bool,
+        blocks: Blocks,
+    ) -> Result<Self> {
+        let fits = block_shape.len() == shape.len() && !block_shape.contains(&0);
+        ensure!(fits, Format, "its chunk shape {} is impossible", text::shape(&block_shape));
+        let strides = Self::packed_strides(&block_shape, element_bytes, fortran)?;
+        Self::new(name, store, shape, element_bytes, block_shape, strides, blocks)
+    }
+
+    /// Says that the blocks are the file's own chunks.
+    pub(crate) fn chunked(self) -> Self {
+        Self { is_chunked: true, ..self }
+    }
+
+    fn new(
+        name: &str,
+        store: Arc<dyn Store>,
+        shape: Vec<u64>,
+        element_bytes: usize,
+        block_shape: Vec<u64>,
+        strides: Vec<u64>,
+        blocks: Blocks,
+    ) -> Result<Self> {
+        ensure!(element_bytes > 0, Format, "its elements have no size");
+        let elements = shape.iter().try_fold(1u64, |product, &len| product.checked_mul(len.max(1)));
+        elements.filter(|&elements| elements <= 1 << 62).ok_or_else(|| too_large(&shape))?;
+        let grid: Vec<u64> = shape.iter().zip(&block_shape).map(|(len, of)| len.div_ceil(*of)).collect();
+        let mut array = Self {
+            name: name.into(),
+            store,
+            shape,
+            element_bytes,
+            block_shape,
+            strides,
+            blocks,
+            shelf: ShelfId::unique(),
+            is_chunked: false,
+            is_complete: false,
+            grid,
+        };
+        array.is_complete = array.stored_blocks() == array.grid.iter().product::<u64>();
+        ensure!(
+            array.block_bytes() <= MOST_BLOCK_BYTES,
+            Format,
+            "its chunks hold {}, and the limit is {}; write it with smaller ones",
+            text::bytes(array.block_bytes()),
+            text::bytes(MOST_BLOCK_BYTES)
+        );
+        Ok(array)
+    }
+
+    pub(crate) fn filters(&self) -> &[Filter] {
+        match &self.blocks {
+            Blocks::Listed { filters, .. } => filters,
+            Blocks::Plain(_) => &[],
+        }
+    }
+
+    /// The bytes from the first element of a box to the end of its last.
+    fn span(&self, lengths: impl Iterator<Item = u64>) -> u64 {
+        let to_last: u64 = lengths.zip(&self.strides).map(|(len, stride)| (len - 1) * stride).sum();
+        to_last + self.element_bytes as u64
+    }
+
+    /// The size of a whole decoded block.
+    pub(crate) fn block_bytes(&self) -> u64 {
+        self.span(self.block_shape.iter().copied())
+    }
+
+    /// The number of blocks that are stored.
+    pub(crate) fn stored_blocks(&self) -> u64 {
+        match &self.blocks {
+            Blocks::Listed { table, .. } => table.as_ref().map_or(0, BlockTable::len),
+            Blocks::Plain(_) => self.grid.iter().product(),
+        }
+    }
+
+    /// The number of the stored block at `point`, unless it was never written.
+    #[inline]
+    pub(crate) fn find(&self, point: &[u64]) -> Option<u64> {
+        match &self.blocks {
+            Blocks::Listed { table, .. } if !self.is_complete => table.as_ref()?.search(&self.origin(point)),
+            _ => Some(point.iter().zip(&self.grid).fold(0, |number, (at, len)| number * len + at)),
+        }
+    }
+
+    fn origin(&self, point: &[u64]) -> GridPoint {
+        point.iter().zip(&self.block_shape).map(|(at, len)| at * len).collect()
+    }
+
+    /// The index of the first element of a stored block.
+    pub(crate) fn offset_of(&self, mut number: u64) -> GridPoint {
+        if let Blocks::Listed { table: Some(table), .. } = &self.blocks {
+            return table.offset(number).into();
+        }
+        let mut point = GridPoint::from_elem(0, self.grid.len());
+        for (at, len) in point.iter_mut().zip(&self.grid).rev() {
+            (*at, number) = (number % len, number / len);
+        }
+        self.origin(&point)
+    }
+
+    /// Where a stored block is. Plain blocks at the array's edges are short.
+    pub(crate) fn block(&self, number: u64) -> Block {
+        match &self.blocks {
+            Blocks::Listed { table: Some(table), .. } => table.get(number),
+            Blocks::Listed { table: None, .. } => Block { address: 0, size: 0, filter_mask: 0 },
+            Blocks::Plain(address) => {
+                let origin = self.offset_of(number);
+                let start: u64 = origin.iter().zip(&self.strides).map(|(at, stride)| at * stride).sum();
+                let lengths = (0..origin.len()).map(|a| self.block_shape[a].min(self.shape[a] - origin[a]));
+                Block { address: address + start, size: self.span(lengths), filter_mask: 0 }
+            }
+        }
+    }
+
+    /// The size of a stored block once it is decoded.
+    pub(crate) fn decoded_bytes(&self, block: &Block) -> u64 {
+        if matches!(self.blocks, Blocks::Plain(_)) { block.size } else { self.block_bytes() }
+    }
+
+    pub(crate) fn describe(&self, to: &mut Fingerprint) {
+        to.numbers(&self.shape);
+        match &self.blocks {
+            Blocks::Listed { fill, .. } => {
+                let blocks = self.stored_blocks();
+                to.bytes(fill);
+                to.numbers(self.chunks().unwrap_or_default());
+                to.stream((0..blocks).map(|number| self.block(number).size));
+                to.sample(&self.store, blocks, |number| self.block(number).range());
+            }
+            Blocks::Plain(_) if self.shape.contains(&0) => {}
+            Blocks::Plain(address) => {
+                to.sample(&self.store, 1, |_| *address..address + self.span(self.shape.iter().copied()));
+            }
+        }
+    }
+}
+
+impl Cells for StoredArray {
+    fn shape(&self) -> &[u64] {
+        &self.shape
+    }
+
+    fn chunks(&self) -> Option<&[u64]> {
+        self.is_chunked.then_some(&self.block_shape)
+    }
+
+    fn reader(self: Arc<Self>, view: &[Axis], parts: Vec<Part>) -> Result<Reader> {
+        Ok(Arc::new(ArrayReader::new(self, view, parts)?))
+    }
+}

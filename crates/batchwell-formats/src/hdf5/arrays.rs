@@ -1,0 +1,167 @@
+//! From a dataset in the catalogue to an array that can be read.
+
+use std::sync::{Arc, PoisonError};
+
+use batchwell_column::{Context, Result, bail, ensure, error, text};
+use batchwell_engine::ShelfId;
+use batchwell_store::{IndexKey, MemoryStore};
+
+use super::{
+    Node,
+    catalogue::{Body, Dataset, FilterSpec, REVISION, Storage},
+    datatype::Class,
+    external::Stretches,
+    heap::{Heap, Items, Survey},
+    leaves::{Leaf, encoding},
+};
+use crate::{
+    Array, Entry,
+    array::{BlockTable, Blocks, Cells, Element, Meaning, StoredArray},
+    filters::Filter,
+};
+
+/// With fewer pointers than this, scanning them is quicker than opening a saved survey.
+const SAVED_SURVEY_POINTERS: u64 = 1 << 14;
+/// A fill value is one element, which a damaged type could make any size.
+const MOST_ELEMENT_BYTES: usize = 1 << 30;
+
+impl FilterSpec {
+    fn filter(&self, element_bytes: usize) -> Result<Filter> {
+        Filter::from_hdf5(self.id, &self.settings, element_bytes).ok_or_else(|| {
+            let fix = "write it again with gzip, for instance through h5repack";
+            error!(Format, "its filter {} is not supported; {fix}", self.label())
+        })
+    }
+
+    fn label(&self) -> String {
+        let name = self.name.as_deref().and_then(|name| name.split([';', '\0']).next());
+        format!("{} (id {})", name.map_or("with no name".into(), text::printable), self.id)
+    }
+}
+
+impl Dataset {
+    fn filters(&self) -> Result<Vec<Filter>> {
+        match &self.storage {
+            Storage::Chunked { filters, .. } => filters.iter().map(|f| f.filter(self.datatype.bytes)).collect(),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    fn shape(&self) -> Result<&[u64]> {
+        self.shape.as_deref().ok_or_else(|| error!(Format, "it has a null dataspace, and so no values"))
+    }
+}
+
+impl Node {
+    pub(super) fn dataset(&self) -> Option<&Dataset> {
+        match &self.object().body {
+            Body::Dataset(dataset) => Some(dataset),
+            _ => None,
+        }
+    }
+
+    /// The entries of this dataset, which is at `path`.
+    pub(crate) fn own_entries(&self, path: &str) -> Vec<Entry> {
+        let Some(dataset) = self.dataset() else { return Vec::new() };
+        let entry = |leaf: Leaf<'_>| {
+            let kind = dataset.shape().and(dataset.filters()).and(leaf.kind());
+            let mut entry = Entry::new(format!("{path}{}", leaf.path), dataset.shape.clone().unwrap_or_default(), kind);
+            entry.is_default = !entry.shape.is_empty();
+            entry.stored_bytes = dataset.stored_bytes;
+            if let Storage::Chunked { shape, filters, .. } = &dataset.storage {
+                let name = |spec: &FilterSpec| spec.filter(1).map_or(spec.label(), |filter| filter.name().into());
+                (entry.chunks, entry.filters) = (Some(shape.clone()), filters.iter().map(name).collect());
+            }
+            entry
+        };
+        dataset.datatype.leaves().into_iter().map(entry).collect()
+    }
+
+    /// The dataset at `path`, or the field that the end of the path names in a compound one.
+    pub(crate) fn find_array(&self, path: &str) -> Result<Option<Array>> {
+        let place = || format!("{path:?} cannot be read");
+        let Some((node, field)) = self.descend(path, &mut 0).at(place)? else { return Ok(None) };
+        let members = |names: Vec<String>| text::names(names.iter().map(|name| format!("{path}{name}")));
+        let Some(dataset) = node.dataset() else {
+            let inside = node.members().iter().map(|name| format!("/{name}")).collect();
+            bail!(Key, "{path:?} is not a dataset; it holds {}", members(inside));
+        };
+        let leaves = dataset.datatype.leaves();
+        match leaves.iter().find(|leaf| leaf.path.strip_prefix('/').unwrap_or_default() == field) {
+            Some(leaf) => node.array(path, dataset, leaf).at(place).map(Some),
+            None if field.is_empty() => {
+                let fields = members(leaves.into_iter().map(|leaf| leaf.path).collect());
+                bail!(Key, "{path:?} is a table; name its fields: {fields}")
+            }
+            None => Ok(None),
+        }
+    }
+
+    fn array(&self, name: &str, dataset: &Dataset, leaf: &Leaf<'_>) -> Result<Array> {
+        leaf.kind()?;
+        let mut array = Array {
+            name: name.into(),
+            cells: self.cells(name.strip_suffix(&leaf.path).unwrap_or(name), dataset)?,
+            is_scalar: dataset.shape()?.is_empty(),
+            element: leaf.stored_bytes(),
+            attributes: self.attributes().clone(),
+        };
+        let place = format!("{}: {name:?}", self.file.store.name());
+        array.element = if leaf.is_in_heap() { self.in_heap(&array, leaf, place)? } else { leaf.element(&place)? };
+        Ok(array)
+    }
+
+    /// The element of a leaf in the heap. `pointers` reads its stored bytes.
+    fn in_heap(&self, pointers: &Array, leaf: &Leaf<'_>, place: String) -> Result<Element> {
+        let (store, addressing) = (&self.file.store, self.file.catalogue.addressing);
+        let scan = || Survey::take(&pointers.reader(pointers.whole())?, leaf.datatype.bytes, store, addressing);
+        let survey = if pointers.shape().iter().product::<u64>() < SAVED_SURVEY_POINTERS {
+            scan()?
+        } else {
+            let kind = format!("hdf5 heap of object {} at {}", self.place, leaf.offset);
+            let key = IndexKey { source: &**store, kind: &kind, revision: REVISION };
+            self.file.opener.cache.get_or_build(key, |_| scan())?.catalogue()?
+        };
+        let items = match (&leaf.datatype.class, &leaf.item) {
+            (Class::Sequence(items), Some(item)) => Items::Numbers(item.number()?, items.bytes),
+            (class, _) => Items::Characters(encoding(*class == Class::VariableString { utf8: true })),
+        };
+        let heap = Heap { place, store: store.clone(), addressing, survey, items, shelf: ShelfId::unique() };
+        Ok(leaf.with(Meaning::Assembled(Arc::new(heap))))
+    }
+
+    pub(super) fn cells(&self, name: &str, dataset: &Dataset) -> Result<Arc<dyn Cells>> {
+        let known = || self.file.cells.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cells) = known().get(&self.place) {
+            return Ok(cells.clone());
+        }
+        let cells = self.new_cells(name, dataset)?;
+        Ok(known().entry(self.place).or_insert(cells).clone())
+    }
+
+    fn new_cells(&self, name: &str, dataset: &Dataset) -> Result<Arc<dyn Cells>> {
+        let (store, bytes) = (&self.file.store, dataset.datatype.bytes);
+        ensure!(bytes <= MOST_ELEMENT_BYTES, Format, "each of its elements has {bytes} bytes, over the limit");
+        let shape = if dataset.shape()?.is_empty() { vec![1] } else { dataset.shape()?.to_vec() };
+        let strides = StoredArray::packed_strides(&shape, bytes, false)?;
+        let plain = |store, address| StoredArray::plain(name, store, address, shape.clone(), bytes, strides.clone());
+        let listed = |block_shape, table| {
+            let fill = if dataset.fill.is_empty() { vec![0; bytes] } else { dataset.fill.clone() };
+            let blocks = Blocks::Listed { table, filters: dataset.filters()?, fill };
+            StoredArray::listed(name, store.clone(), (shape.clone(), block_shape), bytes, false, blocks)
+        };
+        Ok(Arc::new(match &dataset.storage {
+            Storage::Unwritten => listed(StoredArray::handy_block(&shape, &strides), None)?,
+            Storage::Compact(data) => plain(Arc::new(MemoryStore::new(store.name(), &**data)), 0)?,
+            Storage::Contiguous(address) => plain(store.clone(), *address)?,
+            Storage::Chunked { shape: chunk, table, .. } => {
+                let table = BlockTable::new(self.file.index.table(*table)?, shape.len())?;
+                listed(chunk.clone(), Some(table))?.chunked()
+            }
+            Storage::External(files) => {
+                plain(Arc::new(Stretches::new(store.name(), files, dataset.stored_bytes, &self.file.reach)?), 0)?
+            }
+            Storage::Virtual(_) => bail!(Format, "virtual datasets are not supported"),
+        }))
+    }
+}

@@ -1,0 +1,279 @@
+//! Variable-length strings and sequences: read the pointers, then the collections they point into.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use batchwell_column::{
+    Buffer, Canvas, Context as _, Dense, Kind, Offsets, Ragged, Result, Strings,
+    Values, ensure, error,
+};
+use batchwell_engine::{
+    BlockSink, BoxFuture, Claim, Context, Cost, Fingerprint, Picks, Reader, Request, Resources,
+    Runtime, Shelf, ShelfId, Wanted, read_columns,
+};
+use batchwell_store::{Store, block_on, default_threads};
+use futures_util::FutureExt;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    catalogue::Addressing,
+    collection::{Objects, Pointer},
+};
+use crate::array::{Assemble, Element, Encoding};
+
+/// Pointers that are scanned at a time.
+const SCAN_BYTES: f64 = 8.0 * 1024.0 * 1024.0;
+
+/// What a scan of a column's pointers finds.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Survey {
+    /// The address and size of each collection that they point into, in order.
+    collections: Vec<(u64, u64)>,
+    pointers: u64,
+    items: u64,
+}
+
+impl Survey {
+    /// Scans `pointers`, a reader of their stored bytes, `pointer_bytes` each.
+    pub(super) fn take(
+        pointers: &Reader,
+        pointer_bytes: usize,
+        store: &Arc<dyn Store>,
+        addressing: Addressing,
+    ) -> Result<Self> {
+        let runtime = Runtime::new(Resources::transient(default_threads()));
+        let (cx, cost) = (runtime.context(), pointers.cost(0));
+        let (mut survey, mut addresses) = (Self::default(), BTreeSet::new());
+        let step = ((SCAN_BYTES / cost.row_bytes.max(1.0)) as u64).max(1).next_multiple_of(cost.block_rows);
+        // A column that was never written has only empty values, however many rows it claims.
+        let rows = if cost.decoded_bytes > 0.0 { pointers.rows() } else { pointers.rows().min(1) };
+        for first in (0..rows).step_by(step as usize) {
+            let picks = Picks::from_runs(std::iter::once(first..rows.min(first + step)));
+            let wanted = [Wanted { column: 0, keep: false }];
+            let column = block_on(read_columns(&**pointers, &picks, &wanted, cx))?.remove(0);
+            for stored in column.dense()?.bytes().chunks_exact(pointer_bytes) {
+                let pointer = addressing.pointer(stored)?;
+                survey.pointers += 1;
+                survey.items += pointer.len as u64;
+                if pointer.len > 0 && addresses.last() != Some(&pointer.address) {
+                    addresses.insert(pointer.address);
+                }
+            }
+        }
+        let header = |&at: &u64| at..at.saturating_add(addressing.heap_header_bytes() as u64);
+        let headers = block_on(cx.fetch_bytes(store, &addresses.iter().map(header).collect::<Vec<_>>()))?;
+        for (address, header) in addresses.into_iter().zip(headers.iter()) {
+            let bytes = addressing.collection_bytes(header).at(|| format!("byte {address}"))?;
+            survey.collections.push((address, bytes));
+        }
+        Ok(survey)
+    }
+}
+
+/// What the values are made of.
+pub(super) enum Items {
+    Characters(Encoding),
+    /// These numbers from each item of this size.
+    Numbers(Element, usize),
+}
+
+/// The values of one column, in the heap.
+pub(super) struct Heap {
+    /// The file and the array.
+    pub(super) place: String,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) addressing: Addressing,
+    pub(super) survey: Survey,
+    pub(super) items: Items,
+    pub(super) shelf: ShelfId,
+}
+
+struct Collection {
+    bytes: Buffer,
+    objects: Objects,
+}
+
+/// The values that one collection holds, as places in `Copier::wanted`.
+struct Need {
+    collection: usize,
+    wanted: std::ops::Range<usize>,
+    claim: Option<Claim<Collection>>,
+}
+
+struct Copier {
+    addressing: Addressing,
+    item_bytes: usize,
+    /// Each value that is not empty, with its place in the output, ordered by collection.
+    wanted: Vec<(Pointer, usize)>,
+    offsets: Offsets,
+    output: Canvas,
+    /// The first value that could not be read.
+    failed: Mutex<Option<usize>>,
+}
+
+impl Copier {
+    fn copy(&self, need: &Need, collection: &[u8], objects: &Objects) -> Result<()> {
+        let wanted = &self.wanted[need.wanted.clone()];
+        let (first, last) = (wanted[0].1, wanted[wanted.len() - 1].1);
+        let span = self.offsets.span(first..last + 1);
+        let mut lease = self.output.lease(span.start * self.item_bytes..span.end * self.item_bytes)?;
+        for (pointer, nth) in wanted {
+            let value = objects.value(pointer, self.item_bytes).inspect_err(|_| self.fail(*nth))?;
+            let start = (self.offsets.row(*nth).start - span.start) * self.item_bytes;
+            lease[start..][..value.len()].copy_from_slice(&collection[value]);
+        }
+        Ok(())
+    }
+
+    fn fail(&self, nth: usize) {
+        self.failed.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(nth);
+    }
+}
+
+impl BlockSink<Need> for Copier {
+    fn accept(&self, need: &Need, bytes: &[u8], cx: &Context) -> Result<()> {
+        cx.count_decoded(bytes.len());
+        let objects = Objects::find(bytes, &self.addressing);
+        let objects = objects.inspect_err(|_| self.fail(self.wanted[need.wanted.start].1))?;
+        self.copy(need, bytes, &objects)?;
+        if let Some(claim) = &need.claim {
+            claim.fulfil(Collection { bytes: Buffer::copy_of(bytes), objects });
+        }
+        Ok(())
+    }
+}
+
+impl Heap {
+    fn item_bytes(&self) -> usize {
+        match self.items {
+            Items::Characters(_) => 1,
+            Items::Numbers(_, bytes) => bytes,
+        }
+    }
+
+    /// A kept collection also takes a table of its objects, which are at least 24 bytes each.
+    fn kept_bytes(&self, bytes: u64) -> u64 {
+        bytes + bytes.min(24 * self.survey.pointers.div_ceil(self.survey.collections.len() as u64))
+    }
+
+    /// The stored bytes of the values, end to end.
+    async fn read(
+        &self,
+        elements: &Dense,
+        place: impl Fn(usize) -> String,
+        keep: bool,
+        cx: &Context,
+    ) -> Result<(Offsets, Buffer)> {
+        let collections = &self.survey.collections;
+        let collection_of = |pointer: &Pointer| collections.binary_search_by_key(&pointer.address, |c| c.0);
+        let (mut wanted, mut offsets) = (Vec::new(), Offsets::with_capacity(elements.rows()));
+        for (nth, stored) in elements.bytes().chunks_exact(elements.row_bytes()).enumerate() {
+            let pointer = self.addressing.pointer(stored)?;
+            offsets.push(pointer.len);
+            wanted.extend((pointer.len > 0).then_some((pointer, nth)));
+        }
+        wanted.sort_unstable_by_key(|(pointer, nth)| (pointer.address, *nth));
+        let mut needs = Vec::new();
+        for group in wanted.chunk_by(|a, b| a.0.address == b.0.address) {
+            let (first, lost) = (needs.last().map_or(0, |need: &Need| need.wanted.end), || place(group[0].1));
+            let collection = collection_of(&group[0].0).map_err(|_| error!(Stale, "{}: its heap has moved", lost()))?;
+            let fits = |(pointer, _): &(Pointer, usize)| (pointer.len * self.item_bytes()) as u64 <= collections[collection].1;
+            ensure!(group.iter().all(fits), Format, "{}: a value is longer than its heap collection", lost());
+            needs.push(Need { collection, wanted: first..first + group.len(), claim: None });
+        }
+        let output = Canvas::new(cx.buffers().get(offsets.items() * self.item_bytes())?);
+        let (addressing, item_bytes) = (self.addressing, self.item_bytes());
+        let copier = Arc::new(Copier { addressing, item_bytes, wanted, offsets, output, failed: None.into() });
+        self.fetch(needs, &copier, keep, cx).await.map_err(|error| {
+            match *copier.failed.lock().unwrap_or_else(PoisonError::into_inner) {
+                Some(nth) => error.at(place(nth)),
+                None => error,
+            }
+        })?;
+        Ok((copier.offsets.clone(), copier.output.finish()?))
+    }
+
+    async fn fetch(&self, needs: Vec<Need>, copier: &Arc<Copier>, keep: bool, cx: &Context) -> Result<()> {
+        let count = self.survey.collections.len() as u64;
+        let shelf = keep.then(|| cx.cache().shelf::<Collection>(self.shelf, count)).flatten();
+        let mut requests = Vec::new();
+        for mut need in needs {
+            let (number, (address, bytes)) = (need.collection as u64, self.survey.collections[need.collection]);
+            if let Some(shelf) = &shelf {
+                if let Some(kept) = shelf.get(number) {
+                    copier.copy(&need, &kept.bytes, &kept.objects)?;
+                    continue;
+                }
+                need.claim = shelf.claim(number, self.kept_bytes(bytes), cx.cache());
+            }
+            let range = address..address.saturating_add(bytes);
+            requests.push(Request { range, work_bytes: bytes, in_place: false, item: need });
+        }
+        cx.fetch(&self.store, requests, 0.0, copier).await
+    }
+}
+
+impl Assemble for Heap {
+    fn kind(&self) -> Kind {
+        match &self.items {
+            Items::Characters(encoding) => encoding.kind(),
+            Items::Numbers(element, _) => Kind::Ragged(element.kind(&[]).into()),
+        }
+    }
+
+    fn cost(&self, pointers: Cost, values: f64) -> Cost {
+        let Survey { collections, pointers: count, items } = &self.survey;
+        let value_bytes = *items as f64 * self.item_bytes() as f64 / (*count).max(1) as f64;
+        let overhead = Shelf::<Collection>::OVERHEAD_BYTES;
+        let heap_bytes: u64 = collections.iter().map(|c| self.kept_bytes(c.1) + overhead).sum();
+        let collections = collections.len().max(1) as f64;
+        Cost {
+            row_bytes: values * (value_bytes + 8.0),
+            // While they are read, values also have their pointers in two forms.
+            held_bytes: values * (value_bytes + 64.0),
+            decoded_bytes: pointers.decoded_bytes + heap_bytes as f64,
+            lookup_bytes: if pointers.encoded { pointers.decoded_bytes } else { 0.0 },
+            block_rows: ((*count as f64 / values.max(1.0) / collections) as u64).max(1),
+            band_bytes: heap_bytes as f64 / collections,
+            encoded: true,
+            aligned: false,
+        }
+    }
+
+    fn is_lookup(&self) -> bool {
+        true
+    }
+
+    fn describe(&self, to: &mut Fingerprint) {
+        let collections = &self.survey.collections;
+        to.numbers(&[self.survey.items]);
+        to.sample(&self.store, collections.len() as u64, |nth| {
+            let (address, bytes) = collections[nth as usize];
+            address..address.saturating_add(bytes)
+        });
+    }
+
+    fn assemble<'a>(
+        &'a self,
+        elements: Dense,
+        row_of: &'a (dyn Fn(usize) -> u64 + Sync),
+        keep: bool,
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<Values>> {
+        async move {
+            let place = |nth| format!("{}, row {}", self.place, row_of(nth));
+            let (offsets, bytes) = self.read(&elements, place, keep, cx).await?;
+            match &self.items {
+                Items::Characters(encoding) => encoding.check(Strings::new(offsets, bytes)?, place),
+                Items::Numbers(element, size) => {
+                    let items = element.numbers_from(bytes, *size)?;
+                    Ok(Ragged::new(offsets, items.into())?.into())
+                }
+            }
+        }
+        .boxed()
+    }
+}
+

@@ -1,0 +1,37 @@
+//! HDF5. `metadata` builds the catalogue once; everything else works from that alone.
+
+mod arrays;
+mod catalogue;
+mod collection;
+mod datatype;
+mod external;
+mod heap;
+mod leaves;
+mod metadata;
+mod numbers;
+mod tree;
+
+use batchwell_column::Result;
+pub(crate) use tree::Node;
+
+use crate::{Array, Contents, Entry, contents::no_such_column, registry::Format};
+
+pub(crate) const FORMAT: Format = Format {
+    name: "hdf5",
+    extensions: &["h5", "hdf5", "hdf", "he5", "mat"],
+    recognises: |_, file| metadata::has_signature(file),
+    open: |store, opener| Ok(Box::new(Plain(Node::root(store, opener)?))),
+};
+
+/// A file in which every dataset is a column.
+struct Plain(Node);
+
+impl Contents for Plain {
+    fn entries(&self) -> Vec<Entry> {
+        self.0.entries()
+    }
+
+    fn array(&self, name: &str) -> Result<Array> {
+        self.0.find_array(name)?.ok_or_else(|| no_such_column(name, self))
+    }
+}

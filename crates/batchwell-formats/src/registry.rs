@@ -1,0 +1,79 @@
+//! The list of formats, and how a file finds its own.
+
+use std::{path::Path, sync::Arc};
+
+use batchwell_column::{Context, Result, bail, ensure, text};
+use batchwell_store::{Io, ReadAt, Store};
+
+use crate::{Contents, Opener, hdf5, npy};
+
+/// The first that recognises a file reads it.
+const FORMATS: &[Format] = &[npy::NPY, npy::NPZ, hdf5::FORMAT];
+
+type Open = fn(&Arc<dyn Store>, &Arc<Opener>) -> Result<Box<dyn Contents>>;
+
+pub(crate) struct Format {
+    pub(crate) name: &'static str,
+    pub(crate) extensions: &'static [&'static str],
+    /// Whether the content is of this format, given the first bytes and the whole file.
+    pub(crate) recognises: fn(&[u8], &dyn ReadAt) -> bool,
+    pub(crate) open: Open,
+}
+
+impl Format {
+    fn is_named_like(&self, path: &Path) -> bool {
+        let extension = path.extension().unwrap_or_default();
+        self.extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
+    }
+}
+
+/// The names that `format=` takes.
+pub fn format_names() -> Vec<&'static str> {
+    FORMATS.iter().map(|format| format.name).collect()
+}
+
+/// Whether a file in a folder is taken to be data.
+pub fn has_known_extension(path: &Path) -> bool {
+    FORMATS.iter().any(|format| format.is_named_like(path))
+}
+
+/// A file, indexed and ready to give readers.
+pub struct OpenedFile {
+    /// Its bytes.
+    pub store: Arc<dyn Store>,
+    /// What it holds.
+    pub contents: Box<dyn Contents>,
+    /// The name of its format.
+    pub format: &'static str,
+}
+
+impl OpenedFile {
+    /// Opens `store` as the format that was asked for, else by its content, else by its extension.
+    pub fn new(store: Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Self> {
+        let file = store.open(&Io::new())?;
+        let format = choose(&*file, Path::new(store.name()), opener).at(|| store.name())?;
+        let contents = (format.open)(&store, opener);
+        // Whatever went wrong, a file that changed meanwhile is the better explanation.
+        file.verify()?;
+        Ok(Self { contents: contents.at(|| store.name())?, store, format: format.name })
+    }
+}
+
+fn choose(file: &dyn ReadAt, path: &Path, opener: &Opener) -> Result<&'static Format> {
+    let known = text::names(format_names());
+    ensure!(file.size() > 0, Format, "the file is empty");
+    if let Some(name) = &opener.options.format {
+        let is_it = |format: &&Format| format.name == name;
+        let by_extension = || FORMATS.iter().find(|format| format.extensions.contains(&&**name));
+        match FORMATS.iter().find(is_it).or_else(by_extension) {
+            Some(format) => return Ok(format),
+            None => bail!(Value, "format={name:?} is not known; use one of {known}"),
+        }
+    }
+    let head = file.read(0..file.size().min(512))?;
+    let by_content = FORMATS.iter().find(|format| (format.recognises)(&head, file));
+    match by_content.or_else(|| FORMATS.iter().find(|format| format.is_named_like(path))) {
+        Some(format) => Ok(format),
+        None => bail!(Format, "neither its content nor its name is that of a known format: {known}"),
+    }
+}
