@@ -37,6 +37,22 @@ impl Kind {
         }
     }
 
+    /// The kind inside any sequences.
+    pub fn innermost(&self) -> &Self {
+        match self {
+            Self::Ragged(items) => items.innermost(),
+            _ => self,
+        }
+    }
+
+    /// The same sequences around another kind.
+    pub fn with_innermost(&self, inner: Self) -> Self {
+        match self {
+            Self::Ragged(items) => Self::Ragged(items.with_innermost(inner).into()),
+            _ => inner,
+        }
+    }
+
     /// The bytes in a row, if it is dense.
     pub fn dense_bytes(&self) -> Option<usize> {
         match self {

@@ -174,6 +174,18 @@ impl Values {
         }
     }
 
+    /// Makes any strings text, or bytes. The error is the first string that is not UTF-8.
+    pub fn with_strings_as_text(self, text: bool) -> Result<Self, usize> {
+        Ok(match self {
+            Self::Strings(strings) if !text => strings.into_bytes().into(),
+            Self::Strings(strings) if !strings.is_text => strings.into_text()?.into(),
+            Self::Ragged(Ragged { offsets, items }) => {
+                Ragged { offsets, items: items.with_strings_as_text(text)?.into() }.into()
+            }
+            other => other,
+        })
+    }
+
     /// Replaces the numbers, wherever they are nested, and keeps the structure around them.
     pub fn map_numbers(self, change: impl FnOnce(Dense) -> Result<Dense>) -> Result<Self> {
         Ok(match self {

@@ -58,7 +58,7 @@ impl Layout {
         let mut by_size: Vec<usize> = (0..costs.len()).filter(|&c| worth(&costs[c])).collect();
         by_size.sort_by(|&a, &b| costs[a].decoded_bytes.total_cmp(&costs[b].decoded_bytes));
         let mut kept = vec![false; costs.len()];
-let mut room = memory * share - costs.iter().map(|cost| cost.lookup_bytes).sum::<f64>();
+        let mut room = memory * share - costs.iter().map(|cost| cost.lookup_bytes).sum::<f64>();
         for column in by_size {
             room -= costs[column].decoded_bytes - costs[column].lookup_bytes;
             kept[column] = room >= 0.0;

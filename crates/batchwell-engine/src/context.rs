@@ -10,7 +10,7 @@ use std::{
 };
 
 use batchwell_column::{Buffers, Result};
-use batchwell_store::{Io, Spawner, Task, Threads};
+use batchwell_store::{Io, Spawner, Store, Task, Threads};
 use serde::Serialize;
 
 use crate::BlockCache;
@@ -113,6 +113,8 @@ pub struct Resources {
     pub in_flight_bytes: u64,
     /// Reads are not merged across this many rows, since they are likely another rank's.
     pub foreign_rows: Option<u64>,
+    /// Whether a file is checked for changes even where its blocks are kept.
+    pub recheck: bool,
 }
 
 impl Resources {
@@ -125,6 +127,7 @@ impl Resources {
             threads,
             in_flight_bytes: 64 << 20,
             foreign_rows: None,
+            recheck: false,
         }
     }
 }
@@ -206,6 +209,11 @@ impl Context {
     /// The pass's descriptors.
     pub fn io(&self) -> &Io {
         &self.shared.io
+    }
+
+    /// Fails if `store` has changed, where the caller asked for that. For readers of kept blocks.
+    pub fn recheck(&self, store: &dyn Store) -> Result<()> {
+        if self.shared.resources.recheck { store.open(self.io()).map(drop) } else { Ok(()) }
     }
 
     /// Counts bytes of decoded blocks.

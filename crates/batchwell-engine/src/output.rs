@@ -100,6 +100,11 @@ impl Output {
         &self.conversion
     }
 
+    /// Whether strings must be UTF-8. A writer that checks them itself can say where they are not.
+    pub fn wants_text(&self) -> bool {
+        *self.slots.kind.innermost() == Kind::Text
+    }
+
     /// Bytes in one value of a slot, after conversion.
     pub fn value_bytes(&self) -> usize {
         self.slots.kind.dtype().map_or(1, DType::size)
@@ -144,6 +149,11 @@ impl Output {
                 if let Some(dtype) = kind.dtype().filter(|_| !self.conversion.is_identity()) {
                     let convert = |dense: Dense| dense.converted(&self.conversion, dtype, buffers);
                     column.values = column.values.map_numbers(convert)?;
+                }
+                if kind.dtype().is_none() {
+                    column.values = column.values.with_strings_as_text(self.wants_text()).map_err(|_| {
+                        error!(Format, "a value is not valid text; give the column the type \"bytes\" in types=")
+                    })?;
                 }
                 let mut parts = lock(parts);
                 let part = parts.columns.len() as u32;

@@ -25,7 +25,9 @@ impl Attribute {
     /// The text, if this is one string.
     pub fn text(&self) -> Option<&str> {
         match self {
-            Self::Strings(_, strings) if strings.len() == 1 => std::str::from_utf8(&strings[0]).ok(),
+            Self::Strings(_, strings) if strings.len() == 1 => {
+                std::str::from_utf8(&strings[0]).ok()
+            }
             _ => None,
         }
     }

@@ -32,9 +32,18 @@ pub fn format_names() -> Vec<&'static str> {
     FORMATS.iter().map(|format| format.name).collect()
 }
 
-/// Whether a file in a folder is taken to be data.
-pub fn has_known_extension(path: &Path) -> bool {
-    FORMATS.iter().any(|format| format.is_named_like(path))
+/// Whether a file in a folder is taken to be data. `format=` narrows that to its own extensions.
+pub fn has_known_extension(path: &Path, format: Option<&str>) -> bool {
+    match format.and_then(named) {
+        Some(format) => format.is_named_like(path),
+        None => FORMATS.iter().any(|format| format.is_named_like(path)),
+    }
+}
+
+/// The format that has this name, or this extension.
+fn named(name: &str) -> Option<&'static Format> {
+    let by_extension = || FORMATS.iter().find(|format| format.extensions.contains(&name));
+    FORMATS.iter().find(|format| format.name == name).or_else(by_extension)
 }
 
 /// A file, indexed and ready to give readers.
@@ -63,9 +72,7 @@ fn choose(file: &dyn ReadAt, path: &Path, opener: &Opener) -> Result<&'static Fo
     let known = text::names(format_names());
     ensure!(file.size() > 0, Format, "the file is empty");
     if let Some(name) = &opener.options.format {
-        let is_it = |format: &&Format| format.name == name;
-        let by_extension = || FORMATS.iter().find(|format| format.extensions.contains(&&**name));
-        match FORMATS.iter().find(is_it).or_else(by_extension) {
+        match named(name) {
             Some(format) => return Ok(format),
             None => bail!(Value, "format={name:?} is not known; use one of {known}"),
         }
@@ -74,6 +81,8 @@ fn choose(file: &dyn ReadAt, path: &Path, opener: &Opener) -> Result<&'static Fo
     let by_content = FORMATS.iter().find(|format| (format.recognises)(&head, file));
     match by_content.or_else(|| FORMATS.iter().find(|format| format.is_named_like(path))) {
         Some(format) => Ok(format),
-        None => bail!(Format, "neither its content nor its name is that of a known format: {known}"),
+        None => {
+            bail!(Format, "neither its content nor its name is that of a known format: {known}")
+        }
     }
 }

@@ -51,6 +51,15 @@ impl ColumnOf {
         Self { conversion: self.conversion.then(conversion), field, ..self }
     }
 
+    fn is_unconverted(&self) -> bool {
+        self.conversion.is_identity() && self.field.kind == self.reader.fields()[self.column].kind
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> u64 {
+        self.reader.rows()
+    }
+
     /// A reader of this column alone.
     pub fn alone(self) -> Result<Reader> {
         Beside::new(self.reader.rows(), vec![self])
@@ -141,7 +150,10 @@ impl ColumnReader for Beside {
         let read = |group: &[(usize, usize)]| {
             let inner = |&(_, at): &(usize, usize)| {
                 let (target, of) = (&targets[at], &self.columns[targets[at].wanted.column]);
-                Target { output: target.output.converting(&of.conversion), ..target.from_column(of.column) }
+                Target {
+                    output: target.output.converting(&of.conversion),
+                    ..target.from_column(of.column)
+                }
             };
             let (reader, inner) = (&self.columns[group[0].0].reader, group.iter().map(inner));
             let inner: Vec<Target> = inner.collect();
@@ -157,7 +169,7 @@ impl ColumnReader for Beside {
         wanted: &'a [Wanted],
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<Vec<Box<dyn Held>>>> {
-        match wanted.iter().all(|wanted| self.columns[wanted.column].conversion.is_identity()) {
+        match wanted.iter().all(|wanted| self.columns[wanted.column].is_unconverted()) {
             true => self.hold_unconverted(picks, wanted, cx).boxed(),
             false => hold_as_served(self, picks, wanted, cx).boxed(),
         }

@@ -4,11 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use batchwell_column::{Field, Result, ensure};
 use batchwell_order::Locator;
-use futures_util::{
-    FutureExt, StreamExt, TryStreamExt,
-    future::BoxFuture,
-    stream,
-};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
 
 use crate::{ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target};
 
@@ -28,7 +24,9 @@ pub struct EndToEnd {
 impl EndToEnd {
     /// Joins `parts`, whose columns have the kinds of `fields`.
     pub fn new(fields: Vec<Field>, parts: Vec<Reader>) -> Result<Self> {
-        let kinds = |part: &Reader| part.fields().iter().map(|f| &f.kind).eq(fields.iter().map(|f| &f.kind));
+        let kinds = |part: &Reader| {
+            part.fields().iter().map(|f| &f.kind).eq(fields.iter().map(|f| &f.kind))
+        };
         ensure!(parts.iter().all(kinds), Internal, "parts with different columns were joined");
         let total = parts.iter().try_fold(0u64, |sum, part| sum.checked_add(part.rows()));
         ensure!(total.is_some_and(|rows| rows <= 1 << 62), Format, "there are over 2**62 rows");
@@ -79,7 +77,8 @@ impl ColumnReader for EndToEnd {
             cost => (cost.block_rows as usize, cost.row_bytes),
         };
         let read = move |(part, picks): (usize, Picks)| {
-            let work = targets.iter().map(least_rows).map(|(n, bytes)| n.max(picks.rows()) as f64 * bytes);
+            let work =
+                targets.iter().map(least_rows).map(|(n, bytes)| n.max(picks.rows()) as f64 * bytes);
             if work.sum::<f64>() < TASK_BYTES {
                 return async move { self.parts[part].read(&picks, targets, cx).await }.boxed();
             }

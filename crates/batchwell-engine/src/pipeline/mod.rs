@@ -113,9 +113,9 @@ impl<T: Send + 'static> Pipeline<T> {
         }
     }
 
-    /// Whether [`Pipeline::wait`] would return at once.
-    pub fn is_ready(&self) -> bool {
-        !self.ready.is_empty() || self.bundles.front().is_none_or(Task::is_finished)
+    /// Whether a batch is there to take. This touches no lock, so it is safe after a `fork`.
+    pub fn has_batch(&self) -> bool {
+        self.ready.front().is_some_and(Result::is_ok)
     }
 
     /// Waits for the next batch. After an interrupted wait the pipeline goes on where it was.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{Dense, Field, Kind, Offsets, Ragged, Result, Values};
+use batchwell_column::{Dense, Field, Kind, Offsets, Ragged, Result, Values, error};
 use batchwell_engine::{
     BoxFuture, ColumnReader, Context, Cost, Fingerprint, Output, Picks, Reader, Target, Wanted,
 };
@@ -24,7 +24,11 @@ pub(crate) trait Assemble: Send + Sync {
     /// Adds what the elements do not tell.
     fn describe(&self, _to: &mut Fingerprint) {}
 
+    /// The file and the array, for errors.
+    fn place(&self) -> &str;
+
     /// A value for each row of `elements`, which are bytes. `row_of` places an element, for errors.
+    /// Strings are not yet checked as text.
     fn assemble<'a>(
         &'a self,
         elements: Dense,
@@ -70,9 +74,20 @@ impl Assembled {
             let mut shape = elements.shape().to_vec();
             let bytes = shape.pop().unwrap_or(0);
             let in_row: usize = shape[1..].iter().product();
-            let row_of = |nth: usize| picks.each().nth(nth / in_row.max(1)).map_or(0, |(row, _)| row);
+            let row_of =
+                |nth: usize| picks.each().nth(nth / in_row.max(1)).map_or(0, |(row, _)| row);
             let flat = elements.reshaped(shape[0] * in_row, &[bytes])?;
-            let mut values = assemble.assemble(flat, &row_of, target.wanted.keep, cx).await?;
+            let values = assemble.assemble(flat, &row_of, target.wanted.keep, cx).await?;
+            let mut values =
+                values.with_strings_as_text(target.output.wants_text()).map_err(|nth| {
+                    let fix = "give the column the type \"bytes\" in types=";
+                    error!(
+                        Format,
+                        "{}, row {}: this is not valid text; {fix}",
+                        assemble.place(),
+                        row_of(nth)
+                    )
+                })?;
             while let (Some(len), false) = (shape.pop(), shape.is_empty()) {
                 let lists = std::iter::repeat_n(len, shape.iter().product());
                 values = Ragged::new(Offsets::from_lengths(lists), values)?.into();

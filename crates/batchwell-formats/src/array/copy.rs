@@ -55,13 +55,15 @@ thread_local! {
 impl Mover<'_> {
     /// Copies a box that is not empty, and starts at the start of both slices.
     pub(crate) fn copy(&self, dims: &[Dim], from: &[u8], to: &mut [u8]) -> Result<()> {
-        let in_bytes = |dims: &[Dim], size| dims.iter().map(|d| Dim { to: d.to * size, ..*d }).collect();
+        let in_bytes =
+            |dims: &[Dim], size| dims.iter().map(|d| Dim { to: d.to * size, ..*d }).collect();
         if self.conversion.is_identity() {
             copy_bytes(in_bytes(dims, self.to_bytes), self.to_bytes, from, to);
             return Ok(());
         }
         // A conversion works on values without gaps, so pack before it and spread out after.
-        let (count, packed) = (values(dims), Dim::packing(dims.iter().map(|dim| (dim.len, dim.from))));
+        let (count, packed) =
+            (values(dims), Dim::packing(dims.iter().map(|dim| (dim.len, dim.from))));
         STAGES.with_borrow_mut(|[before, after]| {
             let stored = if is_packed(dims, self.from_bytes, |dim| dim.from) {
                 &from[..count * self.from_bytes]

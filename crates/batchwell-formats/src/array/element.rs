@@ -61,7 +61,9 @@ impl Element {
         let axes = row_shape.iter().copied().chain(self.inner.iter().map(|&(len, _)| len));
         match &self.meaning {
             Meaning::Number(dtype, _) => Kind::Dense(*dtype, axes.collect()),
-            Meaning::Assembled(assemble) => axes.fold(assemble.kind(), |kind, _| Kind::Ragged(kind.into())),
+            Meaning::Assembled(assemble) => {
+                axes.fold(assemble.kind(), |kind, _| Kind::Ragged(kind.into()))
+            }
         }
     }
 
@@ -85,7 +87,9 @@ impl Element {
     pub(crate) fn numbers_from(&self, stored: Buffer, stride: usize) -> Result<Dense> {
         let count = stored.len() / stride;
         match &self.meaning {
-            Meaning::Number(dtype, conversion) if conversion.is_identity() && self.inner.is_empty() && self.bytes == stride => {
+            Meaning::Number(dtype, conversion)
+                if conversion.is_identity() && self.inner.is_empty() && self.bytes == stride =>
+            {
                 Dense::new(*dtype, count, &[], stored)
             }
             _ => self.extract(&stored, count, stride),
@@ -98,7 +102,8 @@ impl Element {
         let Kind::Dense(dtype, shape) = &part.field.kind else { unreachable!("parts are dense") };
         let mut values = Dense::blank(*dtype, count, shape, &Buffers::unpooled())?;
         let dims = std::iter::once((count, stride)).chain(part.inner.iter().copied());
-        let mover = Mover { from_bytes: part.bytes, to_bytes: dtype.size(), conversion: &part.conversion };
+        let mover =
+            Mover { from_bytes: part.bytes, to_bytes: dtype.size(), conversion: &part.conversion };
         if !values.bytes().is_empty() {
             mover.copy(&Dim::packing(dims), &stored[part.offset..], values.bytes_mut())?;
         }

@@ -107,7 +107,12 @@ impl Array {
     fn check(&self, view: &[Axis]) -> Result<()> {
         let (name, shape) = (&self.name, self.cells.shape());
         let names_each = (0..shape.len()).all(|axis| view.iter().any(|named| named.axis == axis));
-        ensure!(names_each && view.len() == shape.len(), Value, "{name:?} has {} axes", shape.len());
+        ensure!(
+            names_each && view.len() == shape.len(),
+            Value,
+            "{name:?} has {} axes",
+            shape.len()
+        );
         for &Axis { axis, start, step, len } in view {
             let last = step.checked_mul(len.max(1) - 1).and_then(|span| span.checked_add(start));
             let fits = step > 0 && (len == 0 || last.is_some_and(|last| last < shape[axis]));

@@ -45,7 +45,12 @@ impl ArrayReader {
 
     /// Copies the rows whose blocks are kept, and gives the rest. This is the whole of a batch's
     /// work once a dataset is in memory, so it sorts nothing and makes no requests.
-    fn copy_kept(&self, picks: &Picks, target: &Target, shelf: &Shelf<Piece>) -> Result<Option<Vec<Segment>>> {
+    fn copy_kept(
+        &self,
+        picks: &Picks,
+        target: &Target,
+        shelf: &Shelf<Piece>,
+    ) -> Result<Option<Vec<Segment>>> {
         let Geometry { array, tiles, parts } = &*self.geometry;
         let part = &parts[target.wanted.column];
         let is_plain = part.conversion.is_identity() && target.output.conversion().is_identity();
@@ -60,7 +65,8 @@ impl ArrayReader {
             point[tiles.view[0].axis] = segment.band;
             match array.find(&point).and_then(|number| shelf.get(number)) {
                 Some(block) if segment.len == 1 || row_stride == row_bytes => {
-                    let bytes = &block[row.from + segment.row * row_stride..][..segment.len * row_bytes];
+                    let bytes =
+                        &block[row.from + segment.row * row_stride..][..segment.len * row_bytes];
                     pieces.push((bytes, (segment.slot - slots.start) * row_bytes));
                 }
                 _ => rest.push(segment),
@@ -76,6 +82,9 @@ impl ArrayReader {
         let Geometry { array, tiles, .. } = &*self.geometry;
         let keep = targets.iter().all(|target| target.wanted.keep);
         let shelf = keep.then(|| cx.cache().shelf(array.shelf, array.stored_blocks())).flatten();
+        if shelf.is_some() {
+            cx.recheck(&*array.store)?;
+        }
         let unkept = match (&shelf, targets) {
             (Some(shelf), [only]) => self.copy_kept(picks, only, shelf)?,
             _ => None,
@@ -133,7 +142,13 @@ struct Planned {
 
 impl Planned {
     /// Plans one block: a tile of the band that `segments` are in.
-    fn add(&mut self, sink: &Sink, tile: usize, segments: Range<usize>, cx: &Context) -> Result<()> {
+    fn add(
+        &mut self,
+        sink: &Sink,
+        tile: usize,
+        segments: Range<usize>,
+        cx: &Context,
+    ) -> Result<()> {
         let Geometry { array, tiles, .. } = &*sink.geometry;
         let rows: usize = sink.segments[segments.clone()].iter().map(|segment| segment.len).sum();
         let copied_bytes = (array.block_bytes() / tiles.band_rows).saturating_mul(rows as u64);
@@ -141,7 +156,8 @@ impl Planned {
             let item = Need { tile, segments, supply };
             self.requests.push(Request { range, work_bytes, in_place: false, item });
         };
-        let Some(number) = array.find(&tiles.point(sink.segments[segments.start].band, tile)) else {
+        let Some(number) = array.find(&tiles.point(sink.segments[segments.start].band, tile))
+        else {
             push(0..0, copied_bytes, segments, Supply::Fill);
             return Ok(());
         };
@@ -167,7 +183,12 @@ impl Planned {
         }
 
         let (place, size) = (|| sink.place(number), block.size);
-        ensure!(size == decoded_bytes, Format, "{}: it has {size} bytes, not {decoded_bytes}", place());
+        ensure!(
+            size == decoded_bytes,
+            Format,
+            "{}: it has {size} bytes, not {decoded_bytes}",
+            place()
+        );
         let boxes = sink.boxes(tile, &array.strides);
         for nth in segments {
             let span = slots_spanned(sink.spans(&boxes, &sink.segments[nth]));
@@ -175,7 +196,12 @@ impl Planned {
             let in_place = sink.is_verbatim(&boxes, &sink.segments[nth]);
             let item = Need { tile, segments: nth..nth + 1, supply: Supply::Partial(span.start) };
             let work_bytes = span.len() as u64;
-            self.requests.push(Request { range: at(span.start)..at(span.end), work_bytes, in_place, item });
+            self.requests.push(Request {
+                range: at(span.start)..at(span.end),
+                work_bytes,
+                in_place,
+                item,
+            });
         }
         Ok(())
     }
@@ -194,7 +220,8 @@ impl ColumnReader for ArrayReader {
         let Geometry { array, tiles, parts } = &*self.geometry;
         let (part, rows) = (&parts[column], tiles.view[0]);
         let row_bytes = part.field.kind.dense_bytes().unwrap_or(0) as f64;
-        let bands = (rows.start + rows.len).div_ceil(tiles.band_rows) - rows.start / tiles.band_rows;
+        let bands =
+            (rows.start + rows.len).div_ceil(tiles.band_rows) - rows.start / tiles.band_rows;
         let blocks = bands.saturating_mul(tiles.count as u64).min(array.stored_blocks()) as f64;
         if blocks == 0.0 || row_bytes == 0.0 {
             return Cost::free(row_bytes);
@@ -207,7 +234,8 @@ impl ColumnReader for ArrayReader {
             let row = tiles.tile_box(0, part, &array.strides);
             let wanted = (copy::values(&row.dims) * part.bytes) as f64;
             // A region's gaps are read too, whether or not rows come in runs.
-            let gaps = (row.span(&one_row, part.bytes).len() as f64 / 4.0).min(array.block_bytes() as f64);
+            let gaps =
+                (row.span(&one_row, part.bytes).len() as f64 / 4.0).min(array.block_bytes() as f64);
             let apart = if row.dims[0].from as f64 >= gaps { 0.0 } else { gaps };
             (LEAST_READ_BYTES.max(apart) / wanted).ceil() as u64
         };

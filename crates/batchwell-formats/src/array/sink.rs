@@ -124,8 +124,10 @@ impl Sink {
     fn copy(&self, need: &Need, boxes: Boxes, bytes: &[u8], first_byte: usize) -> Result<()> {
         let Geometry { array, parts, .. } = &*self.geometry;
         let segments = &self.segments[need.segments.clone()];
-        let slots = slots_spanned(segments.iter().map(|segment| segment.slot..segment.slot + segment.len));
-        for (to, TileBox { mut dims, from, to: first_value }) in self.destinations.iter().zip(boxes) {
+        let slots =
+            slots_spanned(segments.iter().map(|segment| segment.slot..segment.slot + segment.len));
+        for (to, TileBox { mut dims, from, to: first_value }) in self.destinations.iter().zip(boxes)
+        {
             let (part, to_bytes) = (&parts[to.part], to.output.value_bytes());
             let mover = Mover { from_bytes: part.bytes, to_bytes, conversion: &to.conversion };
             let mut lease = to.output.lease(slots.clone())?;
@@ -143,13 +145,21 @@ impl Sink {
         Ok(())
     }
 
-    fn decode(&self, need: &Need, number: u64, stored: &[u8], claim: Option<&Claim<Piece>>, cx: &Context) -> Result<()> {
+    fn decode(
+        &self,
+        need: &Need,
+        number: u64,
+        stored: &[u8],
+        claim: Option<&Claim<Piece>>,
+        cx: &Context,
+    ) -> Result<()> {
         let array = &self.geometry.array;
         let (block, boxes) = (array.block(number), self.boxes(need.tile, &array.strides));
         let len = array.decoded_bytes(&block) as usize;
         let decode = |into: &mut [u8]| {
             cx.count_decoded(len);
-            filters::decode(array.filters(), block.filter_mask, stored, into).at(|| self.place(number))
+            filters::decode(array.filters(), block.filter_mask, stored, into)
+                .at(|| self.place(number))
         };
         if let Some(claim) = claim {
             let mut kept = cx.cache().allocate(len)?;
@@ -178,14 +188,21 @@ impl BlockSink<Need> for Sink {
         let array = &self.geometry.array;
         let boxes = || self.boxes(need.tile, &array.strides);
         match (&need.supply, &array.blocks) {
-            (Supply::Whole(number, claim), _) => self.decode(need, *number, bytes, claim.as_ref(), cx),
+            (Supply::Whole(number, claim), _) => {
+                self.decode(need, *number, bytes, claim.as_ref(), cx)
+            }
             (Supply::Partial(first_byte), _) => {
                 cx.count_decoded(bytes.len());
                 self.copy(need, boxes(), bytes, *first_byte)
             }
             (Supply::Kept(number), _) => {
                 let kept = self.shelf.as_ref().and_then(|shelf| shelf.get(*number));
-                self.copy(need, boxes(), kept.ok_or_else(|| error!(Internal, "a kept block is gone"))?, 0)
+                self.copy(
+                    need,
+                    boxes(),
+                    kept.ok_or_else(|| error!(Internal, "a kept block is gone"))?,
+                    0,
+                )
             }
             // With strides of zero, one element stands for the whole block.
             (Supply::Fill, Blocks::Listed { fill, .. }) => {

@@ -49,7 +49,11 @@ fn too_large(shape: &[u64]) -> batchwell_column::Error {
 
 impl StoredArray {
     /// The strides of elements without gaps, in C or Fortran order.
-    pub(crate) fn packed_strides(shape: &[u64], element_bytes: usize, fortran: bool) -> Result<Vec<u64>> {
+    pub(crate) fn packed_strides(
+        shape: &[u64],
+        element_bytes: usize,
+        fortran: bool,
+    ) -> Result<Vec<u64>> {
         let mut strides = vec![0; shape.len()];
         let mut stride = element_bytes as u64;
         for nth in 0..shape.len() {
@@ -62,7 +66,9 @@ impl StoredArray {
 
     /// A block shape of a handy size whose elements lie close together, given the array's strides.
     pub(crate) fn handy_block(shape: &[u64], strides: &[u64]) -> Vec<u64> {
-        let len = |(&len, &stride): (&u64, &u64)| (PLAIN_BLOCK_BYTES / stride.max(1)).clamp(1, len.max(1));
+        let len = |(&len, &stride): (&u64, &u64)| {
+            (PLAIN_BLOCK_BYTES / stride.max(1)).clamp(1, len.max(1))
+        };
         shape.iter().zip(strides).map(len).collect()
     }
 
@@ -76,7 +82,10 @@ impl StoredArray {
         strides: Vec<u64>,
     ) -> Result<Self> {
         if !shape.contains(&0) {
-            let last = shape.iter().zip(&strides).map(|(len, stride)| u128::from(len - 1) * u128::from(*stride));
+            let last = shape
+                .iter()
+                .zip(&strides)
+                .map(|(len, stride)| u128::from(len - 1) * u128::from(*stride));
             let end = last.fold(u128::from(address) + element_bytes as u128, u128::saturating_add);
             let size = store.size();
             ensure!(
@@ -121,7 +130,8 @@ impl StoredArray {
         ensure!(element_bytes > 0, Format, "its elements have no size");
         let elements = shape.iter().try_fold(1u64, |product, &len| product.checked_mul(len.max(1)));
         elements.filter(|&elements| elements <= 1 << 62).ok_or_else(|| too_large(&shape))?;
-        let grid: Vec<u64> = shape.iter().zip(&block_shape).map(|(len, of)| len.div_ceil(*of)).collect();
+        let grid: Vec<u64> =
+            shape.iter().zip(&block_shape).map(|(len, of)| len.div_ceil(*of)).collect();
         let mut array = Self {
             name: name.into(),
             store,
@@ -176,7 +186,9 @@ impl StoredArray {
     #[inline]
     pub(crate) fn find(&self, point: &[u64]) -> Option<u64> {
         match &self.blocks {
-            Blocks::Listed { table, .. } if !self.is_complete => table.as_ref()?.search(&self.origin(point)),
+            Blocks::Listed { table, .. } if !self.is_complete => {
+                table.as_ref()?.search(&self.origin(point))
+            }
             _ => Some(point.iter().zip(&self.grid).fold(0, |number, (at, len)| number * len + at)),
         }
     }
@@ -204,8 +216,10 @@ impl StoredArray {
             Blocks::Listed { table: None, .. } => Block { address: 0, size: 0, filter_mask: 0 },
             Blocks::Plain(address) => {
                 let origin = self.offset_of(number);
-                let start: u64 = origin.iter().zip(&self.strides).map(|(at, stride)| at * stride).sum();
-                let lengths = (0..origin.len()).map(|a| self.block_shape[a].min(self.shape[a] - origin[a]));
+                let start: u64 =
+                    origin.iter().zip(&self.strides).map(|(at, stride)| at * stride).sum();
+                let lengths =
+                    (0..origin.len()).map(|a| self.block_shape[a].min(self.shape[a] - origin[a]));
                 Block { address: address + start, size: self.span(lengths), filter_mask: 0 }
             }
         }
@@ -228,7 +242,9 @@ impl StoredArray {
             }
             Blocks::Plain(_) if self.shape.contains(&0) => {}
             Blocks::Plain(address) => {
-                to.sample(&self.store, 1, |_| *address..address + self.span(self.shape.iter().copied()));
+                to.sample(&self.store, 1, |_| {
+                    *address..address + self.span(self.shape.iter().copied())
+                });
             }
         }
     }

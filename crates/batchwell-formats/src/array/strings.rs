@@ -1,6 +1,6 @@
 //! Strings that are padded to one size.
 
-use batchwell_column::{Buffers, Dense, Kind, Offsets, Result, Strings, Values, error};
+use batchwell_column::{Buffers, Dense, Kind, Offsets, Result, Strings, Values};
 use batchwell_engine::{BoxFuture, Context, Cost};
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,8 @@ pub(crate) enum Padding {
 
 impl Padding {
     pub(crate) fn strip(self, bytes: &[u8]) -> &[u8] {
-        let before_trailing = |pad: &[u8]| bytes.iter().rposition(|b| !pad.contains(b)).map_or(0, |at| at + 1);
+        let before_trailing =
+            |pad: &[u8]| bytes.iter().rposition(|b| !pad.contains(b)).map_or(0, |at| at + 1);
         &bytes[..match self {
             Self::None => bytes.len(),
             Self::Terminated => bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()),
@@ -41,16 +42,6 @@ impl Encoding {
     pub(crate) fn kind(self) -> Kind {
         if self == Self::Bytes { Kind::Bytes } else { Kind::Text }
     }
-
-    /// Checks strings that are meant to be text. `place` names the nth for an error.
-    pub(crate) fn check(self, strings: Strings, place: impl Fn(usize) -> String) -> Result<Values> {
-        if self == Self::Bytes {
-            return Ok(strings.into());
-        }
-        strings.into_text().map(Values::from).map_err(|nth| {
-            error!(Format, "{}: this is not valid text; give the column the type \"bytes\" in types=", place(nth))
-        })
-    }
 }
 
 pub(crate) struct FixedStrings {
@@ -68,7 +59,8 @@ impl FixedStrings {
         if let Encoding::Utf32 { big_endian } = self.encoding {
             return Ok(Strings::from_bytes(padded.map(|units| from_utf32(units, big_endian))));
         }
-        let offsets = Offsets::from_lengths(padded.clone().map(|bytes| self.padding.strip(bytes).len()));
+        let offsets =
+            Offsets::from_lengths(padded.clone().map(|bytes| self.padding.strip(bytes).len()));
         let mut data = buffers.get(offsets.items())?;
         for (nth, bytes) in padded.enumerate() {
             data[offsets.row(nth)].copy_from_slice(&bytes[..offsets.row(nth).len()]);
@@ -83,7 +75,9 @@ fn from_utf32(units: &[u8], big_endian: bool) -> Vec<u8> {
     for &unit in units.as_chunks::<4>().0 {
         let code = if big_endian { u32::from_be_bytes(unit) } else { u32::from_le_bytes(unit) };
         match char::from_u32(code) {
-            Some(character) => text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
+            Some(character) => {
+                text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes())
+            }
             None => text.push(0xff),
         }
     }
@@ -96,6 +90,10 @@ impl Assemble for FixedStrings {
         self.encoding.kind()
     }
 
+    fn place(&self) -> &str {
+        &self.place
+    }
+
     fn cost(&self, elements: Cost, values: f64) -> Cost {
         // The padded bytes and the strings are both in memory for a moment.
         let row_bytes = elements.row_bytes + 8.0 * values;
@@ -105,12 +103,10 @@ impl Assemble for FixedStrings {
     fn assemble<'a>(
         &'a self,
         elements: Dense,
-        row_of: &'a (dyn Fn(usize) -> u64 + Sync),
+        _row_of: &'a (dyn Fn(usize) -> u64 + Sync),
         _keep: bool,
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<Values>> {
-        let place = |nth| format!("{}, row {}", self.place, row_of(nth));
-        let strings = self.cut(&elements, cx.buffers());
-        std::future::ready(strings.and_then(|strings| self.encoding.check(strings, place))).boxed()
+        std::future::ready(self.cut(&elements, cx.buffers()).map(Values::from)).boxed()
     }
 }

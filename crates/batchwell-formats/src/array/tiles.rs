@@ -63,7 +63,12 @@ impl Tiles {
                 cuts.push(Cut { block, first_in_block, first_in_view, len: here as usize });
                 done += here;
                 let within = count * cuts.len() as u64 <= MOST_TILES;
-                ensure!(within, Format, "one row of {:?} lies in over {MOST_TILES} chunks", array.name);
+                ensure!(
+                    within,
+                    Format,
+                    "one row of {:?} lies in over {MOST_TILES} chunks",
+                    array.name
+                );
             }
             count *= cuts.len() as u64;
             Ok(cuts)

@@ -20,7 +20,9 @@ pub(super) fn bare(from: &[u8], to: &mut [u8]) -> Result<usize> {
 fn explain(cause: DecompressionError) -> Error {
     match cause {
         DecompressionError::BadData => error!(Format, "the compressed bytes are damaged"),
-        DecompressionError::InsufficientSpace => error!(Format, "it decodes to more than a chunk holds"),
+        DecompressionError::InsufficientSpace => {
+            error!(Format, "it decodes to more than a chunk holds")
+        }
     }
 }
 

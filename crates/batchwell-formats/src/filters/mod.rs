@@ -49,7 +49,9 @@ impl Filter {
     fn unwrap<'a>(&self, bytes: &'a [u8]) -> Option<Result<&'a [u8]>> {
         match *self {
             Self::Fletcher32 => Some(fletcher32::verify(bytes)),
-            Self::ZipMember { header_bytes, crc } => Some(deflate::zip_member(bytes, header_bytes, crc)),
+            Self::ZipMember { header_bytes, crc } => {
+                Some(deflate::zip_member(bytes, header_bytes, crc))
+            }
             _ => None,
         }
     }
@@ -98,7 +100,12 @@ thread_local! {
 
 /// Undoes `filters`, last first, leaving out those whose bit is set in `skipped`. The result must
 /// fill `block` exactly.
-pub(crate) fn decode(filters: &[Filter], skipped: u32, stored: &[u8], block: &mut [u8]) -> Result<()> {
+pub(crate) fn decode(
+    filters: &[Filter],
+    skipped: u32,
+    stored: &[u8],
+    block: &mut [u8],
+) -> Result<()> {
     let active = filters.iter().zip(0..32).filter(|(_, bit)| skipped >> bit & 1 == 0);
     let active: smallvec::SmallVec<[&Filter; 4]> = active.map(|(filter, _)| filter).collect();
     let len = BETWEEN.with_borrow_mut(|[first, second]| {

@@ -30,7 +30,8 @@ fn join_planes<const N: usize>(from: &[u8], to: &mut [u8]) {
     let values = &mut to.as_chunks_mut::<N>().0[..count];
     for at in 0..count {
         let half = |first: usize| {
-            (first..N.min(first + 4)).fold(0, |bits, p| bits | u32::from(planes[p][at]) << (8 * (p % 4)))
+            (first..N.min(first + 4))
+                .fold(0, |bits, p| bits | u32::from(planes[p][at]) << (8 * (p % 4)))
         };
         match N {
             8 => {
@@ -54,7 +55,8 @@ mod tests {
 
     #[test]
     fn the_vector_path_agrees_with_the_plain_one() {
-        for (size, count) in [2, 4, 8].into_iter().flat_map(|size| (1..150).map(move |n| (size, n))) {
+        for (size, count) in [2, 4, 8].into_iter().flat_map(|size| (1..150).map(move |n| (size, n)))
+        {
             let from: Vec<u8> = (0..size * count).map(|at| (at * 31 % 253) as u8).collect();
             let (mut quick, mut plain) = (vec![0; from.len()], vec![0; from.len()]);
             undo(&from, &mut quick, size).unwrap();

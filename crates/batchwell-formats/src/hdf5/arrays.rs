@@ -42,13 +42,17 @@ impl FilterSpec {
 impl Dataset {
     fn filters(&self) -> Result<Vec<Filter>> {
         match &self.storage {
-            Storage::Chunked { filters, .. } => filters.iter().map(|f| f.filter(self.datatype.bytes)).collect(),
+            Storage::Chunked { filters, .. } => {
+                filters.iter().map(|f| f.filter(self.datatype.bytes)).collect()
+            }
             _ => Ok(Vec::new()),
         }
     }
 
     fn shape(&self) -> Result<&[u64]> {
-        self.shape.as_deref().ok_or_else(|| error!(Format, "it has a null dataspace, and so no values"))
+        self.shape
+            .as_deref()
+            .ok_or_else(|| error!(Format, "it has a null dataspace, and so no values"))
     }
 }
 
@@ -65,12 +69,19 @@ impl Node {
         let Some(dataset) = self.dataset() else { return Vec::new() };
         let entry = |leaf: Leaf<'_>| {
             let kind = dataset.shape().and(dataset.filters()).and(leaf.kind());
-            let mut entry = Entry::new(format!("{path}{}", leaf.path), dataset.shape.clone().unwrap_or_default(), kind);
+            let mut entry = Entry::new(
+                format!("{path}{}", leaf.path),
+                dataset.shape.clone().unwrap_or_default(),
+                kind,
+            );
             entry.is_default = !entry.shape.is_empty();
             entry.stored_bytes = dataset.stored_bytes;
             if let Storage::Chunked { shape, filters, .. } = &dataset.storage {
-                let name = |spec: &FilterSpec| spec.filter(1).map_or(spec.label(), |filter| filter.name().into());
-                (entry.chunks, entry.filters) = (Some(shape.clone()), filters.iter().map(name).collect());
+                let name = |spec: &FilterSpec| {
+                    spec.filter(1).map_or(spec.label(), |filter| filter.name().into())
+                };
+                (entry.chunks, entry.filters) =
+                    (Some(shape.clone()), filters.iter().map(name).collect());
             }
             entry
         };
@@ -81,7 +92,8 @@ impl Node {
     pub(crate) fn find_array(&self, path: &str) -> Result<Option<Array>> {
         let place = || format!("{path:?} cannot be read");
         let Some((node, field)) = self.descend(path, &mut 0).at(place)? else { return Ok(None) };
-        let members = |names: Vec<String>| text::names(names.iter().map(|name| format!("{path}{name}")));
+        let members =
+            |names: Vec<String>| text::names(names.iter().map(|name| format!("{path}{name}")));
         let Some(dataset) = node.dataset() else {
             let inside = node.members().iter().map(|name| format!("/{name}")).collect();
             bail!(Key, "{path:?} is not a dataset; it holds {}", members(inside));
@@ -107,14 +119,25 @@ impl Node {
             attributes: self.attributes().clone(),
         };
         let place = format!("{}: {name:?}", self.file.store.name());
-        array.element = if leaf.is_in_heap() { self.in_heap(&array, leaf, place)? } else { leaf.element(&place)? };
+        array.element = if leaf.is_in_heap() {
+            self.in_heap(&array, leaf, place)?
+        } else {
+            leaf.element(&place)?
+        };
         Ok(array)
     }
 
     /// The element of a leaf in the heap. `pointers` reads its stored bytes.
     fn in_heap(&self, pointers: &Array, leaf: &Leaf<'_>, place: String) -> Result<Element> {
         let (store, addressing) = (&self.file.store, self.file.catalogue.addressing);
-        let scan = || Survey::take(&pointers.reader(pointers.whole())?, leaf.datatype.bytes, store, addressing);
+        let scan = || {
+            Survey::take(
+                &pointers.reader(pointers.whole())?,
+                leaf.datatype.bytes,
+                store,
+                addressing,
+            )
+        };
         let survey = if pointers.shape().iter().product::<u64>() < SAVED_SURVEY_POINTERS {
             scan()?
         } else {
@@ -124,9 +147,18 @@ impl Node {
         };
         let items = match (&leaf.datatype.class, &leaf.item) {
             (Class::Sequence(items), Some(item)) => Items::Numbers(item.number()?, items.bytes),
-            (class, _) => Items::Characters(encoding(*class == Class::VariableString { utf8: true })),
+            (class, _) => {
+                Items::Characters(encoding(*class == Class::VariableString { utf8: true }))
+            }
         };
-        let heap = Heap { place, store: store.clone(), addressing, survey, items, shelf: ShelfId::unique() };
+        let heap = Heap {
+            place,
+            store: store.clone(),
+            addressing,
+            survey,
+            items,
+            shelf: ShelfId::unique(),
+        };
         Ok(leaf.with(Meaning::Assembled(Arc::new(heap))))
     }
 
@@ -141,14 +173,27 @@ impl Node {
 
     fn new_cells(&self, name: &str, dataset: &Dataset) -> Result<Arc<dyn Cells>> {
         let (store, bytes) = (&self.file.store, dataset.datatype.bytes);
-        ensure!(bytes <= MOST_ELEMENT_BYTES, Format, "each of its elements has {bytes} bytes, over the limit");
+        ensure!(
+            bytes <= MOST_ELEMENT_BYTES,
+            Format,
+            "each of its elements has {bytes} bytes, over the limit"
+        );
         let shape = if dataset.shape()?.is_empty() { vec![1] } else { dataset.shape()?.to_vec() };
         let strides = StoredArray::packed_strides(&shape, bytes, false)?;
-        let plain = |store, address| StoredArray::plain(name, store, address, shape.clone(), bytes, strides.clone());
+        let plain = |store, address| {
+            StoredArray::plain(name, store, address, shape.clone(), bytes, strides.clone())
+        };
         let listed = |block_shape, table| {
             let fill = if dataset.fill.is_empty() { vec![0; bytes] } else { dataset.fill.clone() };
             let blocks = Blocks::Listed { table, filters: dataset.filters()?, fill };
-            StoredArray::listed(name, store.clone(), (shape.clone(), block_shape), bytes, false, blocks)
+            StoredArray::listed(
+                name,
+                store.clone(),
+                (shape.clone(), block_shape),
+                bytes,
+                false,
+                blocks,
+            )
         };
         Ok(Arc::new(match &dataset.storage {
             Storage::Unwritten => listed(StoredArray::handy_block(&shape, &strides), None)?,
@@ -158,9 +203,15 @@ impl Node {
                 let table = BlockTable::new(self.file.index.table(*table)?, shape.len())?;
                 listed(chunk.clone(), Some(table))?.chunked()
             }
-            Storage::External(files) => {
-                plain(Arc::new(Stretches::new(store.name(), files, dataset.stored_bytes, &self.file.reach)?), 0)?
-            }
+            Storage::External(files) => plain(
+                Arc::new(Stretches::new(
+                    store.name(),
+                    files,
+                    dataset.stored_bytes,
+                    &self.file.reach,
+                )?),
+                0,
+            )?,
             Storage::Virtual(_) => bail!(Format, "virtual datasets are not supported"),
         }))
     }

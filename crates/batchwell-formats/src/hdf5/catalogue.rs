@@ -48,7 +48,10 @@ pub(super) enum Link {
     /// The object's place in the catalogue.
     Hard(usize),
     Soft(String),
-    External { file: String, path: String },
+    External {
+        file: String,
+        path: String,
+    },
     Refused(String),
 }
 
@@ -69,7 +72,11 @@ pub(super) enum Storage {
     Compact(Vec<u8>),
     /// The address in the file.
     Contiguous(u64),
-    Chunked { shape: Vec<u64>, filters: Vec<FilterSpec>, table: TableRef },
+    Chunked {
+        shape: Vec<u64>,
+        filters: Vec<FilterSpec>,
+        table: TableRef,
+    },
     /// Stretches of other files: name, offset and length.
     External(Vec<(String, u64, u64)>),
     /// The encoded mappings onto other datasets.

@@ -74,13 +74,22 @@ impl Objects {
 
     /// Where the value at `pointer` lies, given the size of its items.
     pub(super) fn value(&self, pointer: &Pointer, item_bytes: usize) -> Result<Range<usize>> {
-        let (object, bytes) = (self.object(pointer.number)?, pointer.len.saturating_mul(item_bytes));
+        let (object, bytes) =
+            (self.object(pointer.number)?, pointer.len.saturating_mul(item_bytes));
         let size = object.len();
-        ensure!(bytes == size, Format, "a heap object has {size} bytes, where {bytes} are expected");
+        ensure!(
+            bytes == size,
+            Format,
+            "a heap object has {size} bytes, where {bytes} are expected"
+        );
         Ok(object)
     }
 
     pub(super) fn object(&self, number: usize) -> Result<Range<usize>> {
-        self.0.get(number).cloned().flatten().ok_or_else(|| error!(Format, "a heap object is missing"))
+        self.0
+            .get(number)
+            .cloned()
+            .flatten()
+            .ok_or_else(|| error!(Format, "a heap object is missing"))
     }
 }

@@ -20,17 +20,38 @@ pub(super) struct Datatype {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Class {
-    Integer { big_endian: bool, signed: bool, bits: Bits },
-    Float { big_endian: bool, layout: FloatLayout },
+    Integer {
+        big_endian: bool,
+        signed: bool,
+        bits: Bits,
+    },
+    Float {
+        big_endian: bool,
+        layout: FloatLayout,
+    },
     Complex(Box<Datatype>),
-    String { padding: Padding, utf8: bool },
-    VariableString { utf8: bool },
+    String {
+        padding: Padding,
+        utf8: bool,
+    },
+    VariableString {
+        utf8: bool,
+    },
     Sequence(Box<Datatype>),
-    Opaque { tag: String },
+    Opaque {
+        tag: String,
+    },
     /// Each field's name, offset and type.
     Compound(Vec<(String, usize, Datatype)>),
-    Enum { base: Box<Datatype>, names: Vec<String>, values: Vec<u8> },
-    Array { shape: Vec<usize>, base: Box<Datatype> },
+    Enum {
+        base: Box<Datatype>,
+        names: Vec<String>,
+        values: Vec<u8>,
+    },
+    Array {
+        shape: Vec<usize>,
+        base: Box<Datatype>,
+    },
     ObjectReference,
     /// What to call it.
     Unsupported(String),
@@ -76,14 +97,18 @@ impl Datatype {
                 let (exponent, mantissa) = (Bits::parse(from, 1)?, Bits::parse(from, 1)?);
                 let (sign, bias) = (flags as u32 >> 8 & 0xff, from.le(4)? as u32);
                 match (flags & 0x40 != 0, flags >> 4 & 3) {
-                    (false, 2) => Class::Float { big_endian, layout: FloatLayout { sign, exponent, mantissa, bias } },
+                    (false, 2) => Class::Float {
+                        big_endian,
+                        layout: FloatLayout { sign, exponent, mantissa, bias },
+                    },
                     (true, _) => Class::Unsupported("VAX float".into()),
                     _ => Class::Unsupported("long double".into()),
                 }
             }
             2 => from.take(2).map(|_| Class::Unsupported("HDF5 time".into()))?,
             3 => {
-                let padding = [Padding::Terminated, Padding::Zeros, Padding::Spaces][(flags & 15).min(2)];
+                let padding =
+                    [Padding::Terminated, Padding::Zeros, Padding::Spaces][(flags & 15).min(2)];
                 Class::String { padding, utf8: flags >> 4 & 15 == 1 }
             }
             4 => Class::Integer { big_endian, signed: false, bits: Bits::parse(from, 2)? },
@@ -134,9 +159,15 @@ impl Datatype {
         }
     }
 
-    fn field(from: &mut Bytes<'_>, version: u8, whole: usize, depth: usize) -> Result<(String, usize, Self)> {
+    fn field(
+        from: &mut Bytes<'_>,
+        version: u8,
+        whole: usize,
+        depth: usize,
+    ) -> Result<(String, usize, Self)> {
         let name = from.name(if version < 3 { 8 } else { 1 })?;
-        let offset = from.count(if version < 3 { 4 } else { whole.max(1).ilog2() as usize / 8 + 1 })?;
+        let offset =
+            from.count(if version < 3 { 4 } else { whole.max(1).ilog2() as usize / 8 + 1 })?;
         let mut shape = Vec::new();
         if version == 1 {
             let rank = usize::from(from.take(12)?[0]);

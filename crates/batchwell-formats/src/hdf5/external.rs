@@ -26,11 +26,16 @@ impl Reach {
     pub(super) fn find(&self, holder: &str, name: &str) -> Result<Option<PathBuf>> {
         let folder = Path::new(holder).parent().unwrap_or(Path::new("."));
         let beside = Path::new(name).file_name().map(|last| folder.join(last));
-        let Some(path) = [folder.join(name)].into_iter().chain(beside).find_map(|p| p.canonicalize().ok()) else {
+        let Some(path) =
+            [folder.join(name)].into_iter().chain(beside).find_map(|p| p.canonicalize().ok())
+        else {
             return Ok(None);
         };
         ensure!(
-            self.0.iter().filter_map(|allowed| allowed.canonicalize().ok()).any(|allowed| path.starts_with(allowed)),
+            self.0
+                .iter()
+                .filter_map(|allowed| allowed.canonicalize().ok())
+                .any(|allowed| path.starts_with(allowed)),
             Format,
             "it leads to {path:?}, outside the file's own folder; to follow it, pass allow_folders=[{:?}]",
             path.parent().unwrap_or(&path)
@@ -56,7 +61,12 @@ pub(super) struct Stretches {
 }
 
 impl Stretches {
-    pub(super) fn new(holder: &str, listed: &[(String, u64, u64)], mut needed: u64, reach: &Reach) -> Result<Self> {
+    pub(super) fn new(
+        holder: &str,
+        listed: &[(String, u64, u64)],
+        mut needed: u64,
+        reach: &Reach,
+    ) -> Result<Self> {
         let (mut files, mut lengths) = (Vec::new(), Vec::new());
         for (name, offset, len) in listed {
             let len = needed.min(*len);
@@ -69,7 +79,11 @@ impl Stretches {
                 needed -= len;
             }
         }
-        Ok(Self { name: holder.into(), files: files.into(), bytes: Arc::new(Locator::new(lengths)) })
+        Ok(Self {
+            name: holder.into(),
+            files: files.into(),
+            bytes: Arc::new(Locator::new(lengths)),
+        })
     }
 }
 

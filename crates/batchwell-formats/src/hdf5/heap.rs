@@ -6,8 +6,8 @@ use std::{
 };
 
 use batchwell_column::{
-    Buffer, Canvas, Context as _, Dense, Kind, Offsets, Ragged, Result, Strings,
-    Values, ensure, error,
+    Buffer, Canvas, Context as _, Dense, Kind, Offsets, Ragged, Result, Strings, Values, ensure,
+    error,
 };
 use batchwell_engine::{
     BlockSink, BoxFuture, Claim, Context, Cost, Fingerprint, Picks, Reader, Request, Resources,
@@ -46,7 +46,9 @@ impl Survey {
         let runtime = Runtime::new(Resources::transient(default_threads()));
         let (cx, cost) = (runtime.context(), pointers.cost(0));
         let (mut survey, mut addresses) = (Self::default(), BTreeSet::new());
-        let step = ((SCAN_BYTES / cost.row_bytes.max(1.0)) as u64).max(1).next_multiple_of(cost.block_rows);
+        let step = ((SCAN_BYTES / cost.row_bytes.max(1.0)) as u64)
+            .max(1)
+            .next_multiple_of(cost.block_rows);
         // A column that was never written has only empty values, however many rows it claims.
         let rows = if cost.decoded_bytes > 0.0 { pointers.rows() } else { pointers.rows().min(1) };
         for first in (0..rows).step_by(step as usize) {
@@ -63,7 +65,8 @@ impl Survey {
             }
         }
         let header = |&at: &u64| at..at.saturating_add(addressing.heap_header_bytes() as u64);
-        let headers = block_on(cx.fetch_bytes(store, &addresses.iter().map(header).collect::<Vec<_>>()))?;
+        let headers =
+            block_on(cx.fetch_bytes(store, &addresses.iter().map(header).collect::<Vec<_>>()))?;
         for (address, header) in addresses.into_iter().zip(headers.iter()) {
             let bytes = addressing.collection_bytes(header).at(|| format!("byte {address}"))?;
             survey.collections.push((address, bytes));
@@ -118,7 +121,8 @@ impl Copier {
         let wanted = &self.wanted[need.wanted.clone()];
         let (first, last) = (wanted[0].1, wanted[wanted.len() - 1].1);
         let span = self.offsets.span(first..last + 1);
-        let mut lease = self.output.lease(span.start * self.item_bytes..span.end * self.item_bytes)?;
+        let mut lease =
+            self.output.lease(span.start * self.item_bytes..span.end * self.item_bytes)?;
         for (pointer, nth) in wanted {
             let value = objects.value(pointer, self.item_bytes).inspect_err(|_| self.fail(*nth))?;
             let start = (self.offsets.row(*nth).start - span.start) * self.item_bytes;
@@ -167,7 +171,8 @@ impl Heap {
         cx: &Context,
     ) -> Result<(Offsets, Buffer)> {
         let collections = &self.survey.collections;
-        let collection_of = |pointer: &Pointer| collections.binary_search_by_key(&pointer.address, |c| c.0);
+        let collection_of =
+            |pointer: &Pointer| collections.binary_search_by_key(&pointer.address, |c| c.0);
         let (mut wanted, mut offsets) = (Vec::new(), Offsets::with_capacity(elements.rows()));
         for (nth, stored) in elements.bytes().chunks_exact(elements.row_bytes()).enumerate() {
             let pointer = self.addressing.pointer(stored)?;
@@ -177,15 +182,31 @@ impl Heap {
         wanted.sort_unstable_by_key(|(pointer, nth)| (pointer.address, *nth));
         let mut needs = Vec::new();
         for group in wanted.chunk_by(|a, b| a.0.address == b.0.address) {
-            let (first, lost) = (needs.last().map_or(0, |need: &Need| need.wanted.end), || place(group[0].1));
-            let collection = collection_of(&group[0].0).map_err(|_| error!(Stale, "{}: its heap has moved", lost()))?;
-            let fits = |(pointer, _): &(Pointer, usize)| (pointer.len * self.item_bytes()) as u64 <= collections[collection].1;
-            ensure!(group.iter().all(fits), Format, "{}: a value is longer than its heap collection", lost());
+            let (first, lost) =
+                (needs.last().map_or(0, |need: &Need| need.wanted.end), || place(group[0].1));
+            let collection = collection_of(&group[0].0)
+                .map_err(|_| error!(Stale, "{}: its heap has moved", lost()))?;
+            let fits = |(pointer, _): &(Pointer, usize)| {
+                (pointer.len * self.item_bytes()) as u64 <= collections[collection].1
+            };
+            ensure!(
+                group.iter().all(fits),
+                Format,
+                "{}: a value is longer than its heap collection",
+                lost()
+            );
             needs.push(Need { collection, wanted: first..first + group.len(), claim: None });
         }
         let output = Canvas::new(cx.buffers().get(offsets.items() * self.item_bytes())?);
         let (addressing, item_bytes) = (self.addressing, self.item_bytes());
-        let copier = Arc::new(Copier { addressing, item_bytes, wanted, offsets, output, failed: None.into() });
+        let copier = Arc::new(Copier {
+            addressing,
+            item_bytes,
+            wanted,
+            offsets,
+            output,
+            failed: None.into(),
+        });
         self.fetch(needs, &copier, keep, cx).await.map_err(|error| {
             match *copier.failed.lock().unwrap_or_else(PoisonError::into_inner) {
                 Some(nth) => error.at(place(nth)),
@@ -195,12 +216,19 @@ impl Heap {
         Ok((copier.offsets.clone(), copier.output.finish()?))
     }
 
-    async fn fetch(&self, needs: Vec<Need>, copier: &Arc<Copier>, keep: bool, cx: &Context) -> Result<()> {
+    async fn fetch(
+        &self,
+        needs: Vec<Need>,
+        copier: &Arc<Copier>,
+        keep: bool,
+        cx: &Context,
+    ) -> Result<()> {
         let count = self.survey.collections.len() as u64;
         let shelf = keep.then(|| cx.cache().shelf::<Collection>(self.shelf, count)).flatten();
         let mut requests = Vec::new();
         for mut need in needs {
-            let (number, (address, bytes)) = (need.collection as u64, self.survey.collections[need.collection]);
+            let (number, (address, bytes)) =
+                (need.collection as u64, self.survey.collections[need.collection]);
             if let Some(shelf) = &shelf {
                 if let Some(kept) = shelf.get(number) {
                     copier.copy(&need, &kept.bytes, &kept.objects)?;
@@ -242,6 +270,10 @@ impl Assemble for Heap {
         }
     }
 
+    fn place(&self) -> &str {
+        &self.place
+    }
+
     fn is_lookup(&self) -> bool {
         true
     }
@@ -266,7 +298,7 @@ impl Assemble for Heap {
             let place = |nth| format!("{}, row {}", self.place, row_of(nth));
             let (offsets, bytes) = self.read(&elements, place, keep, cx).await?;
             match &self.items {
-                Items::Characters(encoding) => encoding.check(Strings::new(offsets, bytes)?, place),
+                Items::Characters(_) => Ok(Strings::new(offsets, bytes)?.into()),
                 Items::Numbers(element, size) => {
                     let items = element.numbers_from(bytes, *size)?;
                     Ok(Ragged::new(offsets, items.into())?.into())
@@ -276,4 +308,3 @@ impl Assemble for Heap {
         .boxed()
     }
 }
-

@@ -25,7 +25,8 @@ pub(super) struct Leaf<'a> {
 
 impl Datatype {
     pub(super) fn leaves(&self) -> Vec<Leaf<'_>> {
-        let itself = Leaf { path: String::new(), offset: 0, inner: Vec::new(), datatype: self, item: None };
+        let itself =
+            Leaf { path: String::new(), offset: 0, inner: Vec::new(), datatype: self, item: None };
         match &self.class {
             Class::Compound(fields) if numbers::meaning(self).is_none() => fields
                 .iter()
@@ -41,12 +42,19 @@ impl Datatype {
                 let stride = |axis: usize| base.bytes * shape[axis + 1..].iter().product::<usize>();
                 let axes = || shape.iter().enumerate().map(|(axis, &len)| (len, stride(axis)));
                 let within = |leaf: Leaf<'_>| axes().chain(leaf.inner).collect();
-                base.leaves().into_iter().map(|leaf| Leaf { inner: within(leaf.clone()), ..leaf }).collect()
+                base.leaves()
+                    .into_iter()
+                    .map(|leaf| Leaf { inner: within(leaf.clone()), ..leaf })
+                    .collect()
             }
             Class::Sequence(items) => items
                 .leaves()
                 .into_iter()
-                .map(|item| Leaf { path: item.path.clone(), item: Some(item.into()), ..itself.clone() })
+                .map(|item| Leaf {
+                    path: item.path.clone(),
+                    item: Some(item.into()),
+                    ..itself.clone()
+                })
                 .collect(),
             _ => vec![itself],
         }
@@ -64,7 +72,12 @@ impl Leaf<'_> {
     }
 
     pub(super) fn with(&self, meaning: Meaning) -> Element {
-        Element { offset: self.offset, inner: self.inner.clone(), bytes: self.datatype.bytes, meaning }
+        Element {
+            offset: self.offset,
+            inner: self.inner.clone(),
+            bytes: self.datatype.bytes,
+            meaning,
+        }
     }
 
     /// The leaf as the bytes that are stored for it.
@@ -82,7 +95,8 @@ impl Leaf<'_> {
             &Class::String { padding, utf8 } => strings(padding, encoding(utf8)),
             Class::Opaque { tag } => match time_in(tag).filter(|_| self.datatype.bytes == 8) {
                 Some(time) => time,
-                None => strings(Padding::None, Encoding::Bytes),
+                None if tag.starts_with("NUMPY:|S") => strings(Padding::Zeros, Encoding::Bytes),
+None => strings(Padding::None, Encoding::Bytes),
             },
             Class::Unsupported(name) => bail!(Format, "its type, {name}, is not supported"),
             Class::ObjectReference => bail!(Format, "its type, reference, is not supported"),

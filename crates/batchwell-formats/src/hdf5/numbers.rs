@@ -20,7 +20,9 @@ const FLOATS: [(DType, FloatLayout); 3] =
 /// The meaning of a type that is a number: `None` for other types, and an error for an odd number.
 pub(super) fn meaning(datatype: &Datatype) -> Option<Result<Meaning>> {
     let bytes = datatype.bytes;
-    let odd = |what: &str| error!(Format, "{what} of {bytes} bytes with this bit layout is not supported");
+    let odd = |what: &str| {
+        error!(Format, "{what} of {bytes} bytes with this bit layout is not supported")
+    };
     Some(match &datatype.class {
         &Class::Integer { big_endian, signed, bits } => {
             integer(Stored { bytes, big_endian }, signed, bits).ok_or_else(|| odd("an integer"))
@@ -28,7 +30,9 @@ pub(super) fn meaning(datatype: &Datatype) -> Option<Result<Meaning>> {
         &Class::Float { big_endian, layout } => {
             float(Stored { bytes, big_endian }, layout).ok_or_else(|| odd("a float"))
         }
-        Class::Enum { names, values, .. } if is_boolean(names, values) => Ok(Meaning::number(DType::Bool, false)),
+        Class::Enum { names, values, .. } if is_boolean(names, values) => {
+            Ok(Meaning::number(DType::Bool, false))
+        }
         Class::Enum { base, .. } => meaning(base)?,
         Class::Complex(part) => complex(part, bytes).ok_or_else(|| odd("a complex number")),
         // h5py's way to store complex numbers before HDF5 had them.
@@ -81,7 +85,8 @@ impl Bits {
 
 fn integer(stored: Stored, signed: bool, bits: Bits) -> Option<Meaning> {
     let letter = if signed { 'i' } else { 'u' };
-    let dtype = DType::from_letter(letter, stored.bytes.next_power_of_two()).filter(|_| stored.holds(bits))?;
+    let dtype = DType::from_letter(letter, stored.bytes.next_power_of_two())
+        .filter(|_| stored.holds(bits))?;
     Some(match bits.count as usize == 8 * dtype.size() {
         true => Meaning::number(dtype, stored.big_endian),
         false => Meaning::Number(dtype, Conversion::of(OddInteger { stored, signed, bits })),
@@ -89,12 +94,16 @@ fn integer(stored: Stored, signed: bool, bits: Bits) -> Option<Meaning> {
 }
 
 fn float(stored: Stored, layout: FloatLayout) -> Option<Meaning> {
-    if let Some((dtype, _)) = FLOATS.iter().find(|(t, ieee)| *ieee == layout && t.size() == stored.bytes) {
+    if let Some((dtype, _)) =
+        FLOATS.iter().find(|(t, ieee)| *ieee == layout && t.size() == stored.bytes)
+    {
         return Some(Meaning::number(*dtype, stored.big_endian));
     }
     let sign = Bits { first: layout.sign, count: 1 };
-    let is_sound = [sign, layout.exponent, layout.mantissa].into_iter().all(|bits| stored.holds(bits));
-    let largest_exponent = |of: &FloatLayout| (1i64 << of.exponent.count.min(32)) - 2 - i64::from(of.bias);
+    let is_sound =
+        [sign, layout.exponent, layout.mantissa].into_iter().all(|bits| stored.holds(bits));
+    let largest_exponent =
+        |of: &FloatLayout| (1i64 << of.exponent.count.min(32)) - 2 - i64::from(of.bias);
     let holds_it = |(dtype, ieee): &&(DType, FloatLayout)| {
         dtype.size() >= stored.bytes
             && ieee.mantissa.count >= layout.mantissa.count

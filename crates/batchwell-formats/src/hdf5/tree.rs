@@ -45,17 +45,26 @@ impl Node {
 
     fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>, reach: Reach) -> Result<Self> {
         let key = IndexKey { source: &**store, kind: "hdf5", revision: REVISION };
-        let index = opener.cache.get_or_build(key, |to| metadata::build(store.open(&Io::new())?, to))?;
+        let index =
+            opener.cache.get_or_build(key, |to| metadata::build(store.open(&Io::new())?, to))?;
         let catalogue: Catalogue = index.catalogue()?;
         let is_sound = |object: &Object| match &object.body {
-            Body::Group(links) => {
-                links.iter().all(|(_, link)| !matches!(link, Link::Hard(at) if *at >= catalogue.objects.len()))
-            }
+            Body::Group(links) => links
+                .iter()
+                .all(|(_, link)| !matches!(link, Link::Hard(at) if *at >= catalogue.objects.len())),
             _ => true,
         };
-        ensure!(!catalogue.objects.is_empty() && catalogue.objects.iter().all(is_sound), Format, "its index is damaged");
-        let (store, opener, cells, linked) = (store.clone(), opener.clone(), Mutex::default(), Mutex::default());
-        Ok(Self { file: Arc::new(File { store, index, catalogue, opener, reach, cells, linked }), place: 0 })
+        ensure!(
+            !catalogue.objects.is_empty() && catalogue.objects.iter().all(is_sound),
+            Format,
+            "its index is damaged"
+        );
+        let (store, opener, cells, linked) =
+            (store.clone(), opener.clone(), Mutex::default(), Mutex::default());
+        Ok(Self {
+            file: Arc::new(File { store, index, catalogue, opener, reach, cells, linked }),
+            place: 0,
+        })
     }
 
     pub(super) fn object(&self) -> &Object {
@@ -90,8 +99,13 @@ impl Node {
     }
 
     /// Follows `path` until it ends or meets a dataset, and gives what is left of it too.
-    pub(super) fn descend<'a>(&self, path: &'a str, followed: &mut u32) -> Result<Option<(Self, &'a str)>> {
-        let mut node = Self { place: if path.starts_with('/') { 0 } else { self.place }, ..self.clone() };
+    pub(super) fn descend<'a>(
+        &self,
+        path: &'a str,
+        followed: &mut u32,
+    ) -> Result<Option<(Self, &'a str)>> {
+        let mut node =
+            Self { place: if path.starts_with('/') { 0 } else { self.place }, ..self.clone() };
         let mut rest = path.trim_start_matches('/');
         loop {
             if let Body::Refused(reason) = &node.object().body {
@@ -118,10 +132,18 @@ impl Node {
             Link::External { file, path } => (self.linked_file(file)?, path),
         };
         *followed += 1;
-        ensure!(*followed <= MOST_LINKS, Format, "it is a loop, or a chain of over {MOST_LINKS} links");
+        ensure!(
+            *followed <= MOST_LINKS,
+            Format,
+            "it is a loop, or a chain of over {MOST_LINKS} links"
+        );
         match from.descend(path, followed)? {
             Some((node, "")) => Ok(node),
-            _ => Err(error!(Format, "it links to {path:?} in {}, which is not there", from.file.store.name())),
+            _ => Err(error!(
+                Format,
+                "it links to {path:?} in {}, which is not there",
+                from.file.store.name()
+            )),
         }
     }
 
@@ -152,10 +174,14 @@ impl Node {
                 let path = format!("{prefix}{name}");
                 match group.follow(link, &mut 0) {
                     Ok(node) => match &node.object().body {
-                        Body::Group(_) if matches!(link, Link::Hard(_)) => groups.push_front((path + "/", node)),
+                        Body::Group(_) if matches!(link, Link::Hard(_)) => {
+                            groups.push_front((path + "/", node))
+                        }
                         Body::Group(_) => groups.push_back((path + "/", node)),
                         Body::Dataset(_) => found.push((path, Ok(node))),
-                        Body::Refused(reason) => found.push((path, Err(error!(Format, "{reason}")))),
+                        Body::Refused(reason) => {
+                            found.push((path, Err(error!(Format, "{reason}"))))
+                        }
                         Body::NamedType => {}
                     },
                     failure => found.push((path, failure)),

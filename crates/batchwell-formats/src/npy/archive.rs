@@ -60,7 +60,14 @@ impl Member {
             let table = Some(BlockTable::new(index.table(table)?, shape.len())?);
             let blocks = Blocks::Listed { table, filters, fill: vec![0; header.element_bytes()?] };
             let shapes = (shape.clone(), block_shape);
-            StoredArray::listed(name, store, shapes, header.element_bytes()?, header.fortran, blocks)
+            StoredArray::listed(
+                name,
+                store,
+                shapes,
+                header.element_bytes()?,
+                header.fortran,
+                blocks,
+            )
         };
         let cells = match data {
             Data::InPlace { address } => header.plain(name, store.clone(), address)?,
@@ -88,7 +95,8 @@ struct Listed {
 fn build(store: &Arc<dyn Store>, writer: &mut IndexWriter, opener: &Opener) -> Result<Catalogue> {
     let file = store.open(&Io::new())?;
     let unreadable = |cause| error!(Format, "the archive is damaged or cut short ({cause})");
-    let mut archive = ZipArchive::new(BufReader::new(Stream::new(&*file, 0))).map_err(unreadable)?;
+    let mut archive =
+        ZipArchive::new(BufReader::new(Stream::new(&*file, 0))).map_err(unreadable)?;
     let mut catalogue = Catalogue::new();
     for nth in 0..archive.len() {
         let entry = archive.by_index_raw(nth).map_err(unreadable)?;
@@ -130,7 +138,13 @@ fn member(file: &dyn ReadAt, listed: &Listed, writer: &mut IndexWriter) -> Resul
     let (shape, element_bytes) = (header.cell_shape(), header.element_bytes()? as u64);
     let data_bytes = shape.iter().try_fold(element_bytes, |bytes, &len| bytes.checked_mul(len));
     let is_whole = data_bytes.is_some() && data_bytes == listed.bytes.checked_sub(header.bytes);
-    ensure!(is_whole, Format, "its {} bytes do not fit its shape {}", listed.bytes, text::shape(&shape));
+    ensure!(
+        is_whole,
+        Format,
+        "its {} bytes do not fit its shape {}",
+        listed.bytes,
+        text::shape(&shape)
+    );
 
     let data = if !listed.is_compressed || shape.contains(&0) {
         Data::InPlace { address: listed.address + header.bytes }
@@ -158,8 +172,10 @@ fn unpack(header: &Header, bytes: &mut impl Read, writer: &mut IndexWriter) -> R
     let mut block = batchwell_column::Buffer::zeroed(block_bytes + 4)?;
     let (mut chunks, mut offset) = (Vec::new(), vec![0; shape.len()]);
     loop {
-        let elements: u64 = (0..shape.len()).map(|a| block_shape[a].min(shape[a] - offset[a])).product();
-        let (filled, padding) = block[..block_bytes].split_at_mut(elements as usize * element_bytes);
+        let elements: u64 =
+            (0..shape.len()).map(|a| block_shape[a].min(shape[a] - offset[a])).product();
+        let (filled, padding) =
+            block[..block_bytes].split_at_mut(elements as usize * element_bytes);
         padding.fill(0);
         if let Err(cause) = bytes.read_exact(filled) {
             bail!(Format, "its compressed bytes are damaged ({cause})");
@@ -170,11 +186,15 @@ fn unpack(header: &Header, bytes: &mut impl Read, writer: &mut IndexWriter) -> R
         chunks.push((offset.clone(), Block { address, size: block.len() as u64, filter_mask: 0 }));
 
         let advanced = fastest_first.iter().any(|&axis| {
-            offset[axis] = Some(offset[axis] + block_shape[axis]).filter(|&at| at < shape[axis]).unwrap_or(0);
+            offset[axis] =
+                Some(offset[axis] + block_shape[axis]).filter(|&at| at < shape[axis]).unwrap_or(0);
             offset[axis] > 0
         });
         if !advanced {
-            return Ok(Data::Unpacked { table: writer.table(&BlockTable::encode(chunks)?), block_shape });
+            return Ok(Data::Unpacked {
+                table: writer.table(&BlockTable::encode(chunks)?),
+                block_shape,
+            });
         }
     }
 }

@@ -31,7 +31,8 @@ fn damaged() -> Error {
 }
 
 fn shape_of(literal: &Literal) -> Result<Vec<u64>> {
-    let number = |item: &Literal| if let Literal::Number(n) = item { Ok(*n) } else { Err(damaged()) };
+    let number =
+        |item: &Literal| if let Literal::Number(n) = item { Ok(*n) } else { Err(damaged()) };
     match literal {
         Literal::Items(items) if items.len() <= MOST_AXES => items.iter().map(number).collect(),
         other => Ok(vec![number(other)?]),
@@ -86,8 +87,20 @@ impl Header {
     }
 
     /// The array, whose data starts at `address`.
-    pub(super) fn plain(&self, name: &str, store: Arc<dyn Store>, address: u64) -> Result<StoredArray> {
-        StoredArray::plain(name, store, address, self.cell_shape(), self.element_bytes()?, self.strides()?)
+    pub(super) fn plain(
+        &self,
+        name: &str,
+        store: Arc<dyn Store>,
+        address: u64,
+    ) -> Result<StoredArray> {
+        StoredArray::plain(
+            name,
+            store,
+            address,
+            self.cell_shape(),
+            self.element_bytes()?,
+            self.strides()?,
+        )
     }
 
     pub(super) fn fields(&self, name: &str, file: &str) -> Result<Fields> {
@@ -135,11 +148,18 @@ fn simple_type(code: &str, place: String) -> Result<(Result<Meaning>, usize)> {
     let mut rest = code.trim_start_matches(['<', '>', '|', '=']).chars();
     let letter = rest.next().ok_or_else(damaged)?;
     if letter == 'O' {
-        bail!(Format, "it holds pickled Python objects, which are never loaded; save numbers or strings");
+        bail!(
+            Format,
+            "it holds pickled Python objects, which are never loaded; save numbers or strings"
+        );
     }
-    let (size, unit) = rest.as_str().split_at(rest.as_str().find('[').unwrap_or(rest.as_str().len()));
-    let size = size.parse().ok().filter(|&size| size <= MOST_ELEMENT_BYTES / 4).ok_or_else(damaged)?;
-    let strings = |padding, encoding| Ok(Meaning::Assembled(Arc::new(FixedStrings { place, padding, encoding })));
+    let (size, unit) =
+        rest.as_str().split_at(rest.as_str().find('[').unwrap_or(rest.as_str().len()));
+    let size =
+        size.parse().ok().filter(|&size| size <= MOST_ELEMENT_BYTES / 4).ok_or_else(damaged)?;
+    let strings = |padding, encoding| {
+        Ok(Meaning::Assembled(Arc::new(FixedStrings { place, padding, encoding })))
+    };
     let time = TimeUnit::from_brackets(unit).filter(|_| size == 8);
     let dtype = match letter {
         'S' => return Ok((strings(Padding::Zeros, Encoding::Bytes), size)),

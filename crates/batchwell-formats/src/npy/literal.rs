@@ -50,12 +50,17 @@ fn value(rest: &mut &str, depth: usize) -> Result<Literal> {
         }
         _ => {
             let word;
-            (word, *rest) = rest.split_at(rest.find(|c: char| !c.is_alphanumeric()).unwrap_or(rest.len()));
+            (word, *rest) =
+                rest.split_at(rest.find(|c: char| !c.is_alphanumeric()).unwrap_or(rest.len()));
             match word {
                 "True" | "False" => Ok(Literal::Bool(word == "True")),
                 // Python 2 wrote long integers with an L.
                 _ => word.trim_end_matches('L').parse().map(Literal::Number).map_err(|_| {
-                    error!(Format, "its header is damaged at {:?}", rest.chars().take(20).collect::<String>())
+                    error!(
+                        Format,
+                        "its header is damaged at {:?}",
+                        rest.chars().take(20).collect::<String>()
+                    )
                 }),
             }
         }

@@ -64,11 +64,17 @@ impl Contents for Arrays {
         for (name, stored) in &self.0 {
             match stored.as_ref().map_err(Clone::clone).and_then(|s| Ok((s, s.fields(name)?))) {
                 Err(refusal) => entries.push(Entry::new(name, Vec::new(), Err(refusal))),
-                Ok((stored, fields)) => entries.extend(fields.into_iter().map(|(name, element)| Entry {
-                    filters: stored.cells.filters().iter().map(|f| f.name().into()).collect(),
-                    stored_bytes: stored.stored_bytes,
-                    ..Entry::new(name, stored.header.shape.clone(), element.map(|e| e.kind(&[])))
-                })),
+                Ok((stored, fields)) => {
+                    entries.extend(fields.into_iter().map(|(name, element)| Entry {
+                        filters: stored.cells.filters().iter().map(|f| f.name().into()).collect(),
+                        stored_bytes: stored.stored_bytes,
+                        ..Entry::new(
+                            name,
+                            stored.header.shape.clone(),
+                            element.map(|e| e.kind(&[])),
+                        )
+                    }))
+                }
             }
         }
         entries
@@ -82,7 +88,9 @@ impl Contents for Arrays {
                 Err(_) => continue,
                 Ok(stored) => stored,
             };
-            if let Some((_, element)) = stored.fields(array_name)?.into_iter().find(|(f, _)| f == name) {
+            if let Some((_, element)) =
+                stored.fields(array_name)?.into_iter().find(|(f, _)| f == name)
+            {
                 return Ok(Array {
                     name: name.into(),
                     cells: stored.cells.clone(),

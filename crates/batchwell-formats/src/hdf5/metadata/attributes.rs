@@ -27,12 +27,20 @@ impl File {
                 for record in self.records(info.btree_name_index_address)? {
                     if let BTreeV2Record::AttributeNameHash { heap_id: id, flags, .. } = record {
                         let is_shared = flags & 2 != 0;
-                        messages.push(if is_shared { self.shared_in_heap(MSG_ATTRIBUTE, &id)? } else { heap(&id)? });
+                        messages.push(if is_shared {
+                            self.shared_in_heap(MSG_ATTRIBUTE, &id)?
+                        } else {
+                            heap(&id)?
+                        });
                     }
                 }
             }
         }
-        messages.iter().map(|message| self.attribute(message)).collect::<Result<_>>().map(Attributes)
+        messages
+            .iter()
+            .map(|message| self.attribute(message))
+            .collect::<Result<_>>()
+            .map(Attributes)
     }
 
     fn attribute(&self, message: &[u8]) -> Result<(String, Attribute)> {
@@ -41,7 +49,9 @@ impl File {
         let sizes = [message.count(2)?, message.count(2)?, message.count(2)?];
         message.take(usize::from(version >= 3))?;
         let mut part = |size: usize| {
-            message.take(if version == 1 { size.next_multiple_of(8) } else { size }).map(|bytes| &bytes[..size])
+            message
+                .take(if version == 1 { size.next_multiple_of(8) } else { size })
+                .map(|bytes| &bytes[..size])
         };
         let name = String::from_utf8_lossy(Padding::Terminated.strip(part(sizes[0])?)).into();
         let own = |bytes: &[u8], bit: u8, kind: u16| match version > 1 && flags & bit != 0 {
@@ -57,13 +67,16 @@ impl File {
             }
         };
         match value() {
-            Err(refusal) if refusal.kind() == batchwell_column::ErrorKind::Format => Ok((name, Attribute::Empty)),
+            Err(refusal) if refusal.kind() == batchwell_column::ErrorKind::Format => {
+                Ok((name, Attribute::Empty))
+            }
             value => Ok((name, value?)),
         }
     }
 
     fn value(&self, datatype: &Datatype, shape: &[u64], stored: &[u8]) -> Result<Attribute> {
-        let bytes = shape.iter().try_fold(datatype.bytes, |bytes, &len| bytes.checked_mul(len as usize));
+        let bytes =
+            shape.iter().try_fold(datatype.bytes, |bytes, &len| bytes.checked_mul(len as usize));
         let stored = Bytes(stored).take(bytes.unwrap_or(usize::MAX))?;
         let mut parts = Vec::new();
         for leaf in datatype.leaves() {
@@ -76,13 +89,24 @@ impl File {
         Ok(Attribute::Record(parts))
     }
 
-    fn leaf(&self, leaf: &Leaf<'_>, shape: &[u64], stored: &[u8], stride: usize) -> Result<Attribute> {
+    fn leaf(
+        &self,
+        leaf: &Leaf<'_>,
+        shape: &[u64],
+        stored: &[u8],
+        stride: usize,
+    ) -> Result<Attribute> {
         let count = stored.len() / stride;
-        let shape: Vec<u64> = shape.iter().copied().chain(leaf.inner.iter().map(|axis| axis.0 as u64)).collect();
+        let shape: Vec<u64> =
+            shape.iter().copied().chain(leaf.inner.iter().map(|axis| axis.0 as u64)).collect();
         if let Ok(element) = leaf.element("")
             && let Meaning::Number(dtype, _) = element.meaning
         {
-            return Ok(Attribute::Numbers(dtype, shape, element.extract(stored, count, stride)?.bytes().into()));
+            return Ok(Attribute::Numbers(
+                dtype,
+                shape,
+                element.extract(stored, count, stride)?.bytes().into(),
+            ));
         }
         let values = leaf.stored_bytes().extract(stored, count, stride)?;
         let values = values.bytes().chunks_exact(leaf.datatype.bytes);
@@ -99,9 +123,10 @@ impl File {
                 Attribute::Strings(shape, values.map(|value| padding.strip(value).into()).collect())
             }
             (Class::Opaque { .. }, _) => Attribute::Strings(shape, values.map(Vec::from).collect()),
-            (Class::VariableString { .. }, _) => {
-                Attribute::Strings(shape, values.map(|pointer| in_heap(pointer, 1)).collect::<Result<_>>()?)
-            }
+            (Class::VariableString { .. }, _) => Attribute::Strings(
+                shape,
+                values.map(|pointer| in_heap(pointer, 1)).collect::<Result<_>>()?,
+            ),
             (Class::ObjectReference, _) => {
                 Attribute::References(values.map(|v| Bytes(v).le(v.len())).collect::<Result<_>>()?)
             }

@@ -5,7 +5,8 @@ use hdf5_reader::{
     Storage,
     btree_v1::{BTreeV1Key, collect_btree_v1_leaves_storage},
     chunk_index::{
-        ChunkEntry, collect_implicit_chunk_entries, collect_v2_chunk_entries_storage, single_chunk_entry,
+        ChunkEntry, collect_implicit_chunk_entries, collect_v2_chunk_entries_storage,
+        single_chunk_entry,
     },
     extensible_array::collect_extensible_array_chunk_entries_storage,
     fixed_array::collect_fixed_array_chunk_entries_storage,
@@ -32,7 +33,12 @@ pub(super) struct Chunking {
 
 impl Chunking {
     /// `sizes` is the chunk's shape, and then the size of an element.
-    pub(super) fn new(address: u64, mut sizes: Vec<u64>, index: ChunkIndex, filters_edge_chunks: bool) -> Self {
+    pub(super) fn new(
+        address: u64,
+        mut sizes: Vec<u64>,
+        index: ChunkIndex,
+        filters_edge_chunks: bool,
+    ) -> Self {
         sizes.pop();
         Self { shape: sizes, address, index, filters_edge_chunks }
     }
@@ -47,28 +53,44 @@ impl File {
         most: &[u64],
         element_bytes: usize,
     ) -> Result<Vec<(Vec<u64>, Block)>> {
-        let impossible = || error!(Format, "its chunk shape {} is impossible", text::shape(&chunking.shape));
-        let narrow = |&len: &u64| u32::try_from(len).ok().filter(|&len| len > 0).ok_or_else(impossible);
+        let impossible =
+            || error!(Format, "its chunk shape {} is impossible", text::shape(&chunking.shape));
+        let narrow =
+            |&len: &u64| u32::try_from(len).ok().filter(|&len| len > 0).ok_or_else(impossible);
         let dims: Vec<u32> = chunking.shape.iter().map(narrow).collect::<Result<_>>()?;
-        let full = chunking.shape.iter().try_fold(element_bytes as u64, |bytes, &len| bytes.checked_mul(len));
-        let full = full.filter(|_| dims.len() == shape.len() && most.len() == shape.len()).ok_or_else(impossible)?;
+        let full = chunking
+            .shape
+            .iter()
+            .try_fold(element_bytes as u64, |bytes, &len| bytes.checked_mul(len));
+        let full = full
+            .filter(|_| dims.len() == shape.len() && most.len() == shape.len())
+            .ok_or_else(impossible)?;
         if !self.is_defined(chunking.address) || shape.contains(&0) {
             return Ok(Vec::new());
         }
         let mut chunks = Vec::new();
-        for entry in self.entries(chunking, &dims, shape, most, element_bytes).checked("chunk index")? {
+        for entry in
+            self.entries(chunking, &dims, shape, most, element_bytes).checked("chunk index")?
+        {
             let ChunkEntry { address, size, mut filter_mask, mut offsets } = entry;
             offsets.truncate(shape.len());
             let axes = || offsets.iter().zip(&chunking.shape).zip(shape);
-            let is_on_grid = offsets.len() == shape.len() && axes().all(|((at, len), _)| at % len == 0);
-            ensure!(is_on_grid, Format, "its chunk index is damaged: a chunk starts at {}", text::shape(&offsets));
+            let is_on_grid =
+                offsets.len() == shape.len() && axes().all(|((at, len), _)| at % len == 0);
+            ensure!(
+                is_on_grid,
+                Format,
+                "its chunk index is damaged: a chunk starts at {}",
+                text::shape(&offsets)
+            );
             if !self.is_defined(address) || axes().any(|((at, _), end)| at >= end) {
                 continue;
             }
             if !chunking.filters_edge_chunks && axes().any(|((at, len), end)| end - at < *len) {
                 filter_mask = u32::MAX;
             }
-            let (address, size) = (address.saturating_add(self.addressing.base), if size == 0 { full } else { size });
+            let (address, size) =
+                (address.saturating_add(self.addressing.base), if size == 0 { full } else { size });
             chunks.push((offsets, Block { address, size, filter_mask }));
         }
         Ok(chunks)
@@ -85,26 +107,54 @@ impl File {
         let (storage, (offsets, lengths), rank) = (&self.storage, self.sizes(), dims.len() as u32);
         match *index {
             ChunkIndex::TreeV1 => {
-                let leaves = collect_btree_v1_leaves_storage(storage, address, offsets, lengths, Some(rank), dims, None)?;
+                let leaves = collect_btree_v1_leaves_storage(
+                    storage,
+                    address,
+                    offsets,
+                    lengths,
+                    Some(rank),
+                    dims,
+                    None,
+                )?;
                 let entry = |(key, address)| match key {
                     BTreeV1Key::RawData { chunk_size, filter_mask, offsets } => {
                         Ok(ChunkEntry { address, size: chunk_size.into(), filter_mask, offsets })
                     }
-                    BTreeV1Key::Group { .. } => Err(hdf5_reader::error::Error::InvalidBTreeSignature),
+                    BTreeV1Key::Group { .. } => {
+                        Err(hdf5_reader::error::Error::InvalidBTreeSignature)
+                    }
                 };
                 leaves.into_iter().map(entry).collect()
             }
-            ChunkIndex::Single { size, filter_mask } => Ok(vec![single_chunk_entry(address, size, filter_mask, dims.len())]),
+            ChunkIndex::Single { size, filter_mask } => {
+                Ok(vec![single_chunk_entry(address, size, filter_mask, dims.len())])
+            }
             // These two lay chunks out over the maximum shape. With the current one, their
             // walkers give wrong offsets and no error.
-            ChunkIndex::Implicit => collect_implicit_chunk_entries(address, most, dims, element_bytes, None, storage.len()),
-            ChunkIndex::FixedArray => {
-                collect_fixed_array_chunk_entries_storage(storage, address, offsets, lengths, most, dims, None)
-            }
-            ChunkIndex::ExtensibleArray => {
-                collect_extensible_array_chunk_entries_storage(storage, address, offsets, lengths, shape, Some(most), dims, None)
-            }
-            ChunkIndex::TreeV2 => collect_v2_chunk_entries_storage(storage, address, offsets, lengths, rank, dims, None),
+            ChunkIndex::Implicit => collect_implicit_chunk_entries(
+                address,
+                most,
+                dims,
+                element_bytes,
+                None,
+                storage.len(),
+            ),
+            ChunkIndex::FixedArray => collect_fixed_array_chunk_entries_storage(
+                storage, address, offsets, lengths, most, dims, None,
+            ),
+            ChunkIndex::ExtensibleArray => collect_extensible_array_chunk_entries_storage(
+                storage,
+                address,
+                offsets,
+                lengths,
+                shape,
+                Some(most),
+                dims,
+                None,
+            ),
+            ChunkIndex::TreeV2 => collect_v2_chunk_entries_storage(
+                storage, address, offsets, lengths, rank, dims, None,
+            ),
         }
     }
 }

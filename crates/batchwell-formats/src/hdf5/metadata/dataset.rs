@@ -30,7 +30,10 @@ enum Layout {
     Contiguous(u64),
     Chunked(Chunking),
     /// The heap object that holds the mappings.
-    Virtual { address: u64, number: usize },
+    Virtual {
+        address: u64,
+        number: usize,
+    },
 }
 
 impl File {
@@ -43,32 +46,57 @@ impl File {
     }
 
     pub(super) fn dataset(&self, header: &Header, writer: &mut IndexWriter) -> Result<Dataset> {
-        let needed = |kind| header.first(kind, self)?.ok_or_else(|| error!(Format, "its header is incomplete"));
+        let needed = |kind| {
+            header.first(kind, self)?.ok_or_else(|| error!(Format, "its header is incomplete"))
+        };
         let (shape, most) = self.space(&needed(MSG_DATASPACE)?)?;
         let datatype = Datatype::parse(&needed(MSG_DATATYPE)?)?;
         let fill = self.fill(header)?;
-        ensure!([0, datatype.bytes].contains(&fill.len()), Format, "its fill value has the wrong size");
-        let mut stored_bytes = shape.iter().flatten().fold(datatype.bytes as u64, |a, &b| a.saturating_mul(b));
+        ensure!(
+            [0, datatype.bytes].contains(&fill.len()),
+            Format,
+            "its fill value has the wrong size"
+        );
+        let mut stored_bytes =
+            shape.iter().flatten().fold(datatype.bytes as u64, |a, &b| a.saturating_mul(b));
 
-        let storage = match (self.layout(&needed(MSG_DATA_LAYOUT)?)?, header.first(MSG_EXTERNAL_FILES, self)?) {
+        let storage = match (
+            self.layout(&needed(MSG_DATA_LAYOUT)?)?,
+            header.first(MSG_EXTERNAL_FILES, self)?,
+        ) {
             (_, Some(message)) => {
-                let files = self.parse("list of external files", &message, external_files::parse)?;
+                let files =
+                    self.parse("list of external files", &message, external_files::parse)?;
                 let name_at = self.local_heap(files.heap_address)?;
-                let stretches = files.slots.iter().map(|slot| Ok((name_at(slot.name_offset)?, slot.offset, slot.size)));
+                let stretches = files
+                    .slots
+                    .iter()
+                    .map(|slot| Ok((name_at(slot.name_offset)?, slot.offset, slot.size)));
                 Storage::External(stretches.collect::<Result<_>>()?)
             }
             (Layout::Compact(bytes), _) => Storage::Compact(bytes),
-            (Layout::Contiguous(address) | Layout::Virtual { address, .. }, _) if !self.is_defined(address) => {
+            (Layout::Contiguous(address) | Layout::Virtual { address, .. }, _)
+                if !self.is_defined(address) =>
+            {
                 Storage::Unwritten
             }
-            (Layout::Contiguous(address), _) => Storage::Contiguous(address.saturating_add(self.addressing.base)),
+            (Layout::Contiguous(address), _) => {
+                Storage::Contiguous(address.saturating_add(self.addressing.base))
+            }
             (Layout::Virtual { address, number }, _) => {
-                let (bytes, objects) = &*self.collection(address.saturating_add(self.addressing.base))?;
+                let (bytes, objects) =
+                    &*self.collection(address.saturating_add(self.addressing.base))?;
                 Storage::Virtual(bytes[objects.object(number)?].to_vec())
             }
             (Layout::Chunked(chunking), _) => {
-                let chunks = self.chunks(&chunking, shape.as_deref().unwrap_or_default(), &most, datatype.bytes)?;
-                stored_bytes = chunks.iter().fold(0, |sum, (_, block)| block.size.saturating_add(sum));
+                let chunks = self.chunks(
+                    &chunking,
+                    shape.as_deref().unwrap_or_default(),
+                    &most,
+                    datatype.bytes,
+                )?;
+                stored_bytes =
+                    chunks.iter().fold(0, |sum, (_, block)| block.size.saturating_add(sum));
                 let table = writer.table(&BlockTable::encode(chunks)?);
                 Storage::Chunked { shape: chunking.shape, filters: self.filters(header)?, table }
             }
@@ -83,7 +111,10 @@ impl File {
         let Some(message) = header.first(MSG_FILTER_PIPELINE, self)? else { return Ok(Vec::new()) };
         let filters = self.parse("list of filters", &message, filter_pipeline::parse)?.filters;
         ensure!(filters.len() <= 32, Format, "it has over 32 filters");
-        Ok(filters.into_iter().map(|f| FilterSpec { id: f.id, name: f.name, settings: f.client_data }).collect())
+        Ok(filters
+            .into_iter()
+            .map(|f| FilterSpec { id: f.id, name: f.name, settings: f.client_data })
+            .collect())
     }
 
     /// Empty where unwritten elements read as zeros, as they do in h5py when filling is turned off.
@@ -94,7 +125,9 @@ impl File {
             len => rest.take(len).map(Vec::from),
         };
         let Some(message) = header.first(MSG_FILL_VALUE, self)? else {
-            return header.first(MSG_FILL_VALUE_OLD, self)?.map_or(Ok(Vec::new()), |old| value(Bytes(&old)));
+            return header
+                .first(MSG_FILL_VALUE_OLD, self)?
+                .map_or(Ok(Vec::new()), |old| value(Bytes(&old)));
         };
         let mut message = Bytes(&message);
         let (when, is_defined) = match message.u8()? {
@@ -111,9 +144,15 @@ impl File {
         let sizes = |from: &mut Bytes<'_>, count: usize, width| -> Result<Vec<u64>> {
             (0..count).map(|_| from.le(width)).collect()
         };
-        let tree = |address, sizes| Layout::Chunked(Chunking::new(address, sizes, ChunkIndex::TreeV1, true));
+        let tree = |address, sizes| {
+            Layout::Chunked(Chunking::new(address, sizes, ChunkIndex::TreeV1, true))
+        };
         let version = from.u8()?;
-        ensure!((1..=5).contains(&version), Format, "its layout is of the unknown version {version}");
+        ensure!(
+            (1..=5).contains(&version),
+            Format,
+            "its layout is of the unknown version {version}"
+        );
         if version < 3 {
             let (rank, class) = (from.count(1)?, from.take(6)?[0]);
             let address = from.le(if class == 0 { 0 } else { offsets })?;

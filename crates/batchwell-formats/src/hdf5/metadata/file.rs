@@ -13,10 +13,7 @@ use hdf5_reader::{
 };
 
 use super::Checked;
-use crate::hdf5::{
-    catalogue::Addressing,
-    collection::Objects,
-};
+use crate::hdf5::{catalogue::Addressing, collection::Objects};
 
 /// Metadata comes in thousands of small reads, so it is read in pages and these are cached.
 const PAGE_BYTES: usize = 4096;
@@ -62,10 +59,12 @@ impl File {
         ensure!(has_signature(&*source), Format, "this is not an HDF5 file: it has no signature");
         let whole = After { file: source.clone(), base: 0 };
         let superblock = Superblock::parse_from_storage(&whole).checked("superblock")?;
-        let Superblock { base_address: base, eof_address: end, offset_size, length_size, .. } = superblock;
+        let Superblock { base_address: base, eof_address: end, offset_size, length_size, .. } =
+            superblock;
         let size = source.size();
         ensure!(size >= end, Format, "the file is cut short: it has {size} of its {end} bytes");
-        let sizes_are_known = [offset_size, length_size].iter().all(|size| [2, 4, 8].contains(size));
+        let sizes_are_known =
+            [offset_size, length_size].iter().all(|size| [2, 4, 8].contains(size));
         ensure!(sizes_are_known, Format, "addresses of {offset_size} bytes are not supported");
         ensure!(
             superblock.version < 3 || superblock.consistency_flags & 0b101 == 0,
@@ -97,7 +96,8 @@ impl File {
     }
 
     pub(super) fn read(&self, address: u64, len: usize) -> Result<StorageBuffer> {
-        let is_inside = address.checked_add(len as u64).is_some_and(|end| end <= self.storage.len());
+        let is_inside =
+            address.checked_add(len as u64).is_some_and(|end| end <= self.storage.len());
         let is_sound = is_inside && len <= MOST_READ_BYTES;
         ensure!(is_sound, Format, "its metadata is damaged: it names {len} bytes at {address}");
         self.storage.read_range(address, len).checked("metadata")
@@ -124,12 +124,16 @@ impl File {
     }
 
     /// A function from heap ids to the objects of the fractal heap at `address`.
-    pub(super) fn fractal_heap(&self, address: u64) -> Result<impl FnMut(&[u8]) -> Result<Vec<u8>>> {
+    pub(super) fn fractal_heap(
+        &self,
+        address: u64,
+    ) -> Result<impl FnMut(&[u8]) -> Result<Vec<u8>>> {
         let (offsets, lengths) = self.sizes();
         let heap = FractalHeap::parse_at_storage(&self.storage, address, offsets, lengths);
         let (heap, mut blocks) = (heap.checked("heap")?, FractalHeapDirectBlockCache::default());
         Ok(move |id: &[u8]| {
-            heap.get_object_storage_cached(id, &self.storage, offsets, lengths, &mut blocks).checked("heap")
+            heap.get_object_storage_cached(id, &self.storage, offsets, lengths, &mut blocks)
+                .checked("heap")
         })
     }
 

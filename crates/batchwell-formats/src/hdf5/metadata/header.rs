@@ -30,7 +30,11 @@ impl Header {
     /// The bodies of the messages of one kind.
     pub(super) fn all(&self, kind: u16, file: &File) -> impl Iterator<Item = Result<Vec<u8>>> {
         self.0.iter().filter(move |message| message.kind == kind).map(move |message| {
-            if message.is_shared { file.shared(kind, &message.body) } else { Ok(message.body.clone()) }
+            if message.is_shared {
+                file.shared(kind, &message.body)
+            } else {
+                Ok(message.body.clone())
+            }
         })
     }
 
@@ -40,7 +44,9 @@ impl Header {
 
     fn own(self, kind: u16) -> Result<Vec<u8>> {
         let found = self.0.into_iter().find(|message| message.kind == kind && !message.is_shared);
-        found.map(|message| message.body).ok_or_else(|| error!(Format, "a shared message is missing"))
+        found
+            .map(|message| message.body)
+            .ok_or_else(|| error!(Format, "a shared message is missing"))
     }
 }
 
@@ -76,11 +82,13 @@ impl File {
             while block.0.len() >= envelope {
                 let mut head = Bytes(block.take(envelope)?);
                 let kind = head.le(if envelope == 8 { 2 } else { 1 })? as u16;
-                let (body, is_shared) = (block.take(head.count(2)?)?, head.u8()? & SHARED_FLAG != 0);
+                let (body, is_shared) =
+                    (block.take(head.count(2)?)?, head.u8()? & SHARED_FLAG != 0);
                 if kind == MSG_CONTINUATION {
                     let next = self.continuation(body, envelope != 8)?;
                     total += next.len();
-                    let is_bounded = total <= MOST_HEADER_BYTES && blocks.len() < MOST_CONTINUATIONS;
+                    let is_bounded =
+                        total <= MOST_HEADER_BYTES && blocks.len() < MOST_CONTINUATIONS;
                     ensure!(is_bounded, Format, "its header is damaged: it never ends");
                     blocks.push(next);
                 } else if kind != MSG_NIL {
@@ -118,7 +126,8 @@ impl File {
         let offsets = usize::from(self.addressing.offset_bytes);
         let message = self.header(self.extension.ok_or_else(missing)?)?.own(MSG_SHARED_TABLE)?;
         let mut message = Bytes(message.get(1..).ok_or_else(missing)?);
-        let (address, indexes, index_bytes) = (message.le(offsets)?, message.count(1)?, 14 + 2 * offsets);
+        let (address, indexes, index_bytes) =
+            (message.le(offsets)?, message.count(1)?, 14 + 2 * offsets);
         let table = self.read(address, 8 + indexes * index_bytes)?;
         let kind = if kind == MSG_FILL_VALUE_OLD { MSG_FILL_VALUE } else { kind };
         for index in verified(&table)?[4..].chunks_exact(index_bytes) {

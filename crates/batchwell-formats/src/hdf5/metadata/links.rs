@@ -13,7 +13,11 @@ use crate::{bytes::Bytes, hdf5::catalogue::Link};
 
 impl File {
     /// The links by name. `hard` makes the link to the object at an address.
-    pub(super) fn links(&self, header: &Header, hard: &mut dyn FnMut(u64) -> Link) -> Result<Vec<(String, Link)>> {
+    pub(super) fn links(
+        &self,
+        header: &Header,
+        hard: &mut dyn FnMut(u64) -> Link,
+    ) -> Result<Vec<(String, Link)>> {
         let mut messages: Vec<Vec<u8>> = header.all(MSG_LINK, self).collect::<Result<_>>()?;
         if let Some(info) = header.first(MSG_LINK_INFO, self)? {
             let info = self.parse("list of links", &info, link_info::parse)?;
@@ -26,7 +30,8 @@ impl File {
                 }
             }
         }
-        let mut links: Vec<_> = messages.iter().map(|message| self.link(message, hard)).collect::<Result<_>>()?;
+        let mut links: Vec<_> =
+            messages.iter().map(|message| self.link(message, hard)).collect::<Result<_>>()?;
         if let Some(table) = header.first(MSG_SYMBOL_TABLE, self)? {
             self.symbols(&table, hard, &mut links)?;
         }
@@ -50,7 +55,9 @@ impl File {
         let mut value = Bytes(message.take(value_bytes)?);
         let link = match kind {
             1 => Link::Soft(String::from_utf8_lossy(value.0).into()),
-            64 => value.take(1).and_then(|_| Ok(Link::External { file: value.name(1)?, path: value.name(1)? }))?,
+            64 => value
+                .take(1)
+                .and_then(|_| Ok(Link::External { file: value.name(1)?, path: value.name(1)? }))?,
             _ => Link::Refused(format!("it is a user-defined link, of kind {kind}")),
         };
         Ok((name, link))
@@ -59,27 +66,51 @@ impl File {
     /// A function from offsets to the names in the local heap at `address`.
     pub(super) fn local_heap(&self, address: u64) -> Result<impl Fn(u64) -> Result<String>> {
         let (offsets, lengths) = self.sizes();
-        let heap = LocalHeap::parse_at_storage(&self.storage, address, offsets, lengths).checked("heap")?;
+        let heap = LocalHeap::parse_at_storage(&self.storage, address, offsets, lengths)
+            .checked("heap")?;
         let names = self.read(heap.data_segment_address, heap.data_segment_size as usize)?;
         Ok(move |at: u64| Bytes(names.get(at as usize..).unwrap_or_default()).name(1))
     }
 
-    fn symbols(&self, message: &[u8], hard: &mut dyn FnMut(u64) -> Link, links: &mut Vec<(String, Link)>) -> Result<()> {
+    fn symbols(
+        &self,
+        message: &[u8],
+        hard: &mut dyn FnMut(u64) -> Link,
+        links: &mut Vec<(String, Link)>,
+    ) -> Result<()> {
         const SOFT_LINK: u64 = 2;
         let (offsets, lengths) = self.sizes();
         let table = self.parse("symbol table", message, symbol_table_msg::parse)?;
         let name_at = self.local_heap(table.heap_address)?;
-        let nodes =
-            collect_btree_v1_leaves_storage(&self.storage, table.btree_address, offsets, lengths, None, &[], None);
+        let nodes = collect_btree_v1_leaves_storage(
+            &self.storage,
+            table.btree_address,
+            offsets,
+            lengths,
+            None,
+            &[],
+            None,
+        );
         let entry_bytes = usize::from(lengths + offsets) + 24;
         for (_, address) in nodes.checked("symbol table")? {
             let head = self.read(address, 8)?;
-            batchwell_column::ensure!(head.starts_with(b"SNOD\x01"), Format, "its symbol table is damaged");
-            for entry in self.read(address + 8, Bytes(&head[6..]).count(2)? * entry_bytes)?.chunks(entry_bytes) {
+            batchwell_column::ensure!(
+                head.starts_with(b"SNOD\x01"),
+                Format,
+                "its symbol table is damaged"
+            );
+            for entry in self
+                .read(address + 8, Bytes(&head[6..]).count(2)? * entry_bytes)?
+                .chunks(entry_bytes)
+            {
                 let mut entry = Bytes(entry);
-                let (name, address) = (name_at(entry.le(lengths.into())?)?, entry.le(offsets.into())?);
+                let (name, address) =
+                    (name_at(entry.le(lengths.into())?)?, entry.le(offsets.into())?);
                 let is_soft = entry.le(8)? & 0xffff_ffff == SOFT_LINK;
-                links.push((name, if is_soft { Link::Soft(name_at(entry.le(4)?)?) } else { hard(address) }));
+                links.push((
+                    name,
+                    if is_soft { Link::Soft(name_at(entry.le(4)?)?) } else { hard(address) },
+                ));
             }
         }
         Ok(())

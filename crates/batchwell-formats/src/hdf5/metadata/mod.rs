@@ -18,8 +18,8 @@ use std::{
 
 use batchwell_column::{Error, ErrorKind, Result};
 use batchwell_store::{IndexWriter, ReadAt};
-pub(super) use file::has_signature;
 use file::File;
+pub(super) use file::has_signature;
 use hdf5_reader::messages::{MSG_DATA_LAYOUT, MSG_DATATYPE};
 
 use super::catalogue::{Body, Catalogue, Link, Object};
@@ -47,9 +47,11 @@ pub(super) fn build(source: Arc<dyn ReadAt>, writer: &mut IndexWriter) -> Result
             Ok(Object { address, attributes: file.attributes(&header)?, body })
         });
         objects.push(match read {
-            Err(refusal) if refusal.kind() == ErrorKind::Format && !objects.is_empty() => {
-                Object { address, attributes: Default::default(), body: Body::Refused(refusal.to_string()) }
-            }
+            Err(refusal) if refusal.kind() == ErrorKind::Format && !objects.is_empty() => Object {
+                address,
+                attributes: Default::default(),
+                body: Body::Refused(refusal.to_string()),
+            },
             read => read?,
         });
     }
@@ -72,7 +74,9 @@ impl<T> Checked<T> for hdf5_reader::error::Result<T> {
     fn checked(self, what: &str) -> Result<T> {
         self.map_err(|cause| match cause {
             hdf5_reader::error::Error::Io(cause) => cause.into(),
-            cause => batchwell_column::error!(Format, "its {what} is damaged or unsupported ({cause})"),
+            cause => {
+                batchwell_column::error!(Format, "its {what} is damaged or unsupported ({cause})")
+            }
         })
     }
 }

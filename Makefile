@@ -1,0 +1,43 @@
+# Needs Rust and Python 3.11 or later. Everything else is installed into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
+
+.PHONY: demo test lint bench build format
+
+demo: build
+	$(BIN)/python examples/demo.py
+
+test: lint
+	cargo test --locked --workspace --exclude batchwell-python
+	cargo run --locked --quiet --example resume
+	$(BIN)/pytest -n 2
+
+lint: .venv/test build
+	cargo fmt --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml batchwell._native
+
+# `make bench ROWS="table images"` runs some rows only.
+bench: .venv/bench build
+	$(BIN)/python -m bench $(ROWS)
+
+format: .venv/test
+	cargo fmt
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+
+build: .venv/demo
+	PATH="$(CURDIR)/$(BIN):$$PATH" maturin develop --uv --release --locked
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/demo .venv/test .venv/bench: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --group $(@F)
+	touch $@

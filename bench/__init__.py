@@ -1,0 +1,1 @@
+"""batchwell beside its peers, in one run. `docs/speed.md` has the method."""

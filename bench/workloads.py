@@ -1,0 +1,56 @@
+"""The files that are measured. They are seeded, and written once into `.bench/`."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+FOLDER = Path(os.environ.get("BATCHWELL_BENCH_DATA", Path(__file__).parents[1] / ".bench"))
+
+
+def images(path: Path, rng: np.random.Generator) -> None:
+    """Smooth 64 by 64 pictures, gzipped one to a chunk."""
+    count, shape = 30_000, (3, 64, 64)
+    with h5py.File(path, "w") as file:
+        x = file.create_dataset("x", (count, *shape), "u1", chunks=(1, *shape), compression="gzip")
+        for start in range(0, count, 1000):
+            drift = rng.integers(-3, 4, (1000, *shape), dtype="i1").cumsum(-1, dtype="i2")
+            x[start : start + 1000] = (drift + rng.integers(60, 200, (1000, 3, 1, 1))).clip(0, 255)
+        file["y"] = rng.integers(0, 10, count)
+
+
+def table(path: Path, rng: np.random.Generator, **filters: Any) -> None:
+    """Two million rows of 64 coarse floats, 1,024 to a chunk."""
+    count, step = 2_000_000, 102_400
+    with h5py.File(path, "w") as file:
+        x = file.create_dataset("x", (count, 64), "f4", chunks=(1024, 64), **filters)
+        for start in range(0, count, step):
+            normal = rng.standard_normal((min(step, count - start), 64), dtype="f4")
+            x[start : start + step] = np.round(normal * 64) / 64
+        file["y"] = np.arange(count)
+
+
+WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
+    "images.h5": images,
+    "table.h5": partial(table, compression="gzip", shuffle=True),
+    "table_raw.h5": table,
+}
+
+
+def workload(name: str) -> Path:
+    """The file, written if need be, and warm in the page cache."""
+    path = FOLDER / name
+    if not path.exists():
+        print(f"writing {path}", flush=True)
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f"draft-{name}")
+        WRITERS[name](draft, np.random.default_rng(20261225))
+        draft.rename(path)
+    with path.open("rb") as file:
+        while file.read(1 << 24):
+            pass
+    return path

@@ -1,0 +1,91 @@
+//! `inspect` and `index`.
+
+use std::time::Instant;
+
+use batchwell::{Entry, FileInfo, IndexCache, Result};
+use batchwell_column::text;
+use serde_json::{Value, json};
+
+use crate::{screen::Screen, source::Files};
+
+/// How many rows are decoded for each one that an exact shuffle serves, where none stay in memory.
+fn exact_shuffle_factor(entry: &Entry) -> Option<u64> {
+    let rows = *entry.shape.first().filter(|_| entry.kind.is_ok())?;
+    let chunk_rows = entry.chunks.as_ref().map_or(rows, |chunks| chunks[0].min(rows));
+    Some(if entry.filters.is_empty() { 1 } else { chunk_rows.max(1) })
+}
+
+fn as_json(file: &FileInfo) -> Value {
+    let column = |entry: &Entry| {
+        json!({
+            "name": entry.name,
+            "type": entry.kind.as_ref().ok().map(ToString::to_string),
+            "shape": entry.shape,
+            "chunks": entry.chunks,
+            "filters": entry.filters,
+            "stored_bytes": entry.stored_bytes,
+            "exact_shuffle_factor": exact_shuffle_factor(entry),
+            "refused": entry.kind.as_ref().err().map(ToString::to_string),
+        })
+    };
+    let columns: Vec<Value> = file.entries.iter().map(column).collect();
+    json!({"path": file.path, "format": file.format, "bytes": file.bytes, "columns": columns})
+}
+
+fn as_row(entry: &Entry) -> [String; 7] {
+    let or_dash = |text: Option<String>| text.filter(|text| !text.is_empty()).unwrap_or("-".into());
+    let cost = |factor| match factor {
+        1 => "no waste".into(),
+        factor => format!("decodes up to {factor}x"),
+    };
+    [
+        entry.name.clone(),
+        entry.kind.as_ref().map_or("refused".into(), ToString::to_string),
+        text::shape(&entry.shape),
+        or_dash(entry.chunks.as_deref().map(text::shape)),
+        or_dash(Some(entry.filters.join("+"))),
+        text::bytes(entry.stored_bytes),
+        or_dash(exact_shuffle_factor(entry).map(cost)),
+    ]
+}
+
+pub(crate) fn inspect(files: &Files, screen: &mut Screen) -> Result<()> {
+    let files = files.inspect()?;
+    if screen.json {
+        return screen.value(&json!({"files": files.iter().map(as_json).collect::<Vec<_>>()}));
+    }
+    for file in &files {
+        screen.line(format!("{} ({}, {})", file.path, file.format, text::bytes(file.bytes)))?;
+        let heading = ["column", "type", "shape", "chunks", "filters", "stored", "exact shuffle"];
+        let rows = [heading.map(String::from)].into_iter().chain(file.entries.iter().map(as_row));
+        screen.table(&rows.collect::<Vec<_>>())?;
+        for entry in &file.entries {
+            if let Err(reason) = &entry.kind {
+                screen.line(format!("  {:?} is refused: {reason}", entry.name))?;
+            }
+        }
+    }
+    let mut entries = files.iter().flat_map(|file| &file.entries);
+    if entries.any(|entry| exact_shuffle_factor(entry) > Some(1)) {
+        screen.line("What fits in memory_bytes is decoded once. For the rest, shuffle=True picks a block shuffle.")?;
+    }
+    Ok(())
+}
+
+pub(crate) fn index(files: &Files, screen: &mut Screen) -> Result<()> {
+    let started = Instant::now();
+    let indexed = files.inspect()?;
+    let (count, seconds) = (indexed.len(), started.elapsed().as_secs_f64());
+    let bytes: u64 = indexed.iter().map(|file| file.bytes).sum();
+    let folder = IndexCache::new(files.cache_dir.as_deref()).folder()?.display().to_string();
+    match screen.json {
+        true => screen.value(
+            &json!({"files": count, "bytes": bytes, "seconds": seconds, "cache_dir": folder}),
+        ),
+        false => screen.line(format!(
+            "indexed {count} file{} of {} in {seconds:.2} s; the cache is {folder}",
+            if count == 1 { "" } else { "s" },
+            text::bytes(bytes)
+        )),
+    }
+}

@@ -1,0 +1,75 @@
+//! The `batchwell` command, as a library so that the Python wheel can install it too.
+
+mod bench;
+mod cache;
+mod head;
+mod inspect;
+mod json;
+mod screen;
+mod source;
+
+use std::ffi::OsString;
+
+use batchwell::ErrorKind;
+use clap::{Parser, Subcommand};
+use screen::Screen;
+
+const BAD_DATA: u8 = 1;
+const BAD_CALL: u8 = 2;
+
+/// Shuffled, resumable training batches, straight from the files that you have.
+///
+/// Exits 1 for bad data, and 2 for a bad call.
+#[derive(Parser)]
+#[command(name = "batchwell", bin_name = "batchwell", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON, for programs
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List columns, shapes, chunks and filters, and what an exact shuffle would cost
+    Inspect(source::Files),
+    /// Build and save the indexes, so that a job starts at once
+    Index(source::Files),
+    /// Print the first rows as JSON Lines
+    Head(head::Arguments),
+    /// Measure rows a second and mixing, and say where the time goes
+    Bench(bench::Arguments),
+    /// List or delete saved indexes
+    Cache(cache::Arguments),
+}
+
+/// Runs the command line, whose first word is the program's name, and gives the exit code.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let Arguments { command, json } = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
+        Err(message) => {
+            let _ = message.print();
+            return if message.use_stderr() { BAD_CALL } else { 0 };
+        }
+    };
+    let mut screen = Screen::new(json);
+    let outcome = match &command {
+        Command::Inspect(files) => inspect::inspect(files, &mut screen),
+        Command::Index(files) => inspect::index(files, &mut screen),
+        Command::Head(arguments) => head::run(arguments, &mut screen),
+        Command::Bench(arguments) => bench::run(arguments, &mut screen),
+        Command::Cache(arguments) => cache::run(arguments, &mut screen),
+    };
+    match screen.flush().and(outcome) {
+        Ok(()) => 0,
+        Err(_) if screen.is_closed() => 0,
+        Err(error) => {
+            screen::tell("error", &error.to_string());
+            match error.kind() {
+                ErrorKind::Key | ErrorKind::Value | ErrorKind::Type | ErrorKind::Index => BAD_CALL,
+                _ => BAD_DATA,
+            }
+        }
+    }
+}

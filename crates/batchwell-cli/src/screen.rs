@@ -1,0 +1,79 @@
+//! Results go to standard output; progress, warnings and errors to standard error.
+
+use std::io::{self, BufWriter, Stdout, Write};
+
+use batchwell::Result;
+use batchwell_column::text;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+pub(crate) struct Screen {
+    pub(crate) json: bool,
+    out: BufWriter<Stdout>,
+    is_closed: bool,
+}
+
+impl Screen {
+    pub(crate) fn new(json: bool) -> Self {
+        Self { json, out: BufWriter::new(io::stdout()), is_closed: false }
+    }
+
+    /// Whether the reader has gone, as `head` does when it has enough.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    fn checked(&mut self, written: io::Result<()>) -> Result<()> {
+        self.is_closed |= written.as_ref().is_err_and(|e| e.kind() == io::ErrorKind::BrokenPipe);
+        Ok(written?)
+    }
+
+    /// Text for people. Names in it come from files, so control codes are escaped.
+    pub(crate) fn line(&mut self, line: impl AsRef<str>) -> Result<()> {
+        let written = writeln!(self.out, "{}", text::printable(line.as_ref()));
+        self.checked(written)
+    }
+
+    pub(crate) fn value(&mut self, value: &serde_json::Value) -> Result<()> {
+        let written = writeln!(self.out, "{value}");
+        self.checked(written)
+    }
+
+    /// Rows of cells, in aligned columns.
+    pub(crate) fn table<const N: usize>(&mut self, rows: &[[String; N]]) -> Result<()> {
+        let cell = |text: &str| text::printable(text).replace('\n', "\\n");
+        let width = |at: usize| rows.iter().map(|row| cell(&row[at]).chars().count()).max();
+        let widths: [usize; N] = std::array::from_fn(|at| width(at).unwrap_or(0));
+        rows.iter().try_for_each(|row| {
+            let padded =
+                row.iter().zip(widths).map(|(text, width)| format!("  {:width$}", cell(text)));
+            self.line(padded.collect::<String>().trim_end())
+        })
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        let flushed = self.out.flush();
+        self.checked(flushed)
+    }
+}
+
+pub(crate) fn tell(label: &str, message: &str) {
+    let _ = writeln!(io::stderr(), "{label}: {}", text::printable(message));
+}
+
+pub(crate) fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| tell("warning", warning));
+}
+
+/// A bar that shows only on a terminal, and clears itself when it is dropped.
+pub(crate) fn progress(work: &'static str, unit: &str, total: u64) -> ProgressBar {
+    let template = format!(
+        "{{spinner}} {{msg}} [{{wide_bar}}] {{human_pos}}/{{human_len}} {unit}, {{elapsed}}"
+    );
+    let style =
+        ProgressStyle::with_template(&template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(total).with_style(style.progress_chars("=> ")).with_message(work);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(std::time::Duration::from_millis(200));
+    }
+    bar.with_finish(ProgressFinish::AndClear)
+}

@@ -1,0 +1,117 @@
+//! `batchwell.Dataset`.
+
+use std::sync::Arc;
+
+use batchwell::{Field, Result, Shares, SplitOptions};
+use numpy::PyReadonlyArray1;
+use pyo3::{IntoPyObjectExt, prelude::*};
+
+use crate::{
+    error::detached,
+    values::{self, Layout},
+};
+
+#[pyclass(frozen, module = "batchwell._native")]
+pub(crate) struct Dataset {
+    pub(crate) inner: batchwell::Dataset,
+    pub(crate) layout: Arc<Layout>,
+}
+
+#[derive(FromPyObject)]
+enum Sizes {
+    Rows(Vec<u64>),
+    Fractions(Vec<f64>),
+}
+
+impl Dataset {
+    pub(crate) fn new(py: Python<'_>, inner: batchwell::Dataset) -> PyResult<Self> {
+        Ok(Self { layout: Layout::new(py, inner.fields())?, inner })
+    }
+
+    fn view(
+        &self,
+        py: Python<'_>,
+        make: impl FnOnce(&batchwell::Dataset) -> Result<batchwell::Dataset> + Send,
+    ) -> PyResult<Self> {
+        Self::new(py, detached(py, || make(&self.inner))?)
+    }
+}
+
+#[pymethods]
+impl Dataset {
+    fn rows(&self) -> u64 {
+        self.inner.len()
+    }
+
+    /// For each column, its name, its kind and its categories.
+    fn fields<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let describe = |field: &Field| {
+            let categories =
+                field.categories.as_ref().map(|all| values::values(py, all.values.clone()));
+            (&field.name, values::kind(py, &field.kind)?, categories.transpose()?)
+                .into_bound_py_any(py)
+        };
+        self.inner.fields().iter().map(describe).collect()
+    }
+
+    fn files(&self) -> Vec<&str> {
+        self.inner.files().collect()
+    }
+
+    fn warnings(&self) -> &[String] {
+        self.inner.warnings()
+    }
+
+    fn fingerprint(&self, py: Python<'_>) -> PyResult<String> {
+        detached(py, || self.inner.fingerprint()).map(|print| format!("{print:032x}"))
+    }
+
+    fn describe(&self) -> String {
+        format!("{:?}", self.inner)
+    }
+
+    fn take<'py>(
+        &self,
+        py: Python<'py>,
+        rows: PyReadonlyArray1<'_, u64>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let rows = rows.as_array().to_vec();
+        self.layout.batch(py, detached(py, || self.inner.take(&rows))?, None)
+    }
+
+    fn select(&self, py: Python<'_>, columns: Vec<(String, String)>) -> PyResult<Self> {
+        self.view(py, |dataset| dataset.select_as(&columns))
+    }
+
+    fn subset(&self, py: Python<'_>, rows: PyReadonlyArray1<'_, u64>) -> PyResult<Self> {
+        let rows = rows.as_array().to_vec();
+        self.view(py, |dataset| dataset.subset(&rows))
+    }
+
+    fn slice(&self, py: Python<'_>, start: u64, stop: u64) -> PyResult<Self> {
+        self.view(py, |dataset| dataset.slice(start..stop))
+    }
+
+    fn masked(&self, py: Python<'_>, keep: PyReadonlyArray1<'_, u8>) -> PyResult<Self> {
+        let keep: Vec<bool> = keep.as_array().iter().map(|&flag| flag != 0).collect();
+        self.view(py, |dataset| dataset.masked(&keep))
+    }
+
+    fn split(
+        &self,
+        py: Python<'_>,
+        sizes: Sizes,
+        seed: u64,
+        by: Option<String>,
+        shuffle: bool,
+    ) -> PyResult<Vec<Self>> {
+        let shares = match sizes {
+            Sizes::Rows(rows) => Shares::Rows(rows),
+            Sizes::Fractions(fractions) => Shares::Fractions(fractions),
+        };
+        let mut options = SplitOptions::default();
+        (options.seed, options.by, options.shuffle) = (seed, by, shuffle);
+        let parts = detached(py, || self.inner.split(&shares, &options))?;
+        parts.into_iter().map(|part| Self::new(py, part)).collect()
+    }
+}

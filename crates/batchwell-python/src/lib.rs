@@ -1,0 +1,35 @@
+//! `batchwell._native`. The package in `python/` checks the arguments; this module converts them,
+//! and releases the GIL around all work.
+
+mod array;
+mod dataset;
+mod error;
+mod loader;
+mod ndarray;
+mod open;
+mod strings;
+mod transform;
+mod values;
+
+use pyo3::prelude::*;
+
+/// Runs the command line, and gives its exit code.
+#[pyfunction]
+fn run_command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| batchwell_cli::run(arguments))
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    batchwell::set_interrupt_check(error::check_signals);
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<array::Array>()?;
+    module.add_class::<dataset::Dataset>()?;
+    module.add_class::<loader::Loader>()?;
+    module.add_class::<loader::Pass>()?;
+    module.add_class::<open::Open>()?;
+    module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(strings::strings_to_arrow, module)?)?;
+    module.add_function(wrap_pyfunction!(strings::strings_to_list, module)?)?;
+    module.add_function(wrap_pyfunction!(transform::stop_transforms, module)?)
+}

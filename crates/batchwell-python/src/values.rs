@@ -1,0 +1,168 @@
+//! Batches, columns and attributes as Python objects.
+
+use std::sync::Arc;
+
+use batchwell::{Attribute, Attributes, Batch, DType, Dense, Field, Kind, Offsets, Values};
+use numpy::PyArray1;
+use pyo3::{
+    IntoPyObjectExt, intern,
+    prelude::*,
+    sync::PyOnceLock,
+    types::{PyBytes, PyDict, PyList, PyString, PyTuple, PyType},
+};
+
+use crate::{error::OrRaise, ndarray};
+
+type Object<'py> = PyResult<Bound<'py, PyAny>>;
+
+fn offsets<'py>(py: Python<'py>, offsets: &Offsets) -> Bound<'py, PyArray1<i64>> {
+    PyArray1::from_slice(py, offsets.as_slice())
+}
+
+pub(crate) fn values(py: Python<'_>, of: Values) -> Object<'_> {
+    static SPARSE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static RAGGED: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static STRINGS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    match of {
+        Values::Dense(dense) => ndarray::from_dense(py, dense),
+        Values::Sparse(sparse) => {
+            let shape = (sparse.offsets().rows(), sparse.width());
+            let (starts, indices, data) = sparse.into_parts();
+            let (indices, data) =
+                (ndarray::from_dense(py, indices)?, ndarray::from_dense(py, data)?);
+            SPARSE.import(py, "batchwell", "Sparse")?.call1((
+                offsets(py, &starts),
+                indices,
+                data,
+                shape,
+            ))
+        }
+        Values::Ragged(ragged) => {
+            let (starts, items) = ragged.into_parts();
+            RAGGED
+                .import(py, "batchwell", "Ragged")?
+                .call1((values(py, items)?, offsets(py, &starts)))
+        }
+        Values::Strings(strings) => {
+            let is_text = strings.is_text();
+            let (starts, data) = strings.into_parts();
+            let data = ndarray::from_dense(
+                py,
+                Dense::new(DType::U8, data.len(), &[], data).or_raise(py)?,
+            )?;
+            STRINGS.import(py, "batchwell._strings", "from_parts")?.call1((
+                offsets(py, &starts),
+                data,
+                is_text,
+            ))
+        }
+        _ => Err(batchwell_column::error!(Internal, "a column is of an unknown kind")).or_raise(py),
+    }
+}
+
+/// What the batches of one dataset have in common.
+pub(crate) struct Layout {
+    names: Vec<Py<PyString>>,
+    /// The shape of a row of each mask, by name, where that is not `()`.
+    mask_shapes: Py<PyDict>,
+}
+
+impl Layout {
+    pub(crate) fn new(py: Python<'_>, fields: &[Field]) -> PyResult<Arc<Self>> {
+        let mask_shapes = PyDict::new(py);
+        for field in fields.iter().filter(|field| !field.mask_shape.is_empty()) {
+            mask_shapes.set_item(&field.name, PyTuple::new(py, &field.mask_shape)?)?;
+        }
+        let names = fields.iter().map(|field| PyString::new(py, &field.name).unbind()).collect();
+        Ok(Arc::new(Self { names, mask_shapes: mask_shapes.unbind() }))
+    }
+
+    /// A `batchwell.Batch`. Its `_about` has the fields of `_batch.About`.
+    pub(crate) fn batch<'py>(
+        &self,
+        py: Python<'py>,
+        batch: Batch,
+        random: Option<u64>,
+    ) -> Object<'py> {
+        static BATCH: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        let made = BATCH.import(py, "batchwell", "Batch")?.call0()?.cast_into::<PyDict>()?;
+        let mut masks = None;
+        for (name, column) in self.names.iter().zip(batch.columns) {
+            made.set_item(name, values(py, column.values)?)?;
+            if let Some(mask) = column.missing {
+                masks
+                    .get_or_insert_with(|| PyDict::new(py))
+                    .set_item(name, ndarray::from_dense(py, mask)?)?;
+            }
+        }
+        let rows = PyArray1::<i64>::from_vec(py, bytemuck::cast_vec(batch.rows));
+        made.setattr(
+            intern!(py, "_about"),
+            (rows, batch.is_filler, masks, &self.mask_shapes, random, py.None()),
+        )?;
+        Ok(made.into_any())
+    }
+}
+
+/// The name of a kind, the type of its numbers, and the shape of a row.
+pub(crate) fn kind<'py>(py: Python<'py>, of: &Kind) -> Object<'py> {
+    let (mut shape, mut inner) = (Vec::new(), of);
+    while let Kind::Ragged(items) = inner {
+        shape.push(None);
+        inner = items;
+    }
+    let dtype = match inner {
+        Kind::Dense(dtype, lengths) => {
+            shape.extend(lengths.iter().copied().map(Some));
+            ndarray::dtype(py, *dtype)?.into_any()
+        }
+        Kind::Sparse(dtype, width) => {
+            shape.push(Some(*width));
+            ndarray::dtype(py, *dtype)?.into_any()
+        }
+        Kind::Text => py.get_type::<PyString>().into_any(),
+        _ => py.get_type::<PyBytes>().into_any(),
+    };
+    let name = match of {
+        Kind::Dense(..) => "dense",
+        Kind::Sparse(..) => "sparse",
+        Kind::Ragged(_) => "ragged",
+        _ => "strings",
+    };
+    (name, dtype, PyTuple::new(py, shape)?).into_bound_py_any(py)
+}
+
+pub(crate) fn attributes<'py>(py: Python<'py>, of: &Attributes) -> Object<'py> {
+    record(py, &of.0)
+}
+
+fn record<'py>(py: Python<'py>, parts: &[(String, Attribute)]) -> Object<'py> {
+    let all = PyDict::new(py);
+    parts.iter().try_for_each(|(name, value)| all.set_item(name, attribute(py, value)?))?;
+    Ok(all.into_any())
+}
+
+fn attribute<'py>(py: Python<'py>, of: &Attribute) -> Object<'py> {
+    let shaped = |flat: Bound<'py, PyAny>, shape: &[u64]| {
+        flat.call_method1("reshape", (shape,))?.get_item(PyTuple::empty(py))
+    };
+    match of {
+        Attribute::Numbers(_, shape, _) => {
+            shaped(ndarray::from_dense(py, of.dense().or_raise(py)?)?, shape)
+        }
+        Attribute::Strings(shape, strings) => {
+            let string = |bytes: &Vec<u8>| match std::str::from_utf8(bytes) {
+                Ok(text) => PyString::new(py, text).into_any().unbind(),
+                Err(_) => PyBytes::new(py, bytes).into_any().unbind(),
+            };
+            shaped(PyArray1::from_iter(py, strings.iter().map(string)).into_any(), shape)
+        }
+        Attribute::Record(parts) => record(py, parts),
+        Attribute::Lists(items) => {
+            let items =
+                items.iter().map(|item| attribute(py, item)).collect::<PyResult<Vec<_>>>()?;
+            Ok(PyList::new(py, items)?.into_any())
+        }
+        _ => Ok(py.None().into_bound(py)),
+    }
+}

@@ -1,0 +1,119 @@
+//! One N-dimensional array in a file, read a box at a time.
+
+use batchwell_column::{Column, Kind, Result, ensure};
+use batchwell_engine::Picks;
+use batchwell_formats::{Attributes, Axis};
+
+use crate::reading::Reading;
+
+/// The indices that are wanted along one axis.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Indices {
+    /// Evenly spaced ones.
+    Slice {
+        /// The first.
+        start: u64,
+        /// The distance between them, at least 1.
+        step: u64,
+        /// How many.
+        len: u64,
+    },
+    /// Any, in any order. One axis at most may have them.
+    List(Vec<u64>),
+}
+
+impl From<std::ops::Range<u64>> for Indices {
+    fn from(range: std::ops::Range<u64>) -> Self {
+        Self::Slice { start: range.start, step: 1, len: range.end.saturating_sub(range.start) }
+    }
+}
+
+/// A lazy array, with its values as they are stored.
+pub struct Array {
+    stored: batchwell_formats::Array,
+    reading: Reading,
+    warnings: Vec<String>,
+}
+
+impl Array {
+    pub(crate) fn new(stored: batchwell_formats::Array, warnings: Vec<String>) -> Self {
+        Self { stored, reading: Reading::default(), warnings }
+    }
+
+    /// Its name in the file.
+    pub fn name(&self) -> &str {
+        self.stored.name()
+    }
+
+    /// Its shape, without the axes that each element may have.
+    pub fn shape(&self) -> &[u64] {
+        self.stored.shape()
+    }
+
+    /// The type of one element.
+    pub fn kind(&self) -> Kind {
+        self.stored.kind()
+    }
+
+    /// The shape of its chunks, if it has any.
+    pub fn chunks(&self) -> Option<&[u64]> {
+        self.stored.chunks()
+    }
+
+    /// Its attributes.
+    pub fn attributes(&self) -> &Attributes {
+        self.stored.attributes()
+    }
+
+    /// What the user should know about how the file was opened.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Every value. A single value is one row.
+    pub fn read_all(&self) -> Result<Column> {
+        self.read(&self.shape().iter().map(|&len| (0..len).into()).collect::<Vec<_>>())
+    }
+
+    /// The values at `indices`, given for each axis. An axis with a list comes first in the result.
+    pub fn read(&self, indices: &[Indices]) -> Result<Column> {
+        let (name, rank) = (self.name(), self.shape().len());
+        ensure!(indices.len() == rank, Index, "{name:?} has {rank} axes, not {}", indices.len());
+        let mut view = self.stored.whole();
+        let lists = || (0..rank).filter(|&axis| matches!(indices[axis], Indices::List(_)));
+        ensure!(lists().count() <= 1, Index, "only one axis can have a list of indices");
+        let row_axis = lists().next().unwrap_or(0);
+        for (axis, indices) in indices.iter().enumerate() {
+            let last = match indices {
+                &Indices::Slice { start, step, len } => {
+                    ensure!(step > 0, Value, "a slice needs a step of at least 1");
+                    if axis != row_axis {
+                        view[axis] = Axis { axis, start, step, len };
+                    }
+                    len.checked_sub(1).map(|steps| steps.saturating_mul(step).saturating_add(start))
+                }
+                Indices::List(list) => list.iter().max().copied(),
+            };
+            let len = self.shape()[axis];
+            if let Some(last) = last {
+                ensure!(
+                    last < len,
+                    Index,
+                    "index {last} is out of range: axis {axis} of {name:?} has {len}"
+                );
+            }
+        }
+        let picks = match indices.get(row_axis) {
+            None => Picks::from_rows(&[0]),
+            Some(Indices::List(list)) => Picks::from_rows(list),
+            Some(&Indices::Slice { start, step: 1, len }) => {
+                Picks::from_runs(std::iter::once(start..start + len))
+            }
+            Some(&Indices::Slice { start, step, len }) => {
+                Picks::from_runs((0..len).map(|nth| start + nth * step).map(|row| row..row + 1))
+            }
+        };
+        view[..=row_axis].rotate_right(1);
+        Ok(self.reading.read(&self.stored.reader(view)?, &picks)?.remove(0))
+    }
+}

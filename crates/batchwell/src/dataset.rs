@@ -1,0 +1,186 @@
+//! Named columns with one number of rows.
+
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
+
+use batchwell_column::{Field, Result, ensure, error, text};
+use batchwell_engine::{Batch, Beside, ColumnOf, Fingerprint, Picks, Reader, Resources, Runtime};
+use batchwell_store::{Store, block_on, default_threads};
+use serde::Serialize;
+
+use crate::{
+    reading::Reading,
+    views::{Selection, Subset},
+};
+
+/// What a dataset and its views have in common.
+#[derive(Default)]
+pub(crate) struct Origin {
+    pub(crate) stores: Vec<Arc<dyn Store>>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) reading: Reading,
+}
+
+/// Columns before any rows are left out.
+#[derive(Clone)]
+pub(crate) struct Table {
+    pub(crate) rows: u64,
+    /// The columns of a batch.
+    pub(crate) columns: Vec<ColumnOf>,
+    /// The virtual columns, which can be named but are not served unless they are.
+    pub(crate) hidden: Vec<ColumnOf>,
+    pub(crate) origin: Arc<Origin>,
+}
+
+impl Table {
+    pub(crate) fn column(&self, name: &str) -> Result<&ColumnOf> {
+        let all = || self.columns.iter().chain(&self.hidden);
+        all().find(|column| column.field.name == name).ok_or_else(|| {
+            let known = text::names(all().map(|column| &column.field.name));
+            error!(Key, "the dataset has no column {name:?}; it has {known}")
+        })
+    }
+}
+
+struct Inner {
+    table: Table,
+    selection: Option<Arc<Selection>>,
+    reader: Reader,
+    fields: Arc<[Field]>,
+    fingerprint: OnceLock<u128>,
+}
+
+/// Rows of named columns, read where they lie. It never changes, and clones are cheap.
+#[derive(Clone)]
+pub struct Dataset(Arc<Inner>);
+
+/// What it takes to read one column.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ReadCost {
+    /// Mean bytes in a row.
+    pub row_bytes: f64,
+    /// Bytes of all blocks, once decoded.
+    pub decoded_bytes: f64,
+    /// Reading one row costs as much as reading this many neighbours.
+    pub block_rows: u64,
+    /// Whether blocks must be decoded whole.
+    pub encoded: bool,
+}
+
+impl Dataset {
+    pub(crate) fn new(table: Table, selection: Option<Arc<Selection>>) -> Result<Self> {
+        let mut names: Vec<&str> = table.columns.iter().map(|c| c.field.name.as_str()).collect();
+        names.sort_unstable();
+        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(error!(Value, "two columns are called {:?}; name each once", pair[0]));
+        }
+        let reader = Subset::of(Beside::new(table.rows, table.columns.clone())?, &selection);
+        let (fields, fingerprint) = (reader.fields().into(), OnceLock::new());
+        Ok(Self(Arc::new(Inner { table, selection, reader, fields, fingerprint })))
+    }
+
+    pub(crate) fn table(&self) -> &Table {
+        &self.0.table
+    }
+
+    pub(crate) fn selection(&self) -> &Option<Arc<Selection>> {
+        &self.0.selection
+    }
+
+    pub(crate) fn reader(&self) -> &Reader {
+        &self.0.reader
+    }
+
+    /// A reader of one column, served or virtual.
+    pub(crate) fn column_reader(&self, name: &str) -> Result<Reader> {
+        Ok(Subset::of(self.table().column(name)?.clone().alone()?, self.selection()))
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> u64 {
+        self.reader().rows()
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The name and type of each column.
+    pub fn fields(&self) -> &Arc<[Field]> {
+        &self.0.fields
+    }
+
+    /// What it takes to read each column.
+    pub fn costs(&self) -> Vec<ReadCost> {
+        let cost = |column| {
+            let batchwell_engine::Cost { row_bytes, decoded_bytes, block_rows, encoded, .. } =
+                self.reader().cost(column);
+            ReadCost { row_bytes, decoded_bytes, block_rows, encoded }
+        };
+        (0..self.fields().len()).map(cost).collect()
+    }
+
+    /// The files, in the order of their rows.
+    pub fn files(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.table().origin.stores.iter().map(|store| store.name())
+    }
+
+    /// What the user should know about how the files were opened.
+    pub fn warnings(&self) -> &[String] {
+        &self.table().origin.warnings
+    }
+
+    /// A digest of the schema, the layout and sampled bytes. Where the files lie is no part of it.
+    pub fn fingerprint(&self) -> Result<u128> {
+        if let Some(known) = self.0.fingerprint.get() {
+            return Ok(*known);
+        }
+        let runtime = Runtime::new(Resources::transient(default_threads()));
+        let print = block_on(Fingerprint::of(&**self.reader(), runtime.context()))?;
+        Ok(*self.0.fingerprint.get_or_init(|| print))
+    }
+
+    pub(crate) fn check_row(&self, row: u64) -> Result<()> {
+        let rows = self.len();
+        ensure!(row < rows, Index, "row {row} is out of range: the dataset has {rows} rows");
+        Ok(())
+    }
+
+    pub(crate) fn check_range(&self, rows: &Range<u64>) -> Result<()> {
+        ensure!(rows.start <= rows.end, Value, "the rows {rows:?} run backwards");
+        if rows.is_empty() { Ok(()) } else { self.check_row(rows.end - 1) }
+    }
+
+    /// The given rows, in any order, repeats allowed.
+    pub fn take(&self, rows: &[u64]) -> Result<Batch> {
+        rows.iter().try_for_each(|&row| self.check_row(row))?;
+        let columns = self.table().origin.reading.read(self.reader(), &Picks::from_rows(rows))?;
+        Batch::new(self.fields().clone(), columns, rows.into())
+    }
+
+    /// A view of some columns. The virtual ones can be named too.
+    pub fn select(&self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let same = |name: &str| (name.to_owned(), name.to_owned());
+        self.select_as(&columns.into_iter().map(|name| same(name.as_ref())).collect::<Vec<_>>())
+    }
+
+    /// Like [`Dataset::select`], given each new name with the present one.
+    pub fn select_as(&self, columns: &[(String, String)]) -> Result<Self> {
+        ensure!(!columns.is_empty(), Value, "name at least one column");
+        let column =
+            |(new, old): &(String, String)| Ok(self.table().column(old)?.clone().renamed(new));
+        let columns = columns.iter().map(column).collect::<Result<_>>()?;
+        Self::new(Table { columns, ..self.table().clone() }, self.selection().clone())
+    }
+}
+
+impl std::fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let columns = self.fields().iter().map(|field| format!("{:?}: {}", field.name, field.kind));
+        write!(f, "Dataset({} rows, {{{}}})", self.len(), text::list(columns))
+    }
+}

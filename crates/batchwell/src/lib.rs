@@ -1,0 +1,42 @@
+//! Shuffled, repeatable, resumable, rank-sharded batches, straight from the files that you have.
+//!
+//! ```no_run
+//! use batchwell::{Loader, LoaderOptions, Open, Shuffle};
+//!
+//! let dataset = Open::new().columns(["x", "y"]).dataset("train.h5")?;
+//! let loader = Loader::new(&dataset, LoaderOptions::new(256).shuffle(Shuffle::Auto))?;
+//! for batch in &loader {
+//!     let batch = batch?;
+//!     println!("{} rows, labels {:?}", batch.rows.len(), batch.values::<i64>("y")?);
+//! }
+//! let state = loader.state()?.to_json();
+//! # Ok::<(), batchwell::Error>(())
+//! ```
+//!
+//! `examples/resume.rs` runs as it is.
+
+mod array;
+mod dataset;
+mod loader;
+mod open;
+mod reading;
+mod views;
+
+pub use array::{Array, Indices};
+pub use batchwell_column::{
+    Buffer, Column, DType, Dense, Error, ErrorKind, Field, Kind, NOT_A_TIME, Offsets, Ragged,
+    Result, Scalar, Sparse, Strings, TimeUnit, Values,
+};
+pub use batchwell_engine::{Batch, Stats};
+pub use batchwell_formats::{Attribute, Attributes, Entry};
+pub use batchwell_order::Order;
+pub use batchwell_store::{CacheEntry, IndexCache, set_interrupt_check};
+pub use dataset::{Dataset, ReadCost};
+pub use loader::{Loader, LoaderOptions, Pass, Ranks, Shuffle, State, Step};
+pub use open::{FileInfo, Open, Source, Type};
+pub use views::{Shares, SplitOptions};
+
+/// Opens every column of a file, folder or glob. [`Open`] has the options.
+pub fn open(source: impl Into<Source>) -> Result<Dataset> {
+    Open::new().dataset(source)
+}

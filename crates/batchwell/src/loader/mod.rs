@@ -1,0 +1,252 @@
+//! Epoch after epoch of batches, from a position that can be saved.
+
+mod arrangement;
+mod options;
+mod pass;
+mod progress;
+mod ranks;
+mod state;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use arrangement::Arrangement;
+use batchwell_column::{Buffers, Result};
+use batchwell_engine::{Batch, BlockCache, Counters, Plan, Resources, Stats, choose_order};
+use batchwell_order::{Epoch, Order, Split};
+use batchwell_store::{PerProcess, default_threads};
+pub use options::{LoaderOptions, Shuffle};
+pub use pass::{Pass, Step};
+use progress::{Position, Progress};
+pub use ranks::Ranks;
+use state::Identity;
+pub use state::State;
+
+use crate::Dataset;
+
+/// The order in use, and the number of ranks that it was picked for.
+#[derive(Clone, Copy)]
+struct Picked {
+    order: Order,
+    ranks: u64,
+}
+
+#[derive(Default)]
+struct Mutable {
+    progress: Progress,
+    picked: Option<Picked>,
+    group: Option<Ranks>,
+    /// Every warning so far, and how many of them the caller has taken.
+    warnings: Vec<String>,
+    taken: usize,
+}
+
+impl Mutable {
+    fn warn(&mut self, warning: Option<String>) {
+        self.warnings.extend(warning.filter(|new| !self.warnings.contains(new)));
+    }
+}
+
+/// The memory that passes share, and the sizes that it was made for.
+type Memory = ((u64, u64), Arc<BlockCache>, Buffers);
+
+struct Shared {
+    rows: Arrangement,
+    options: LoaderOptions,
+    identity: Identity,
+    mutable: Mutex<Mutable>,
+    memory: PerProcess<Mutex<Option<Memory>>>,
+    counters: Arc<Counters>,
+}
+
+/// Serves a dataset in batches. Each pass over it is an epoch.
+pub struct Loader(Arc<Shared>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Mutable> {
+        self.mutable.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn threads(&self) -> usize {
+        self.options.threads.unwrap_or_else(default_threads)
+    }
+
+    fn split(&self, ranks: Ranks) -> Split {
+        let LoaderOptions { batch_size, drop_last, .. } = self.options;
+        Split { ranks: ranks.world_size, batch_size, drop_last }
+    }
+
+    /// The order for a position. What was picked stays while the ranks do, and until its epoch ends.
+    fn order(&self, mutable: &mut Mutable, ranks: u64, is_mid_epoch: bool) -> Result<Picked> {
+        let order = match (self.options.shuffle, mutable.picked) {
+            (Shuffle::Fixed(order), _) => order,
+            (Shuffle::Auto, Some(picked)) if is_mid_epoch || picked.ranks == ranks => {
+                return Ok(picked);
+            }
+            (Shuffle::Auto, _) => {
+                let (rows, memory) = (self.identity.rows, self.options.memory_bytes);
+                let (order, warning) = choose_order(&self.rows.costs()?, rows, memory, ranks);
+                mutable.warn(warning);
+                order
+            }
+        };
+        Ok(*mutable.picked.insert(Picked { order, ranks }))
+    }
+
+    /// The order of the epoch in progress, else of the next.
+    fn current_order(&self, mutable: &mut Mutable) -> Result<Picked> {
+        let ranks = Ranks::find(&self.options, mutable.group)?.world_size;
+        let is_mid_epoch = !mutable.progress.now.served.is_empty();
+        self.order(mutable, ranks, is_mid_epoch)
+    }
+
+    /// What is left of the epoch at `position` for `split`, and the step to go on from.
+    fn rest(&self, position: &Position, order: Order, split: Split) -> (Epoch, u64) {
+        let (earlier, steps) = position.under(split);
+        let whole = Epoch::new(self.identity.rows, order, self.options.seed, position.epoch);
+        (earlier.iter().copied().fold(whole, Epoch::after), steps)
+    }
+
+    fn plan(&self, order: Order, split: Split) -> Result<Plan> {
+        let (rows, memory) = (self.identity.rows, self.options.memory_bytes);
+        Ok(Plan::new(
+            &self.rows.costs()?,
+            rows,
+            self.rows.access(order),
+            split,
+            memory,
+            self.threads(),
+        ))
+    }
+
+    fn resources(&self, plan: &Plan, order: Order, split: Split) -> Resources {
+        let mut memory =
+            self.memory.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
+        let sizes = (plan.cache_bytes, plan.buffer_bytes);
+        memory.take_if(|(made_for, ..)| *made_for != sizes);
+        let fresh =
+            || (sizes, Arc::new(BlockCache::new(sizes.0)), Buffers::pooled(sizes.1 as usize));
+        let (_, cache, buffers) = memory.get_or_insert_with(fresh).clone();
+        Resources {
+            cache,
+            buffers,
+            counters: self.counters.clone(),
+            in_flight_bytes: plan.in_flight_bytes,
+            foreign_rows: match order {
+                Order::Blocks { rows, .. } if split.ranks > 1 => Some(rows),
+                _ => None,
+            },
+            ..Resources::transient(self.threads())
+        }
+    }
+}
+
+impl Loader {
+    /// A loader at the start of epoch 0. It starts no thread until a pass does.
+    pub fn new(dataset: &Dataset, options: LoaderOptions) -> Result<Self> {
+        options.check()?;
+        let LoaderOptions { seed, shuffle, .. } = options;
+        let identity =
+            Identity { fingerprint: dataset.fingerprint()?, rows: dataset.len(), seed, shuffle };
+        let (mutable, memory, counters) = Default::default();
+        let rows = Arrangement::new(dataset.clone());
+        Ok(Self(Arc::new(Shared { rows, options, identity, mutable, memory, counters })))
+    }
+
+    /// The dataset.
+    pub fn dataset(&self) -> &Dataset {
+        &self.0.rows.dataset
+    }
+
+    /// Says where this process stands in the caller's own process group, or that there is none.
+    /// The options come before that, and the environment after it.
+    pub fn set_group(&self, group: Option<Ranks>) {
+        self.0.lock().group = group;
+    }
+
+    /// This process's rank, as it is now.
+    pub fn ranks(&self) -> Result<Ranks> {
+        Ranks::find(&self.0.options, self.0.lock().group)
+    }
+
+    /// The steps that each rank takes in a whole epoch.
+    pub fn steps(&self) -> Result<u64> {
+        Ok(self.0.split(self.ranks()?).steps(self.0.identity.rows))
+    }
+
+    /// The order in use: for [`Shuffle::Auto`], the one that was picked.
+    pub fn order(&self) -> Result<Order> {
+        Ok(self.0.current_order(&mut self.0.lock())?.order)
+    }
+
+    /// About how many times over the blocks that do not stay in memory are decoded in an epoch.
+    pub fn decode_factor(&self) -> Result<f64> {
+        Ok(self.0.plan(self.order()?, self.0.split(self.ranks()?))?.decode_factor)
+    }
+
+    /// The epoch in progress, else the next.
+    pub fn epoch(&self) -> u64 {
+        self.0.lock().progress.now.epoch
+    }
+
+    /// Makes the next pass this epoch. Naming the epoch of a restored position keeps that position.
+    pub fn set_epoch(&self, epoch: u64) {
+        self.0.lock().progress.set_epoch(epoch);
+    }
+
+    /// The position after the batches that were handed out.
+    pub fn state(&self) -> Result<State> {
+        let mut mutable = self.0.lock();
+        let picked = self.0.current_order(&mut mutable)?;
+        let Position { epoch, served } = mutable.progress.now.clone();
+        Ok(State::new(&self.0.identity, picked, epoch, served))
+    }
+
+    /// Makes the next pass go on from `state`.
+    pub fn restore(&self, state: &State) -> Result<()> {
+        let mut mutable = self.0.lock();
+        mutable.picked = Some(state.check(&self.0.identity, 1)?);
+        mutable.progress.go_to(Position { epoch: state.epoch, served: state.served.clone() });
+        Ok(())
+    }
+
+    /// Where time and bytes went, over all passes.
+    pub fn stats(&self) -> Stats {
+        self.0.counters.stats()
+    }
+
+    /// What the user should know and was not yet told. Starting a pass may add to it.
+    pub fn take_warnings(&self) -> Vec<String> {
+        let mutable = &mut *self.0.lock();
+        mutable.warnings[std::mem::replace(&mut mutable.taken, mutable.warnings.len())..].into()
+    }
+
+    /// A pass over the next epoch. It begins when its first batch is asked for.
+    pub fn iter(&self) -> Pass<Batch> {
+        self.iter_steps(|batch, _| Ok(batch))
+    }
+
+    /// A pass whose batches go through `transform` ahead of time, on the loader's threads.
+    pub fn iter_with<T: Send + 'static>(
+        &self,
+        transform: impl Fn(Batch, Step) -> Result<T> + Send + Sync + 'static,
+    ) -> Pass<T> {
+        Pass::new(self.0.clone(), Arc::new(transform), false)
+    }
+
+    /// Like [`Loader::iter_with`], for work so light that small batches may go through it in bundles.
+    pub fn iter_steps<T: Send + 'static>(
+        &self,
+        label: impl Fn(Batch, Step) -> Result<T> + Send + Sync + 'static,
+    ) -> Pass<T> {
+        Pass::new(self.0.clone(), Arc::new(label), true)
+    }
+}
+
+impl IntoIterator for &Loader {
+    type Item = Result<Batch>;
+    type IntoIter = Pass<Batch>;
+
+    fn into_iter(self) -> Pass<Batch> {
+        self.iter()
+    }
+}

@@ -1,0 +1,106 @@
+//! What a loader is asked to do.
+
+use batchwell_column::{Result, ensure};
+use batchwell_order::Order;
+
+/// A smaller budget is most likely a number of MiB or GiB.
+const LEAST_MEMORY_BYTES: u64 = 1 << 10;
+const MOST_THREADS: usize = 1024;
+
+/// How rows are ordered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shuffle {
+    /// An exact or a block shuffle, by the files' layout, the memory and the number of ranks.
+    Auto,
+    /// This order.
+    Fixed(Order),
+}
+
+impl From<Order> for Shuffle {
+    fn from(order: Order) -> Self {
+        Self::Fixed(order)
+    }
+}
+
+/// As it is written in Python.
+impl std::fmt::Display for Shuffle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Auto => f.write_str("True"),
+            Self::Fixed(order) => order.fmt(f),
+        }
+    }
+}
+
+/// The options of a [`Loader`](crate::Loader). Each has a method that sets it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LoaderOptions {
+    /// Rows in one rank's batch.
+    pub batch_size: u64,
+    /// How rows are ordered: as they stand, by default.
+    pub shuffle: Shuffle,
+    /// Decides every epoch's order.
+    pub seed: u64,
+    /// Whether to leave out a last step in which some rank's batch would be short.
+    pub drop_last: bool,
+    /// This process's rank; by default from `RANK`.
+    pub rank: Option<u64>,
+    /// The number of ranks; by default from `WORLD_SIZE`, else 1.
+    pub world_size: Option<u64>,
+    /// Decoding threads; by default this rank's share of the CPUs.
+    pub threads: Option<usize>,
+    /// The budget for buffers: 1 GiB by default.
+    pub memory_bytes: u64,
+}
+
+macro_rules! setters {
+    ($($name:ident: $type:ty),*) => {$(
+        #[doc = concat!("Sets [`", stringify!($name), "`](field@Self::", stringify!($name), ").")]
+        pub fn $name(self, $name: $type) -> Self {
+            Self { $name: $name.into(), ..self }
+        }
+    )*};
+}
+
+impl LoaderOptions {
+    /// The defaults, for batches of `batch_size` rows.
+    pub fn new(batch_size: u64) -> Self {
+        Self {
+            batch_size,
+            shuffle: Order::Sequential.into(),
+            seed: 0,
+            drop_last: false,
+            rank: None,
+            world_size: None,
+            threads: None,
+            memory_bytes: 1 << 30,
+        }
+    }
+
+    setters!(shuffle: impl Into<Shuffle>, seed: u64, drop_last: bool, rank: u64, world_size: u64,
+        threads: usize, memory_bytes: u64);
+
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(self.batch_size > 0, Value, "batch_size must be at least 1");
+        ensure!(self.world_size != Some(0), Value, "world_size must be at least 1");
+        ensure!(
+            self.threads.is_none_or(|threads| (1..=MOST_THREADS).contains(&threads)),
+            Value,
+            "threads must be from 1 to {MOST_THREADS}; leave it out to use this rank's CPUs"
+        );
+        ensure!(
+            self.memory_bytes >= LEAST_MEMORY_BYTES,
+            Value,
+            "memory_bytes={} is too little; it counts bytes, so 256 MiB is 256 << 20",
+            self.memory_bytes
+        );
+        if let Some((rank, ranks)) = self.rank.zip(self.world_size) {
+            super::Ranks::new(rank, ranks)?;
+        }
+        match self.shuffle {
+            Shuffle::Auto => Ok(()),
+            Shuffle::Fixed(order) => order.check(),
+        }
+    }
+}

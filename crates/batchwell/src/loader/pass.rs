@@ -1,0 +1,171 @@
+//! One `for` over a loader.
+
+use std::{process, sync::Arc};
+
+use batchwell_column::Result;
+use batchwell_engine::{Batch, Pipeline};
+use batchwell_order::{Epoch, Key, Order, Split};
+use batchwell_store::Io;
+
+use super::{Ranks, Shared, progress::PassId};
+
+/// Where a batch stands in the stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Step {
+    /// The epoch.
+    pub epoch: u64,
+    /// Random bits that depend on the seed, the epoch, the rank and the step alone.
+    pub random: u64,
+}
+
+type Transform<T> = Arc<dyn Fn(Batch, Step) -> Result<T> + Send + Sync>;
+
+/// What a pass serves. It is fixed when the pass begins.
+struct Course {
+    id: PassId,
+    epoch: u64,
+    rest: Epoch,
+    order: Order,
+    split: Split,
+    rank: u64,
+    key: Key,
+    /// The steps that are left.
+    steps: std::ops::Range<u64>,
+    handed_out: u64,
+}
+
+/// A pipeline, which only the process that started it may touch.
+struct Running<T> {
+    process: u32,
+    pipeline: Option<Pipeline<T>>,
+}
+
+impl<T> Drop for Running<T> {
+    fn drop(&mut self) {
+        if self.process != process::id() {
+            std::mem::forget(self.pipeline.take());
+        }
+    }
+}
+
+/// The batches of one epoch. Dropping it stops its threads and closes its files.
+pub struct Pass<T> {
+    loader: Arc<Shared>,
+    transform: Transform<T>,
+    in_bundles: bool,
+    course: Option<Course>,
+    running: Option<Running<T>>,
+}
+
+impl<T: Send + 'static> Pass<T> {
+    pub(super) fn new(loader: Arc<Shared>, transform: Transform<T>, in_bundles: bool) -> Self {
+        Self { loader, transform, in_bundles, course: None, running: None }
+    }
+
+    /// Takes the loader's position and starts the threads, as asking for the first batch would.
+    pub fn begin(&mut self) -> Result<()> {
+        let loader = &self.loader;
+        let course = match &mut self.course {
+            Some(course) => course,
+            unbegun => unbegun.insert(Course::begin(loader)?),
+        };
+        if course.steps.is_empty()
+            || self.running.as_ref().is_some_and(|r| r.process == process::id())
+        {
+            return Ok(());
+        }
+        let mut plan = loader.plan(course.order, course.split)?;
+        loader.lock().warn(plan.warning.take());
+        if !self.in_bundles {
+            plan.bundle_steps = 1;
+        }
+        let (transform, epoch, key) = (self.transform.clone(), course.epoch, course.key);
+        let stage = move |batch: Batch| {
+            let random = key.with(batch.step).bits();
+            transform(batch, Step { epoch, random })
+        };
+        let source =
+            loader.rows.source(course.order, course.rest.share(course.split, course.rank))?;
+        let resources = loader.resources(&plan, course.order, course.split);
+        let pipeline =
+            Pipeline::start(source, Arc::new(stage), course.steps.start, plan, resources);
+        self.running = Some(Running { process: process::id(), pipeline: Some(pipeline) });
+        Ok(())
+    }
+
+    /// Whether the next batch can be had with no waiting, and is not the last.
+    pub fn is_ready(&self) -> bool {
+        let pipeline = self.running.as_ref().and_then(|running| running.pipeline.as_ref());
+        self.course.as_ref().is_some_and(|course| course.steps.end - course.steps.start > 1)
+            && pipeline.is_some_and(Pipeline::has_batch)
+    }
+
+    fn advance(&mut self) -> Result<Option<T>> {
+        if !self.is_ready() {
+            self.begin()?;
+        }
+        let pipeline = self.running.as_mut().and_then(|running| running.pipeline.as_mut());
+        let (Some(course), Some(pipeline)) = (&mut self.course, pipeline) else { return Ok(None) };
+        pipeline.wait()?;
+        let made = pipeline.take().transpose();
+        let mut mutable = self.loader.lock();
+        if made.is_ok() {
+            (course.steps.start, course.handed_out) =
+                (course.steps.start + 1, course.handed_out + 1);
+            mutable.progress.handed_out(course.id, course.split, course.handed_out);
+        } else {
+            course.steps.start = course.steps.end;
+            mutable.progress.fail(course.id);
+        }
+        if course.steps.is_empty() {
+            mutable.progress.finish(course.id);
+            drop(mutable);
+            self.running = None;
+        }
+        made
+    }
+}
+
+impl Course {
+    fn begin(loader: &Shared) -> Result<Self> {
+        // Kept blocks are served without a look at their files, so look now.
+        if loader.counters.stats().reads > 0 {
+            let (stores, io) = (&loader.rows.dataset.table().origin.stores, Io::new());
+            stores.iter().try_for_each(|store| store.open(&io).map(drop))?;
+        }
+        let mutable = &mut *loader.lock();
+        let ranks = Ranks::find(&loader.options, mutable.group)?;
+        let (position, split) = (mutable.progress.next.clone(), loader.split(ranks));
+        let order = loader.order(mutable, split.ranks, !position.served.is_empty())?.order;
+        let (rest, first) = loader.rest(&position, order, split);
+        let (id, end) = (mutable.progress.begin(), split.steps(rest.rows()));
+        if first >= end {
+            mutable.progress.finish(id);
+        }
+        let resizes = position.under(split).0.len() as u64;
+        let key = Key::new(loader.options.seed, "batch")
+            .with(position.epoch)
+            .with(resizes)
+            .with(ranks.rank);
+        let (epoch, rank, steps) = (position.epoch, ranks.rank, first.min(end)..end);
+        Ok(Self { id, epoch, rest, order, split, rank, key, steps, handed_out: 0 })
+    }
+}
+
+/// A batch that cannot be made gives its error and ends the pass. The next pass tries it again.
+impl<T: Send + 'static> Iterator for Pass<T> {
+    type Item = Result<T>;
+
+    fn next(&mut self) -> Option<Result<T>> {
+        self.advance().transpose()
+    }
+}
+
+impl<T> Drop for Pass<T> {
+    fn drop(&mut self) {
+        if let Some(course) = &self.course {
+            self.loader.lock().progress.leave(course.id);
+        }
+    }
+}

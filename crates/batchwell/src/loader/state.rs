@@ -1,0 +1,113 @@
+//! A loader's saved position. This is a stored format: later releases must open it.
+
+use batchwell_column::{Result, ensure, error};
+use batchwell_order::{Order, Resize};
+use serde::{Deserialize, Serialize};
+
+use super::{Picked, Shuffle};
+
+const VERSION: u64 = 1;
+/// Each change of ranks deepens every look-up, and no real epoch has this many.
+const MOST_RESIZES: usize = 10_000;
+
+/// Where a loader stands. Any rank's state resumes every rank.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct State {
+    version: u64,
+    /// In hexadecimal, since JSON cannot be trusted with large numbers.
+    fingerprint: String,
+    rows: u64,
+    seed: u64,
+    shuffle: Order,
+    /// Under `shuffle=True`, the number of ranks that `shuffle` was picked for.
+    picked_for_ranks: Option<u64>,
+    pub(super) epoch: u64,
+    /// The ranks, batch size and steps of each part of the epoch so far.
+    pub(super) served: Vec<Resize>,
+}
+
+/// What a state and its loader must agree on.
+pub(super) struct Identity {
+    pub(super) fingerprint: u128,
+    pub(super) rows: u64,
+    pub(super) seed: u64,
+    pub(super) shuffle: Shuffle,
+}
+
+impl State {
+    pub(super) fn new(of: &Identity, picked: Picked, epoch: u64, served: Vec<Resize>) -> Self {
+        Self {
+            version: VERSION,
+            fingerprint: format!("{:032x}", of.fingerprint),
+            rows: of.rows,
+            seed: of.seed,
+            shuffle: picked.order,
+            picked_for_ranks: (of.shuffle == Shuffle::Auto).then_some(picked.ranks),
+            epoch,
+            served,
+        }
+    }
+
+    /// The epoch that it is in.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// The state as JSON.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    /// Reads what [`State::to_json`] wrote, in this release or an earlier one.
+    pub fn from_json(json: &str) -> Result<Self> {
+        let bad = |cause| error!(Value, "this is not a batchwell loader's state ({cause})");
+        let value: serde_json::Value = serde_json::from_str(json).map_err(bad)?;
+        if let Some(version) = value["version"].as_u64() {
+            ensure!(
+                version <= VERSION,
+                Value,
+                "the state has version {version}, and this release reads up to {VERSION}; upgrade batchwell"
+            );
+        }
+        let state: Self = serde_json::from_value(value).map_err(bad)?;
+        let is_possible =
+            |part: &Resize| super::Ranks::new(0, part.ranks).is_ok() && part.batch_size > 0;
+        let is_sound = state.version > 0
+            && state.served.len() <= MOST_RESIZES
+            && state.served.iter().all(is_possible)
+            && state.shuffle.check().is_ok();
+        ensure!(is_sound, Value, "the state is damaged: it has an impossible size");
+        Ok(state)
+    }
+
+    /// The order to go on with, if the state is that of such a loader.
+    pub(super) fn check(&self, loader: &Identity, ranks: u64) -> Result<Picked> {
+        let Self { seed, rows, shuffle, .. } = *self;
+        ensure!(
+            seed == loader.seed,
+            Value,
+            "the state was saved with seed={seed}, but the loader has seed={}",
+            loader.seed
+        );
+        let saved = if self.picked_for_ranks.is_some() { Shuffle::Auto } else { shuffle.into() };
+        ensure!(
+            [saved, shuffle.into()].contains(&loader.shuffle),
+            Value,
+            "the state was saved with shuffle={saved}, but the loader has shuffle={}",
+            loader.shuffle
+        );
+        let difference = match rows == loader.rows {
+            true => "its columns, layout or values differ".into(),
+            false => format!("it had {rows} rows, and this dataset has {}", loader.rows),
+        };
+        ensure!(
+            rows == loader.rows && self.fingerprint == format!("{:032x}", loader.fingerprint),
+            Stale,
+            "the state was saved for other data: {difference}; open the same files, columns and \
+             views, or start afresh with set_epoch({})",
+            self.epoch
+        );
+        Ok(Picked { order: shuffle, ranks: self.picked_for_ranks.unwrap_or(ranks) })
+    }
+}

@@ -1,0 +1,62 @@
+//! Sources side by side.
+
+use std::sync::Arc;
+
+use batchwell_column::{Context, Result, ensure, text};
+use batchwell_engine::ColumnOf;
+
+use super::types;
+use crate::{
+    Dataset, Open, Source,
+    dataset::{Origin, Table},
+};
+
+impl Open {
+    /// A source with one column gives it its own name. Otherwise its columns are `name/column`.
+    pub(super) fn beside(&self, sources: Vec<(String, Source)>) -> Result<Dataset> {
+        ensure!(!sources.is_empty(), Value, "no sources were given");
+        let plain = Self { columns: None, types: Vec::new(), ..self.clone() };
+        let open = |(name, source): (String, Source)| {
+            let dataset = match source {
+                Source::Paths(paths) => plain.join(&paths, Some(&name)),
+                Source::Beside(sources) => plain.beside(sources),
+                Source::Dataset(dataset) => Ok(dataset),
+            };
+            Ok((dataset.at(|| format!("the source {name:?}"))?, name))
+        };
+        let datasets: Vec<(Dataset, String)> =
+            sources.into_iter().map(open).collect::<Result<_>>()?;
+        let first = &datasets[0].0;
+        let rows_of = |(dataset, name): &(Dataset, String)| {
+            format!("{name:?} ({}) has {}", text::list(dataset.files().take(3)), dataset.len())
+        };
+        ensure!(
+            datasets.iter().all(|(dataset, _)| dataset.len() == first.len()),
+            Value,
+            "sources side by side need one number of rows, but {}",
+            text::list(datasets.iter().map(rows_of))
+        );
+
+        let (mut columns, mut origin) = (Vec::new(), Origin::default());
+        for (dataset, name) in &datasets {
+            let is_alone = dataset.fields().len() == 1;
+            columns.extend(ColumnOf::all(dataset.reader()).into_iter().map(|column| {
+                let own = &column.field.name;
+                let name = if is_alone { name.clone() } else { format!("{name}/{own}") };
+                column.renamed(name)
+            }));
+            origin.stores.extend(dataset.table().origin.stores.iter().cloned());
+            origin.warnings.extend(dataset.warnings().iter().cloned());
+        }
+        let hidden =
+            first.table().hidden.iter().map(|column| first.column_reader(&column.field.name));
+        let hidden = hidden.map(|reader| Ok(ColumnOf::new(reader?, 0))).collect::<Result<_>>()?;
+        let mut table = Table { rows: first.len(), columns, hidden, origin: Arc::new(origin) };
+        if let Some(names) = &self.columns {
+            table = Dataset::new(table, None)?.select_as(names)?.table().clone();
+        }
+        types::check_names(&self.types, &table.columns)?;
+        table.columns = types::apply(&self.types, table.columns)?;
+        Dataset::new(table, None)
+    }
+}

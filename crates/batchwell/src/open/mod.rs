@@ -1,0 +1,169 @@
+//! From paths and options to a dataset.
+
+mod beside;
+mod columns;
+mod join;
+mod source;
+mod types;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use batchwell_column::{Context, Result, bail, ensure, text};
+use batchwell_formats::{Entry, FormatOptions, OpenedFile, Opener};
+use batchwell_store::{IndexCache, LocalFile, Threads, default_threads};
+pub use source::Source;
+pub use types::Type;
+
+use crate::{Array, Dataset};
+
+type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;
+
+/// How files are opened.
+///
+/// ```no_run
+/// let dataset = batchwell::Open::new().column_as("label", "meta/y").dataset("parts/*.h5")?;
+/// # Ok::<(), batchwell::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Open {
+    /// Each new name, with the name in the file.
+    columns: Option<Vec<(String, String)>>,
+    types: Vec<(String, Type)>,
+    cache_dir: Option<PathBuf>,
+    format: FormatOptions,
+    progress: Option<Progress>,
+}
+
+/// What one file holds.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FileInfo {
+    /// The path from the root.
+    pub path: String,
+    /// Its size.
+    pub bytes: u64,
+    /// The name of its format.
+    pub format: &'static str,
+    /// Everything in it, readable or not.
+    pub entries: Vec<Entry>,
+}
+
+impl Open {
+    /// The defaults: every column, in the format that the content shows.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds columns under their own names.
+    pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let same = |name: String| (name.clone(), name);
+        self.columns.get_or_insert_default().extend(names.into_iter().map(Into::into).map(same));
+        self
+    }
+
+    /// Adds the column `stored`, and calls it `name`.
+    pub fn column_as(mut self, name: impl Into<String>, stored: impl Into<String>) -> Self {
+        self.columns.get_or_insert_default().push((name.into(), stored.into()));
+        self
+    }
+
+    /// Casts the column that is served as `name`.
+    pub fn cast(mut self, name: impl Into<String>, to: impl Into<Type>) -> Self {
+        self.types.push((name.into(), to.into()));
+        self
+    }
+
+    /// Reads the files as this format, whatever they look like.
+    pub fn format(mut self, name: impl Into<String>) -> Self {
+        self.format.format = Some(name.into());
+        self
+    }
+
+    /// Keeps indexes in this folder.
+    pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cache_dir = Some(folder.into());
+        self
+    }
+
+    /// Lets links in the files lead into this folder too.
+    pub fn allow_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.format.allow_folders.push(folder.into());
+        self
+    }
+
+    /// Calls `report` after each file, with the number of files that are done and their total.
+    pub fn progress(mut self, report: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
+        self.progress = Some(Arc::new(report));
+        self
+    }
+
+    fn opener(&self) -> Arc<Opener> {
+        Arc::new(Opener::new(IndexCache::new(self.cache_dir.as_deref()), self.format.clone()))
+    }
+
+    /// Opens the files in parallel, and applies `work` to each.
+    fn each_file<T: Send + 'static>(
+        &self,
+        paths: Vec<PathBuf>,
+        opener: &Arc<Opener>,
+        work: impl Fn(OpenedFile) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<Vec<T>> {
+        let (opener, progress) = (opener.clone(), self.progress.clone());
+        let (done, total) = (AtomicUsize::new(0), paths.len());
+        Threads::new("batchwell-open", default_threads()).map(paths, move |path| {
+            let result = work(OpenedFile::new(Arc::new(LocalFile::new(&path)?), &opener)?)?;
+            progress.iter().for_each(|report| report(done.fetch_add(1, Relaxed) + 1, total));
+            Ok(result)
+        })
+    }
+
+    /// The files of `source` as one dataset.
+    pub fn dataset(&self, source: impl Into<Source>) -> Result<Dataset> {
+        ensure!(
+            self.columns.as_ref().is_none_or(|columns| !columns.is_empty()),
+            Value,
+            "columns= is empty; name at least one, or leave it out to take all"
+        );
+        match source.into() {
+            Source::Paths(paths) => self.join(&paths, None),
+            Source::Beside(sources) => self.beside(sources),
+            Source::Dataset(_) => bail!(Type, "this is a dataset already; use its select"),
+        }
+    }
+
+    /// Indexes the files of `source`. Gives what each holds, and any warnings.
+    pub fn inspect(&self, paths: &[PathBuf]) -> Result<(Vec<FileInfo>, Vec<String>)> {
+        let opener = self.opener();
+        let infos = self.each_file(source::list(paths, self)?, &opener, |file| {
+            let OpenedFile { store, contents, format } = file;
+            let (path, bytes) = (store.name().into(), store.size());
+            Ok(FileInfo { path, bytes, format, entries: contents.entries() })
+        })?;
+        Ok((infos, opener.take_warnings()))
+    }
+
+    /// One array of a file. A file with only one needs no name.
+    pub fn array(&self, path: impl AsRef<Path>, name: Option<&str>) -> Result<Array> {
+        let (opener, name) = (self.opener(), name.map(String::from));
+        let find = move |file: OpenedFile| {
+            let only = || match &file.contents.entries()[..] {
+                [only] => Ok(only.name.clone()),
+                all => bail!(
+                    Key,
+                    "name one of its arrays: {}",
+                    text::names(all.iter().map(|e| &e.name))
+                ),
+            };
+            let name = name.clone().map_or_else(only, Ok);
+            name.and_then(|name| file.contents.array(&name)).at(|| file.store.name())
+        };
+        let stored = self.each_file(vec![path.as_ref().into()], &opener, find)?.remove(0);
+        Ok(Array::new(stored, opener.take_warnings()))
+    }
+}

@@ -1,0 +1,64 @@
+//! What can be opened, and the files that it names.
+
+use std::path::{Path, PathBuf};
+
+use batchwell_column::{Result, ensure, text};
+use batchwell_formats::{format_names, has_known_extension};
+use batchwell_store::{Listing, list_files};
+
+use crate::{Dataset, Open};
+
+/// Where a dataset's rows come from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Source {
+    /// Files, folders and globs, end to end.
+    Paths(Vec<PathBuf>),
+    /// Named sources with one number of rows, side by side.
+    Beside(Vec<(String, Source)>),
+    /// A dataset that is open already, as a part of [`Source::Beside`].
+    Dataset(Dataset),
+}
+
+macro_rules! one_path {
+    ($($path:ty),*) => {$(
+        impl From<$path> for Source {
+            fn from(path: $path) -> Self {
+                Self::Paths(vec![path.into()])
+            }
+        }
+    )*};
+}
+one_path!(&str, String, &Path, PathBuf, &PathBuf);
+
+impl From<Vec<PathBuf>> for Source {
+    fn from(paths: Vec<PathBuf>) -> Self {
+        Self::Paths(paths)
+    }
+}
+
+/// The files that `paths` name, in order.
+pub(super) fn list(paths: &[PathBuf], open: &Open) -> Result<Vec<PathBuf>> {
+    ensure!(!paths.is_empty(), Value, "the list of files is empty");
+    let mut files = Vec::new();
+    for path in paths {
+        match list_files(path)? {
+            Listing::File(file) => files.push(file),
+            Listing::Glob(matches) => files.extend(matches),
+            Listing::Folder(mut inside) => {
+                inside.retain(|file| has_known_extension(file, open.format.format.as_deref()));
+                ensure!(
+                    !inside.is_empty(),
+                    NotFound,
+                    "{}: no file in this folder has the extension of a known format ({}); \
+                     name the files with a pattern, such as \"{}\"",
+                    path.display(),
+                    text::list(format_names()),
+                    path.join("*").display()
+                );
+                files.extend(inside);
+            }
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,79 @@
+//! Casting columns as they are opened.
+
+use std::str::FromStr;
+
+use batchwell_column::{Cast, Context, Conversion, DType, Error, Kind, Result, bail, ensure, text};
+use batchwell_engine::ColumnOf;
+
+/// What a column can be cast to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Type {
+    /// Numbers of this type. A value that does not fit is an error when it is read.
+    Number(DType),
+    /// UTF-8 text, from bytes.
+    Text,
+    /// Bytes, from text.
+    Bytes,
+}
+
+impl From<DType> for Type {
+    fn from(dtype: DType) -> Self {
+        Self::Number(dtype)
+    }
+}
+
+/// Reads `"str"`, `"bytes"` or NumPy's name for a type.
+impl FromStr for Type {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "str" => Ok(Self::Text),
+            "bytes" => Ok(Self::Bytes),
+            _ => name.parse().map(Self::Number),
+        }
+    }
+}
+
+fn cast(column: ColumnOf, to: Type) -> Result<ColumnOf> {
+    let mut field = column.field.clone();
+    let conversion = match (field.kind.dtype(), to) {
+        (Some(from), Type::Number(to)) => {
+            field.kind = field.kind.with_dtype(to);
+            Cast::between(from, to)?
+        }
+        (None, Type::Text | Type::Bytes) => {
+            let strings = if to == Type::Text { Kind::Text } else { Kind::Bytes };
+            field.kind = field.kind.with_innermost(strings);
+            Conversion::default()
+        }
+        (Some(_), _) => bail!(Type, "{} cannot be cast to strings", field.kind),
+        (None, _) => bail!(Type, "{} cannot be cast to numbers", field.kind),
+    };
+    Ok(column.converted(&conversion, field))
+}
+
+/// Refuses a type for a column that is not among `columns`.
+pub(super) fn check_names(types: &[(String, Type)], columns: &[ColumnOf]) -> Result<()> {
+    let names = || columns.iter().map(|column| &column.field.name);
+    for (name, _) in types {
+        let known = text::names(names());
+        ensure!(
+            names().any(|n| n == name),
+            Key,
+            "types= names {name:?}, but the columns are {known}"
+        );
+    }
+    Ok(())
+}
+
+/// Casts those of `columns` that `types` names.
+pub(super) fn apply(types: &[(String, Type)], columns: Vec<ColumnOf>) -> Result<Vec<ColumnOf>> {
+    let typed = |column: ColumnOf| match types.iter().rfind(|(name, _)| *name == column.field.name)
+    {
+        Some((name, to)) => cast(column, *to).at(|| format!("types= for {name:?}")),
+        None => Ok(column),
+    };
+    columns.into_iter().map(typed).collect()
+}

@@ -1,0 +1,135 @@
+//! Dividing a dataset into parts. Which rows a seed gives to each part never changes.
+
+use std::ops::Range;
+
+use batchwell_column::{Result, ensure};
+use batchwell_order::{Key, Permutation, push_run};
+
+use super::{Groups, Selection};
+use crate::Dataset;
+
+/// The sizes of the parts of a split.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Shares {
+    /// Fractions that sum to 1.
+    Fractions(Vec<f64>),
+    /// Numbers of rows that sum to the dataset's.
+    Rows(Vec<u64>),
+}
+
+/// How rows are dealt to the parts of a split.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SplitOptions {
+    /// Decides which rows go where.
+    pub seed: u64,
+    /// Rows with one value in this column stay in one part.
+    pub by: Option<String>,
+    /// Without it, the first part has the first rows.
+    pub shuffle: bool,
+}
+
+impl Default for SplitOptions {
+    fn default() -> Self {
+        Self { seed: 0, by: None, shuffle: true }
+    }
+}
+
+impl Shares {
+    /// Where each part ends among `rows` rows.
+    fn ends(&self, rows: u64) -> Result<Vec<u64>> {
+        match self {
+            Self::Rows(sizes) => {
+                let total = sizes.iter().fold(0, |sum: u64, &size| sum.saturating_add(size));
+                ensure!(
+                    total == rows && !sizes.is_empty(),
+                    Value,
+                    "the sizes {sizes:?} sum to {total}, but the dataset has {rows} rows; \
+                     give sizes that sum to that, or fractions such as [0.8, 0.2]"
+                );
+                Ok((1..=sizes.len()).map(|parts| sizes[..parts].iter().sum()).collect())
+            }
+            Self::Fractions(shares) => {
+                let total: f64 = shares.iter().sum();
+                let is_whole = (total - 1.0).abs() < 1e-6 && shares.iter().all(|&s| s >= 0.0);
+                ensure!(
+                    is_whole,
+                    Value,
+                    "the fractions {shares:?} must be at least 0 and sum to 1"
+                );
+                let end = |parts: usize| match shares[..parts].iter().sum::<f64>() / total {
+                    fraction if fraction < 1.0 => {
+                        ((fraction * rows as f64).round() as u64).min(rows)
+                    }
+                    _ => rows,
+                };
+                Ok((1..=shares.len()).map(end).collect())
+            }
+        }
+    }
+}
+
+type Runs = Vec<Range<u64>>;
+
+impl Dataset {
+    /// Views that hold each row once between them. Within a part, rows keep their order.
+    pub fn split(&self, shares: &Shares, options: &SplitOptions) -> Result<Vec<Self>> {
+        let ends = shares.ends(self.len())?;
+        let key = options.shuffle.then(|| Key::new(options.seed, "split"));
+        let parts = match &options.by {
+            Some(name) => deal_groups(&Groups::of(&self.column_reader(name)?)?, name, &ends, key)?,
+            None => deal_rows(self.len(), &ends, key),
+        };
+        parts.into_iter().map(|runs| self.choose(Selection::new(runs))).collect()
+    }
+}
+
+fn deal_rows(rows: u64, ends: &[u64], key: Option<Key>) -> Vec<Runs> {
+    const AT_ONCE: u64 = 4096;
+    let Some(key) = key else {
+        let starts = [0].into_iter().chain(ends.iter().copied());
+        return starts
+            .zip(ends)
+            .map(|(start, &end)| std::iter::once(start..end).collect())
+            .collect();
+    };
+    let (permutation, mut parts) = (Permutation::new(rows, key), vec![Runs::new(); ends.len()]);
+    for first in (0..rows).step_by(AT_ONCE as usize) {
+        let mut places: Vec<u64> = (first..rows.min(first + AT_ONCE)).collect();
+        permutation.apply(&mut places);
+        for (row, place) in (first..).zip(places) {
+            push_run(&mut parts[ends.partition_point(|&end| end <= place)], row..row + 1);
+        }
+    }
+    parts
+}
+
+/// Lines the groups up, and cuts the line as near to `ends` as leaves every part a group.
+fn deal_groups(groups: &Groups, name: &str, ends: &[u64], key: Option<Key>) -> Result<Vec<Runs>> {
+    let count = groups.sizes.len();
+    let wants_rows = |&part: &usize| ends[part] > part.checked_sub(1).map_or(0, |last| ends[last]);
+    let filled: Vec<usize> = (0..ends.len()).filter(wants_rows).collect();
+    ensure!(
+        count >= filled.len(),
+        Value,
+        "{name:?} has {count} distinct values, too few for {} parts; split by another column",
+        filled.len()
+    );
+    let mut line: Vec<u64> = (0..count as u64).collect();
+    if let Some(key) = key {
+        Permutation::new(count as u64, key).apply(&mut line);
+    }
+    let (mut part_of, mut nth, mut dealt) = (vec![0; count], 0, 0);
+    for (place, &group) in line.iter().enumerate() {
+        let (size, later_parts) = (groups.sizes[group as usize], filled.len() - 1 - nth);
+        let is_past = dealt + size / 2 >= ends[filled[nth]] || count - place == later_parts;
+        nth += usize::from(place > 0 && later_parts > 0 && is_past);
+        part_of[group as usize] = filled[nth];
+        dealt += size;
+    }
+    let mut parts = vec![Runs::new(); ends.len()];
+    for (rows, group) in &groups.runs {
+        push_run(&mut parts[part_of[*group]], rows.clone());
+    }
+    Ok(parts)
+}

@@ -1,0 +1,39 @@
+"""Shuffled, repeatable, resumable, rank-sharded batches, straight from the files that you have.
+
+import batchwell as bw
+
+for batch in bw.Loader(bw.open("train.h5"), 256, shuffle=True):
+    train(batch["x"], batch["y"])
+"""
+
+from . import errors
+from ._array import Array, array
+from ._batch import Batch
+from ._dataset import Dataset, Field
+from ._loader import Blocks, Loader
+from ._native import __version__
+from ._open import open
+from ._ragged import Ragged
+from ._sparse import Sparse
+from ._strings import Strings
+from .errors import Error, FormatError, StaleError, Warning
+
+__all__ = [
+    "Array",
+    "Batch",
+    "Blocks",
+    "Dataset",
+    "Error",
+    "Field",
+    "FormatError",
+    "Loader",
+    "Ragged",
+    "Sparse",
+    "StaleError",
+    "Strings",
+    "Warning",
+    "__version__",
+    "array",
+    "errors",
+    "open",
+]

@@ -1,0 +1,178 @@
+"""Some rows of every column."""
+
+from collections.abc import Callable, ItemsView, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _check, _frameworks
+from ._frameworks import Place
+from ._ragged import Ragged
+from ._sparse import Sparse
+from .errors import ArgumentError, UnknownKeyError
+
+
+class About(NamedTuple):
+    """What a batch knows beside its columns. The native module makes a plain tuple of these."""
+
+    rows: NDArray[np.int64]
+    is_filler: bool
+    masks: Mapping[str, NDArray[np.bool_]] | None
+    mask_shapes: Mapping[str, tuple[int, ...]]
+    random: int | None
+    place: Place
+
+
+class _Key(str):
+    """A column's name that remembers its batch.
+
+    Lightning and others rebuild a mapping as `type(batch)(dict(batch.items()))`. The names are
+    all that such a copy keeps, so they carry `rows`, `valid` and the masks into it.
+    """
+
+    about: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+class _Items(ItemsView[str, Any]):
+    _mapping: "Batch"
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        about = self._mapping._find_about()
+        for name, value in dict.items(self._mapping):
+            if about is not None and isinstance(name, str):
+                name = _Key(name)
+                name.about = about
+            yield name, value
+
+
+class Batch(dict[str, Any]):
+    """A mapping from column name to value. It owns its memory, so it may be kept or written to."""
+
+    __slots__ = ("_about", "_generator")
+    _about: Any
+    _generator: np.random.Generator
+
+    def _find_about(self) -> Any:
+        if getattr(self, "_about", None) is None:
+            self._about = next((name.about for name in self if isinstance(name, _Key)), None)
+        return self._about
+
+    def _known(self) -> About:
+        if self._find_about() is None:
+            raise ArgumentError("this batch was not read from a dataset, so its rows are unknown")
+        return About(*self._about)
+
+    @property
+    def rows(self) -> Any:
+        """The position of each row in the dataset or view, as int64."""
+        about = self._known()
+        return _frameworks.put(about.rows, about.place)
+
+    @property
+    def valid(self) -> Any:
+        """False for a filler row, which a rank with no rows left repeats to keep step."""
+        about = self._known()
+        return _frameworks.put(np.full(len(about.rows), not about.is_filler), about.place)
+
+    def missing(self, name: str) -> Any:
+        """True where the column is null or padding. The mask covers the column's leading axes."""
+        about = self._known()
+        mask = (about.masks or {}).get(name)
+        if mask is None:
+            if name not in self:
+                self.__missing__(name)
+            mask = np.zeros((len(about.rows), *about.mask_shapes.get(name, ())), bool)
+        return _frameworks.put(mask, about.place)
+
+    def rng(self) -> np.random.Generator:
+        """A generator keyed by seed, epoch, rank and step, so that augmentation survives a resume."""
+        if not hasattr(self, "_generator"):
+            about = self._known()
+            key = about.rows.tolist() if about.random is None else about.random
+            self._generator = np.random.default_rng(key)
+        return self._generator
+
+    def to(self, *args: Any, **options: Any) -> "Batch":
+        """A batch of tensors on a device, as `Tensor.to`. A dtype applies to floats alone."""
+        torch = _check.package("torch", "Batch.to()")
+        probe = torch.empty(0, dtype=torch.uint8).to(*args, **options)
+        non_blocking = options.get("non_blocking", True in [a for a in args if isinstance(a, bool)])
+
+        def move(value: Any) -> Any:
+            value = _frameworks.to_torch(value)
+            if not isinstance(value, torch.Tensor):
+                return value
+            if value.is_floating_point():
+                return value.to(*args, **options)
+            return value.to(probe.device, non_blocking=non_blocking) if names_device else value
+
+        names_device = "device" in options or any(
+            not isinstance(a, torch.dtype | bool) for a in args
+        )
+        about = self._find_about()
+        before = about and About(*about).place
+        kept = before if before and before[0] == "torch" else ("torch", None)
+        moved: Batch = convert(self, move, ("torch", probe.device) if names_device else kept)
+        return moved
+
+    def pin_memory(self) -> "Batch":
+        """A batch of tensors in page-locked memory."""
+        pinned: Batch = convert(self, pin, ("torch", None))
+        return pinned
+
+    def items(self) -> _Items:  # type: ignore[override]
+        return _Items(self)
+
+    def copy(self) -> "Batch":
+        return _rebuild(dict.items(self), self._find_about())
+
+    __copy__ = copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        about = self._find_about()
+        return _rebuild, (list(dict.items(self)), about and tuple(about))
+
+    def __missing__(self, name: str) -> Any:
+        raise UnknownKeyError(f"the batch has no column {name!r}; it has {list(self)}")
+
+    def __repr__(self) -> str:
+        def brief(value: Any) -> str:
+            is_array = hasattr(value, "shape") and not isinstance(value, Sparse)
+            return f"{value.dtype} {tuple(value.shape)}" if is_array else f"{value!r:.80}"
+
+        return f"Batch({', '.join(f'{name!r}: {brief(self[name])}' for name in self)})"
+
+
+def _rebuild(items: Any, about: Any) -> Batch:
+    batch = Batch(items)
+    batch._about = about
+    return batch
+
+
+def pin(value: Any) -> Any:
+    value = _frameworks.to_torch(value)
+    return value.pin_memory() if hasattr(value, "pin_memory") else value
+
+
+def convert(value: Any, change: Callable[[Any], Any], place: Place) -> Any:
+    """Applies `change` to each array in a batch, or in whatever a transform made of one."""
+    if type(value) is np.ndarray:
+        return change(value)
+    if isinstance(value, Batch):
+        about = value._find_about()
+        items = [(name, convert(item, change, place)) for name, item in dict.items(value)]
+        return _rebuild(items, about and (*about[:-1], place))
+    if isinstance(value, Sparse | Ragged):
+        return value._map(lambda part: convert(part, change, place))
+    if isinstance(value, dict):
+        changed = value.copy()
+        changed.update((name, convert(item, change, place)) for name, item in value.items())
+        return changed
+    if isinstance(value, list | tuple):
+        parts = [convert(item, change, place) for item in value]
+        return getattr(value, "_make", type(value))(parts)
+    return change(value)

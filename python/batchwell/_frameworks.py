@@ -1,0 +1,57 @@
+"""Arrays as torch and JAX have them. Neither is imported until it is asked for."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _check
+from .errors import ArgumentError
+
+#: Where a batch's arrays are: None for NumPy, else the framework and its device.
+Place = tuple[str, Any] | None
+
+
+def nanoseconds(times: NDArray[Any]) -> NDArray[np.int64]:
+    exact = times.astype(f"{times.dtype.kind}8[ns]", copy=False)
+    if exact is not times and not np.array_equal(exact.astype(times.dtype), times, equal_nan=True):
+        raise ArgumentError(
+            f"some {times.dtype} values do not fit int64 nanoseconds; "
+            'take them in their own unit with types={name: "int64"}'
+        )
+    return exact.view(np.int64)
+
+
+def to_torch(value: Any) -> Any:
+    """A tensor over the same memory. What is not an array of numbers stays as it is."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufcmM":
+        return value
+    if value.dtype.kind in "mM":
+        value = nanoseconds(value)
+    torch = _check.package("torch", 'to="torch"')
+    if not (value.flags.carray and value.dtype.isnative):
+        value = np.array(value, value.dtype.newbyteorder("="), order="C")
+    return torch.from_numpy(value)
+
+
+def to_jax(value: Any) -> Any:
+    """A JAX array. Times stay in NumPy, since JAX would cut them to 32 bits."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc":
+        return value
+    jax = _check.package("jax", 'to="jax"')
+    narrow = jax.dtypes.canonicalize_dtype(value.dtype)
+    if value.dtype.kind in "iu" and narrow != value.dtype and (value.astype(narrow) != value).any():
+        raise ArgumentError(
+            f"some {value.dtype} values do not fit JAX's {narrow}; "
+            'call jax.config.update("jax_enable_x64", True) first'
+        )
+    return jax.numpy.asarray(value)
+
+
+def put(array: NDArray[Any], place: Place) -> Any:
+    if place is None:
+        return array
+    framework, device = place
+    if framework == "jax":
+        return to_jax(array)
+    return to_torch(array) if device is None else to_torch(array).to(device)

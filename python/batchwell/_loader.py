@@ -1,0 +1,236 @@
+"""Epoch after epoch of batches."""
+
+import atexit
+import json
+import operator
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from . import _check, _frameworks, _native
+from ._batch import Batch, convert, pin
+from ._dataset import Dataset
+from .errors import ArgumentError, ArgumentTypeError
+
+atexit.register(_native.stop_transforms)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A block shuffle: runs of `rows` consecutive rows, with `mix` rows shuffled together."""
+
+    rows: int
+    mix: int
+
+    def __post_init__(self) -> None:
+        for name in ("rows", "mix"):
+            object.__setattr__(self, name, _check.count(name, getattr(self, name), least=1))
+
+
+Shuffle = bool | Literal["exact"] | Blocks
+
+
+def _shuffle(given: Any) -> Any:
+    if isinstance(given, Blocks):
+        return given.rows, given.mix
+    if given == "exact":
+        return given
+    if given in (True, False, None):
+        return bool(given)
+    raise ArgumentError(
+        f'shuffle must be False, True, "exact" or bw.Blocks(rows, mix), not {given!r}'
+    )
+
+
+class _Sampler:
+    """Where frameworks look for `set_epoch`."""
+
+    def __init__(self, loader: _native.Loader) -> None:
+        self._loader = loader
+
+    def set_epoch(self, epoch: int) -> None:
+        self._loader.set_epoch(_check.count("epoch", epoch))
+
+
+class Loader:
+    """Serves a dataset in batches, from native threads. Each `for` is an epoch.
+
+    Args:
+        dataset: What `batchwell.open` gave, or a view of it.
+        batch_size: Rows in one rank's batch.
+        shuffle: False, "exact", `Blocks(rows, mix)`, or True to pick one of the last two.
+        seed: Decides every epoch's order. All ranks need the same.
+        drop_last: Leaves out a last step in which some rank's batch would be short.
+        rank: This process; else from `torch.distributed`, else from `RANK`.
+        world_size: The number of ranks, found likewise. 1 turns sharding off.
+        threads: Decoding threads; by default this rank's share of the CPUs.
+        memory_bytes: The budget for buffers.
+        transform: Is called on each batch ahead of time, on the loader's threads, and may return
+            anything.
+        to: "numpy", "torch" or "jax".
+        pin_memory: Puts tensors in page-locked memory, if there is an accelerator.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        batch_size: int = 256,
+        shuffle: Shuffle = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        threads: int | None = None,
+        memory_bytes: int = 1 << 30,
+        transform: Callable[[Batch], Any] | None = None,
+        to: Literal["numpy", "torch", "jax"] = "numpy",
+        *,
+        pin_memory: bool = False,
+    ) -> None:
+        if not isinstance(dataset, Dataset):
+            raise ArgumentTypeError(f"a Loader takes a dataset from bw.open(), not {dataset!r:.60}")
+        if transform is not None and not callable(transform):
+            raise ArgumentTypeError(f"transform must be callable, not {transform!r:.60}")
+        if to not in ("numpy", "torch", "jax"):
+            raise ArgumentError(f'to must be "numpy", "torch" or "jax", not {to!r}')
+        if _check.flag("pin_memory", pin_memory) and to != "torch":
+            raise ArgumentError('pin_memory=True needs to="torch"')
+        _check.package(to, f"to={to!r}")
+        if isinstance(memory_bytes, float) and memory_bytes.is_integer():
+            memory_bytes = int(memory_bytes)
+        self._options: dict[str, Any] = {
+            "batch_size": _check.count("batch_size", batch_size, least=1),
+            "shuffle": shuffle,
+            "seed": _check.count("seed", seed),
+            "drop_last": _check.flag("drop_last", drop_last),
+            "rank": None if rank is None else _check.count("rank", rank),
+            "world_size": None if world_size is None else _check.count("world_size", world_size, 1),
+            "threads": None if threads is None else _check.count("threads", threads, least=1),
+            "memory_bytes": _check.count("memory_bytes", memory_bytes),
+            "transform": transform,
+            "to": to,
+            "pin_memory": pin_memory,
+        }
+        self._dataset = dataset
+        self._native = _native.Loader(
+            dataset._native, {**self._options, "shuffle": _shuffle(shuffle)}
+        )
+        self.sampler = _Sampler(self._native)
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._dataset
+
+    @property
+    def batch_size(self) -> int:
+        return int(self._options["batch_size"])
+
+    @property
+    def seed(self) -> int:
+        return int(self._options["seed"])
+
+    @property
+    def drop_last(self) -> bool:
+        return bool(self._options["drop_last"])
+
+    @property
+    def rank(self) -> int:
+        """This process's rank, as it is now."""
+        return _in_group(self._native).ranks()[0]
+
+    @property
+    def world_size(self) -> int:
+        """The number of ranks, as it is now."""
+        return _in_group(self._native).ranks()[1]
+
+    @property
+    def shuffle(self) -> Shuffle:
+        """The order in use. For `shuffle=True`, the one that was picked."""
+        order = json.loads(_in_group(self._native).order())
+        _check.warn(self._native.take_warnings())
+        if isinstance(order, dict):
+            return Blocks(**order["blocks"])
+        return "exact" if order == "exact" else False
+
+    @property
+    def epoch(self) -> int:
+        """The epoch in progress, else the next."""
+        return self._native.epoch()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes the next pass this epoch. Naming the current one keeps a restored position."""
+        self.sampler.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        """The steps that each rank takes in a whole epoch."""
+        return _in_group(self._native).steps()
+
+    def __iter__(self) -> Iterator[Any]:
+        ahead, last = self._options["transform"], None
+        if (to := self._options["to"]) != "numpy":
+            change = _frameworks.to_torch if to == "torch" else _frameworks.to_jax
+            last = partial(convert, change=change, place=(to, None))
+        if self._options["pin_memory"] and (pinning := _pinning(ahead)):
+            ahead, last = pinning, None
+        return self._native.iterate(partial(_begin, self._native), ahead, last)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the batches handed out so far, as plain JSON values."""
+        state: dict[str, Any] = json.loads(_in_group(self._native).state())
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from `state`, which any rank may have saved."""
+        try:
+            text = json.dumps({**state}, default=operator.index)
+        except TypeError:
+            raise ArgumentTypeError(f"this is not what state_dict() gives: {state!r:.80}") from None
+        self._native.restore(text)
+
+    def stats(self) -> dict[str, Any]:
+        """Where time and bytes went, over all passes. Times are in seconds."""
+        stats: dict[str, Any] = json.loads(self._native.stats())
+        return stats
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Loader, **self._options), (self._dataset,), self.state_dict()
+
+    __setstate__ = load_state_dict
+
+    def __repr__(self) -> str:
+        shuffle = self._options["shuffle"]
+        return f"Loader({self._dataset}, batch_size={self.batch_size}, shuffle={shuffle!r})"
+
+
+def _in_group(loader: _native.Loader) -> _native.Loader:
+    """Tells the loader of torch's process group, which may have been made after it."""
+    group = sys.modules.get("torch.distributed")
+    if group and group.is_available() and group.is_initialized():
+        loader.set_group((group.get_rank(), group.get_world_size()))
+    else:
+        loader.set_group(None)
+    return loader
+
+
+def _begin(loader: _native.Loader, unbegun: _native.Pass) -> None:
+    _in_group(loader)
+    unbegun.begin()
+    _check.warn(loader.take_warnings())
+
+
+def _pinning(transform: Callable[[Batch], Any] | None) -> Callable[[Batch], Any] | None:
+    """The transform followed by pinning, or None where there is nothing to pin for."""
+    torch = _check.package("torch", "pin_memory=True")
+    if not torch.cuda.is_available():
+        _check.warn(["pin_memory=True, but there is no CUDA device, so nothing is pinned"])
+        return None
+    # A loader's thread would otherwise make a context on device 0.
+    device = torch.cuda.current_device()
+
+    def pinned(batch: Batch) -> Any:
+        torch.cuda.set_device(device)
+        return convert(transform(batch) if transform else batch, pin, ("torch", None))
+
+    return pinned

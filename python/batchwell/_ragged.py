@@ -1,0 +1,74 @@
+"""Rows of differing lengths."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from . import _check
+from ._sparse import Sparse
+from ._strings import Strings
+from .errors import ArgumentError, ArgumentTypeError
+
+
+class Ragged:
+    """Sequences end to end: row `i` is `values[offsets[i]:offsets[i + 1]]`.
+
+    `values` is an array, a `Sparse`, a `Strings` or another `Ragged`.
+    """
+
+    __slots__ = ("offsets", "values")
+
+    def __init__(self, values: Any, offsets: Any) -> None:
+        self.values, self.offsets = values, offsets
+
+    @property
+    def lengths(self) -> Any:
+        """The number of items in each row."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, rows: int | slice) -> Any:
+        """The items of one row, or consecutive rows as a `Ragged`."""
+        start, stop = _check.consecutive(rows, len(self))
+        first = int(self.offsets[start])
+        items = self.values[first : int(self.offsets[stop])]
+        return (
+            Ragged(items, self.offsets[start : stop + 1] - first)
+            if isinstance(rows, slice)
+            else items
+        )
+
+    def to_list(self) -> list[Any]:
+        """Nested Python lists. A sparse item becomes a dense one."""
+        values = self.values.to_dense() if isinstance(self.values, Sparse) else self.values
+        items = values.to_list() if isinstance(values, Ragged | Strings) else values.tolist()
+        return [items[start:stop] for start, stop in pairwise(self.offsets.tolist())]
+
+    def padded(self, value: Any = 0, side: Literal["left", "right"] = "right") -> tuple[Any, Any]:
+        """The rows as one array, padded with `value` on `side`, and a mask that is True where real."""
+        if side not in ("left", "right"):
+            raise ArgumentError(f'side must be "left" or "right", not {side!r}')
+        if isinstance(self.values, Ragged | Strings):
+            raise ArgumentTypeError("only sequences of numbers can be padded; use to_list()")
+        items = self.values.to_dense() if isinstance(self.values, Sparse) else self.values
+        lengths = _check.host_array(self.lengths)[:, None]
+        places = np.arange(lengths.max(initial=0))
+        mask = (places if side == "right" else places[::-1]) < lengths
+        shape = mask.shape + tuple(items.shape[1:])
+        if hasattr(items, "new_full"):
+            mask = _check.package("torch", "a tensor").from_numpy(mask).to(items.device)
+            rows = items.new_full(shape, value)
+        else:
+            rows = np.full(shape, value, items.dtype)
+        rows[mask] = items
+        return rows, mask
+
+    def _map(self, change: Callable[[Any], Any]) -> "Ragged":
+        return Ragged(change(self.values), change(self.offsets))
+
+    def __repr__(self) -> str:
+        return f"Ragged(rows={len(self)}, items={len(self.values)})"

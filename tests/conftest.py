@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+    max_examples=int(os.environ.get("BATCHWELL_EXAMPLES", "100")),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_environment(tmp_path_factory):
+    os.environ["BATCHWELL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    for name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    folder = Path(os.environ.get("BATCHWELL_CORPUS", Path(__file__).parents[2] / "shared/corpus"))
+    if not folder.is_dir():
+        message = f"there is no corpus at {folder}; set BATCHWELL_CORPUS"
+        (pytest.fail if os.environ.get("BATCHWELL_REQUIRE_CORPUS") else pytest.skip)(message)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fresh(tmp_path_factory):
+    """Gives a new folder at each call, for tests that run many examples."""
+    return lambda: tmp_path_factory.mktemp("example", numbered=True)

@@ -1,0 +1,84 @@
+import subprocess
+import sys
+import textwrap
+
+import batchwell as bw
+import h5py
+import numpy as np
+
+
+def write_h5(path, **columns):
+    """Each column is an array, or an array and the options of `create_dataset`."""
+    with h5py.File(path, "w") as file:
+        for name, column in columns.items():
+            data, options = column if isinstance(column, tuple) else (column, {})
+            file.create_dataset(name, data=data, **options)
+    return path
+
+
+def features(rows, width=6):
+    """Values that tell their row."""
+    return (np.asarray(rows)[:, None] * 8 + np.arange(width) % 8).astype("f4")
+
+
+def numbered(path, rows, chunk=16, width=6, first=0):
+    """A dataset whose `y` is the row number, and whose `x` is `features` of it."""
+    y = np.arange(first, first + rows)
+    options = {"chunks": (chunk, width), "maxshape": (None, width), "compression": "gzip"}
+    return bw.open(write_h5(path, x=(features(y, width), options), y=y))
+
+
+def checked_rows(batch):
+    """The real rows of a batch of a `numbered` dataset, once its values are found right."""
+    assert np.array_equal(batch["y"], batch.rows)
+    assert np.array_equal(batch["x"], features(batch.rows, batch["x"].shape[1]))
+    return batch.rows[batch.valid].tolist()
+
+
+def stream(loader):
+    return [checked_rows(batch) for batch in loader]
+
+
+def flat(batches):
+    return [row for batch in batches for row in batch]
+
+
+def assert_same(ours, theirs):
+    """Equal in shape, value and type, with byte order aside and NaN equal to NaN."""
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    assert ours.shape == theirs.shape
+    assert ours.dtype == theirs.dtype.newbyteorder("=")
+    assert np.array_equal(ours, theirs, equal_nan=ours.dtype.kind in "fcmM")
+
+
+MEASURE = """
+import os, sys, time
+import numpy as np
+import batchwell as bw
+
+def status(name):
+    line = next(line for line in open("/proc/self/status") if line.startswith(name + ":"))
+    return int(line.split()[1])
+
+def memory():
+    return status("VmRSS") << 10
+
+def peak_memory():
+    return status("VmHWM") << 10
+
+def descriptors():
+    return len(os.listdir("/proc/self/fd"))
+"""
+
+
+def run_python(code, *arguments):
+    """Runs `code` in a new process, where it can measure itself, and gives what it printed."""
+    command = [sys.executable, "-c", MEASURE + textwrap.dedent(code), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def command(*arguments):
+    line = [sys.executable, "-m", "batchwell", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, timeout=120)
