@@ -6,7 +6,10 @@ import sys
 from . import dense
 from .workloads import FOLDER
 
-ROWS = {row.__name__: row for row in (dense.images, dense.table, dense.table_raw, dense.whole)}
+ROWS = {
+    row.__name__: row
+    for row in (dense.images, dense.table, dense.table_raw, dense.whole, dense.resume)
+}
 
 if __name__ == "__main__":
     if unknown := [name for name in sys.argv[1:] if name not in ROWS]:

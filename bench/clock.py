@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-
 from batchwell import Dataset, Loader
 
 BATCH_SIZE = 256
@@ -15,8 +14,10 @@ THREADS = 2
 MEMORY_BYTES = 256 << 20
 
 
-def rows_per_second(epoch: Callable[[], Iterable[Any]], rows_in: Callable[[Any], int], seconds: float = 2) -> float:
-    """The better of two runs of whole epochs. An epoch is cut off only if it lasts twice as long."""
+def rows_per_second(
+    epoch: Callable[[], Iterable[Any]], rows_in: Callable[[Any], int], seconds: float = 2
+) -> float:
+    """The better of two runs of whole epochs. A run is cut off at twice `seconds`."""
 
     def run() -> float:
         rows, started = 0, time.perf_counter()
@@ -44,7 +45,9 @@ def batchwell_rate(dataset: Callable[[], Dataset], **options: Any) -> float:
     column = dataset().columns[0]
 
     def epoch() -> Loader:
-        return Loader(dataset(), BATCH_SIZE, True, threads=THREADS, memory_bytes=MEMORY_BYTES, **options)
+        return Loader(
+            dataset(), BATCH_SIZE, True, threads=THREADS, memory_bytes=MEMORY_BYTES, **options
+        )
 
     return rows_per_second(epoch, lambda batch: len(batch[column]))
 
@@ -54,7 +57,18 @@ def inflate_seconds(path: Path, *names: str) -> float:
     chunks: list[str] = []
     with h5py.File(path) as file:
         for name in names:
-            file[name].id.chunk_iter(lambda chunk: chunks.append(f"{chunk.byte_offset} {chunk.size}"))
-    example = ["cargo", "run", "-q", "--release", "-p", "batchwell-formats", "--example", "inflate_floor"]
+            file[name].id.chunk_iter(
+                lambda chunk: chunks.append(f"{chunk.byte_offset} {chunk.size}")
+            )
+    example = [
+        "cargo",
+        "run",
+        "-q",
+        "--release",
+        "-p",
+        "batchwell-formats",
+        "--example",
+        "inflate_floor",
+    ]
     command = [*example, str(path), str(THREADS)]
     return float(subprocess.check_output(command, input="\n".join(chunks), text=True))

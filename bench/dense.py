@@ -6,15 +6,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import batchwell as bw
 import h5py
 import hidefix
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-import batchwell as bw
-
-from .clock import BATCH_SIZE, THREADS, batchwell_rate, inflate_seconds, least_seconds, rows_per_second
+from .clock import (
+    BATCH_SIZE,
+    THREADS,
+    batchwell_rate,
+    inflate_seconds,
+    least_seconds,
+    rows_per_second,
+)
 from .report import report
 from .workloads import workload
 
@@ -22,7 +28,7 @@ MIXED_CHUNKS = 64
 
 
 class RowByRow:
-    """h5py as it is usually put in a DataLoader: each worker opens the file, and reads single rows."""
+    """h5py as it is usually put in a DataLoader: each worker reads single rows."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.x = path, None
@@ -135,3 +141,21 @@ def _whole(path: Path) -> None:
 def whole() -> None:
     _whole(workload("table.h5"))
     _whole(workload("images.h5"))
+
+
+def resume() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        with h5py.File(f"{folder}/unwritten.h5", "w") as file:
+            file.create_dataset("x", (10**9, 64), "f4", chunks=(1024, 64))
+        dataset = bw.open(f"{folder}/unwritten.h5", cache_dir=folder)
+
+        def first_batch(shuffle: Any, percent: int) -> None:
+            loader = bw.Loader(dataset, BATCH_SIZE, shuffle, threads=THREADS)
+            served = [[1, BATCH_SIZE, len(loader) * percent // 100]]
+            loader.load_state_dict({**loader.state_dict(), "served": served})
+            next(iter(loader))
+
+        for shuffle in ("exact", bw.Blocks(1024, 131_072)):
+            fresh, late = (1e6 * least_seconds(partial(first_batch, shuffle, at)) for at in (0, 99))
+            work = f"the first batch at 99% of a billion rows, shuffle={shuffle!r}"
+            report(work, late, {"a fresh start": (fresh, None)}, unit="µs")

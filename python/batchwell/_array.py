@@ -24,7 +24,11 @@ def array(
     allow_folders: Paths = (),
 ) -> "Array":
     """Opens the array `name` in a file. A file with one array needs no name."""
-    options = {**file_options(format, cache_dir, allow_folders), "columns": None, "types": []}
+    options: dict[str, Any] = {
+        **file_options(format, cache_dir, allow_folders),
+        "columns": None,
+        "types": [],
+    }
     opened = Array(_check.path("path", path), name and _check.text("name", name), options)
     _check.warn(opened._native.warnings())
     return opened

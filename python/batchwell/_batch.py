@@ -89,7 +89,7 @@ class Batch(dict[str, Any]):
         return _frameworks.put(mask, about.place)
 
     def rng(self) -> np.random.Generator:
-        """A generator keyed by seed, epoch, rank and step, so that augmentation survives a resume."""
+        """A generator keyed by seed, epoch, rank and step, so its draws survive a resume."""
         if not hasattr(self, "_generator"):
             about = self._known()
             key = about.rows.tolist() if about.random is None else about.random

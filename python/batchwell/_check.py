@@ -47,7 +47,7 @@ def text(name: str, value: Any) -> str:
 
 
 def path(name: str, value: Any) -> str:
-    """The path from the root, so that a later change of folder does no harm. A URL stays as it is."""
+    """The path from the root, so that a later change of folder does no harm."""
     if not isinstance(value, str | bytes | os.PathLike):
         raise ArgumentTypeError(f"{name} must be a path, not {type(value).__name__}")
     given = os.path.expanduser(os.fsdecode(value))

@@ -98,7 +98,7 @@ class Loader:
         if _check.flag("pin_memory", pin_memory) and to != "torch":
             raise ArgumentError('pin_memory=True needs to="torch"')
         _check.package(to, f"to={to!r}")
-        if isinstance(memory_bytes, float) and memory_bytes.is_integer():
+        if isinstance(memory_bytes, float) and memory_bytes % 1 == 0:
             memory_bytes = int(memory_bytes)
         self._options: dict[str, Any] = {
             "batch_size": _check.count("batch_size", batch_size, least=1),

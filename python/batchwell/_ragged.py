@@ -49,7 +49,7 @@ class Ragged:
         return [items[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
     def padded(self, value: Any = 0, side: Literal["left", "right"] = "right") -> tuple[Any, Any]:
-        """The rows as one array, padded with `value` on `side`, and a mask that is True where real."""
+        """One array, padded with `value` on `side`, and a mask that is True where real."""
         if side not in ("left", "right"):
             raise ArgumentError(f'side must be "left" or "right", not {side!r}')
         if isinstance(self.values, Ragged | Strings):

@@ -53,7 +53,7 @@ class Sparse:
         return _check.package("scipy.sparse", "to_scipy()").csr_matrix(parts, shape=self.shape)
 
     def to_torch(self) -> Any:
-        """A tensor in torch's sparse CSR layout, with the indices of each row sorted and distinct."""
+        """A tensor in torch's sparse CSR layout, with each row's indices sorted and distinct."""
         torch = _check.package("torch", "to_torch()")
         indptr, indices, data = map(torch.as_tensor, (self.indptr, self.indices, self.data))
         rows = torch.repeat_interleave(indptr.diff(), output_size=len(data))

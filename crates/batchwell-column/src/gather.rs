@@ -36,7 +36,26 @@ fn copy_rows<'a>(out: &mut [u8], row_bytes: usize, row: impl Fn(usize) -> &'a [u
         4 => small::<4>(out, row),
         8 => small::<8>(out, row),
         16 => small::<16>(out, row),
+        64..=AHEAD_BYTES => copy_lines(out, row_bytes, row),
         _ => copy_pieces(out, out.len() / row_bytes, |at| &row(at)[..row_bytes]),
+    }
+}
+
+/// Rows of a few cache lines are copied in line, since a call to `memcpy` would cost as much.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn copy_lines<'a>(out: &mut [u8], row_bytes: usize, row: impl Fn(usize) -> &'a [u8]) {
+    let count = out.len() / row_bytes;
+    (0..count.min(AHEAD_ROWS)).for_each(|at| prefetch(row(at), row_bytes));
+    for (at, to) in out.chunks_exact_mut(row_bytes).enumerate() {
+        if at + AHEAD_ROWS < count {
+            prefetch(row(at + AHEAD_ROWS), row_bytes);
+        }
+        let from = &row(at)[..row_bytes];
+        for line in (0..row_bytes).step_by(64) {
+            // The last line overlaps the one before.
+            let line = line.min(row_bytes - 64);
+            to[line..][..64].copy_from_slice(&from[line..][..64]);
+        }
     }
 }
 
@@ -200,7 +219,7 @@ mod tests {
 
     #[test]
     fn dense_rows_of_every_small_size_are_copied_whole() {
-        for size in 0..40 {
+        for size in (0..40).chain([63, 64, 65, 200, 512, 513]) {
             let bytes: Vec<u8> = (0..30 * size).map(|at| (at % 251) as u8).collect();
             let column = Column::from(Dense::from_slice(&bytes).reshaped(30, &[size]).unwrap());
             let rows: Vec<u64> = (0..45).map(|at| at * 7 % 30).collect();

@@ -21,6 +21,9 @@ const CACHE_SHARE_BESIDE_WINDOWS: f64 = CACHE_SHARE_ALONE - 2.0 * WINDOW_SHARE;
 const MIXED_RUNS: u64 = 48;
 /// More runs in a window add nothing to the mix, and delay the first batch.
 const MOST_RUNS: u64 = 512;
+/// Runs beyond these are added only to a window that is still small enough for the CPU's cache.
+const AMPLE_RUNS: u64 = 128;
+const SMALL_WINDOW_BYTES: f64 = 12.0 * 1024.0 * 1024.0;
 const WELL_MIXED: f64 = 0.97;
 /// Shorter runs cost more in reads and bookkeeping than in bytes.
 const RUN_BYTES: f64 = 64.0 * 1024.0;
@@ -105,7 +108,8 @@ impl Layout {
     fn decode_factor(&self, run: u64, window: u64) -> f64 {
         let windows = self.rows.div_ceil(window).max(1) as f64;
         let factor = |cost: &Cost| {
-            let fits = cost.aligned && (run % cost.block_rows == 0 || cost.block_rows % run == 0);
+            let fits = cost.aligned
+                && (run.is_multiple_of(cost.block_rows) || cost.block_rows.is_multiple_of(run));
             let runs_in_block = cost.block_rows as f64 / run as f64;
             let visits = if fits { runs_in_block.max(1.0) } else { runs_in_block + 1.0 };
             // The number of windows that a block's visits fall into.
@@ -168,7 +172,8 @@ pub fn choose_order(
         short if short > 0 && short * MOST_DECODES_FOR_MIXING >= block => short,
         _ => block.min(window),
     };
-    let mix = (window / run).min(MOST_RUNS) * run;
+    let small = (SMALL_WINDOW_BYTES / layout.held_bytes) as u64 / run;
+    let mix = (window / run).min(small.clamp(AMPLE_RUNS, MOST_RUNS)) * run;
     let order = Order::Blocks { rows: run, mix };
     let exact_factor = layout.decode_factor(1, layout.window_rows(LISTED_ROW_BYTES));
     if block > 1 && exact_factor <= layout.decode_factor(run, mix) * 1.1 {

@@ -16,11 +16,14 @@ const SAMPLED_ARRAYS: usize = 64;
 const SAMPLES: u64 = 32;
 const SAMPLE_BYTES: u64 = 2048;
 
+/// The bytes to sample of one stored array.
+type Sample = (Arc<dyn Store>, Vec<Range<u64>>);
+
 /// Collects what readers say about their data.
 #[derive(Default)]
 pub struct Fingerprint {
     hash: Xxh3,
-    samples: Vec<(Arc<dyn Store>, Vec<Range<u64>>)>,
+    samples: Vec<Sample>,
 }
 
 impl Fingerprint {

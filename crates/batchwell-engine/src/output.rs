@@ -46,6 +46,7 @@ struct Slots {
     form: Form,
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one for each output, on the heap")]
 enum Form {
     /// Rows of one size are written in place.
     Dense {

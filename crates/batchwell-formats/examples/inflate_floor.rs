@@ -18,7 +18,8 @@ fn main() -> Outcome<()> {
     };
     let (file, threads): (_, usize) = (std::fs::read(path)?, threads.parse()?);
     let listing = io::read_to_string(io::stdin())?;
-    let numbers: Vec<usize> = listing.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
+    let numbers: Vec<usize> =
+        listing.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
     let chunks: Vec<&[u8]> = numbers.chunks_exact(2).map(|at| &file[at[0]..][..at[1]]).collect();
     let mut best = f64::INFINITY;
     for _ in 0..4 {

@@ -94,7 +94,7 @@ impl Assembled {
             }
             target.output.put(picks, values.into())
         };
-        let finishing: Vec<_> = targets.iter().zip(&staged).map(|pair| finish(pair)).collect();
+        let finishing: Vec<_> = targets.iter().zip(&staged).map(finish).collect();
         try_join_all(finishing).await.map(drop)
     }
 }

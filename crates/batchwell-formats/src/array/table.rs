@@ -47,7 +47,11 @@ impl BlockTable {
 
     pub(crate) fn new(words: Table, rank: usize) -> Result<Self> {
         let record_words = HEAD_WORDS + rank;
-        ensure!(words.len() % record_words == 0, Format, "a block table has a partial record");
+        ensure!(
+            words.len().is_multiple_of(record_words),
+            Format,
+            "a block table has a partial record"
+        );
         Ok(Self { words, record_words })
     }
 

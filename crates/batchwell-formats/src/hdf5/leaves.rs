@@ -96,7 +96,7 @@ impl Leaf<'_> {
             Class::Opaque { tag } => match time_in(tag).filter(|_| self.datatype.bytes == 8) {
                 Some(time) => time,
                 None if tag.starts_with("NUMPY:|S") => strings(Padding::Zeros, Encoding::Bytes),
-None => strings(Padding::None, Encoding::Bytes),
+                None => strings(Padding::None, Encoding::Bytes),
             },
             Class::Unsupported(name) => bail!(Format, "its type, {name}, is not supported"),
             Class::ObjectReference => bail!(Format, "its type, reference, is not supported"),

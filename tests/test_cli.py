@@ -1,0 +1,85 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import command, numbered, write_h5
+
+
+@pytest.fixture
+def path(tmp_path):
+    numbered(tmp_path / "a.h5", 1000, chunk=100, width=2)
+    return tmp_path / "a.h5"
+
+
+def answer(*arguments):
+    done = command(*arguments, "--json")
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)
+
+
+def test_inspect(path):
+    x, y = answer("inspect", path)["files"][0]["columns"]
+    assert (x["shape"], x["chunks"], x["filters"]) == ([1000, 2], [100, 2], ["gzip"])
+    assert (x["exact_shuffle_factor"], y["exact_shuffle_factor"], y["type"]) == (100, 1, "int64")
+    assert "decodes up to 100x" in command("inspect", path).stdout
+
+
+def test_head_prints_json_lines(tmp_path):
+    np.savez(
+        tmp_path / "a.npz",
+        f=np.array([[0.1, np.nan], [np.inf, 2]], "f4"),
+        u=np.array([2**64 - 1, 0], "u8"),
+        s=['é"\n', "007"],
+        b=[b"\xff", b"ok"],
+        t=np.array(["1969-12-31T23:59:59.5", "NaT"], "M8[ms]"),
+    )
+    assert list(map(json.loads, command("head", tmp_path / "a.npz").stdout.splitlines())) == [
+        {
+            "f": [0.1, None],
+            "u": 2**64 - 1,
+            "s": 'é"\n',
+            "b": {"hex": "ff"},
+            "t": "1969-12-31T23:59:59.5",
+        },
+        {"f": ["inf", 2], "u": 0, "s": "007", "b": "ok", "t": None},
+    ]
+    assert answer("head", tmp_path / "a.npz", "-n", 1, "-c", "text=s") == {"text": 'é"\n'}
+
+
+def test_bench(path):
+    result = answer("bench", path, "--epochs", 2, "--shuffle", "100:200", "--memory-bytes", "1MiB")
+    assert (result["stats"]["rows"], result["shuffle"]) == (
+        2000,
+        {"blocks": {"rows": 100, "mix": 200}},
+    )
+    assert result["mixing"] < 0.9 < answer("bench", path)["mixing"]
+
+
+def test_index_and_cache(path, tmp_path):
+    cache = ("--cache-dir", tmp_path / "cache")
+    other = write_h5(tmp_path / "b.h5", x=[1])
+    assert answer("index", path, other, *cache)["files"] == 2
+    other.unlink()
+    assert len(answer("cache", "--prune", *cache)["indexes"]) == 1
+    assert [index["source"] for index in answer("cache", *cache)["indexes"]] == [str(path)]
+    (tmp_path / "cache/mine.txt").write_text("not an index")
+    answer("cache", "--clear", *cache)
+    assert [file.name for file in (tmp_path / "cache").iterdir()] == ["mine.txt"]
+
+
+def test_exit_codes(path, tmp_path):
+    (tmp_path / "bad.h5").write_text("not HDF5")
+    for code, arguments in [
+        (1, ["inspect", tmp_path / "bad.h5"]),
+        (1, ["head", tmp_path / "missing.h5"]),
+        (2, ["head", path, "-c", "z"]),
+        (2, ["bench", path, "--shuffle", "maybe"]),
+        (2, ["nonsense"]),
+    ]:
+        done = command(*arguments)
+        assert (done.returncode, done.stdout, done.stderr[:6]) == (code, "", "error:")
+
+
+def test_names_from_files_cannot_drive_the_terminal(tmp_path):
+    path = write_h5(tmp_path / "a.h5", **{"\x1b[31mred": [1]})
+    assert "\\u{1b}[31mred" in command("inspect", path).stdout

@@ -1,0 +1,37 @@
+"""What users have stored must open for ever. Add to these cases, and never change one."""
+
+import json
+from pathlib import Path
+
+import batchwell as bw
+import numpy as np
+import pytest
+from helpers import write_h5
+
+
+def cases(folder):
+    np.save(folder / "a.npy", np.arange(60, dtype="<i8"))
+    x = np.arange(120, dtype="<f4").reshape(60, 2)
+    text = np.array([f"row {row}" for row in range(60)], object)
+    npy = bw.open(folder / "a.npy")
+    h5 = bw.open(write_h5(folder / "a.h5", x=(x, {"chunks": (7, 1), "shuffle": True}), text=text))
+    return {
+        "npy": (npy, {}),
+        "exact": (h5, {"shuffle": "exact", "seed": 3}),
+        "picked": (h5.split([0.8, 0.2])[0], {"shuffle": True}),
+        "blocks": (h5.subset(slice(None, None, -1)), {"shuffle": bw.Blocks(3, 12), "seed": 2**63}),
+    }
+
+
+@pytest.mark.parametrize("name", ["npy", "exact", "picked", "blocks"])
+def test_saved_states_resume_as_they_did(tmp_path, name):
+    stored = json.loads(Path(__file__).with_name("stored_states.json").read_text())[name]
+    ds, options = cases(tmp_path)[name]
+    loader = bw.Loader(ds, 3, rank=1, world_size=3, **options)
+    loader.load_state_dict(stored["state"])
+    assert [batch.rows.tolist() for batch in loader] == stored["rest"]
+
+
+def test_a_seed_gives_the_split_that_it_did(tmp_path):
+    ds = cases(tmp_path)["npy"][0]
+    assert ds.split([0.9, 0.1], seed=5)[1][:]["data"].tolist() == [12, 26, 31, 35, 48, 54]
