@@ -4,6 +4,7 @@ import re
 import sys
 
 import batchwell as bw
+import h5py
 import numpy as np
 import pytest
 from helpers import numbered, run_python, write_h5
@@ -93,7 +94,7 @@ def test_memory_stays_within_the_budget(tmp_path, options):
         EPOCH, write_h5(tmp_path / "a.h5", x=(values, options)), 32 * MIB
     ).split()
     assert int(grown) < 32 * MIB + 8 * MIB
-    assert int(decoded) == values.nbytes
+    assert int(decoded) < 1.01 * values.nbytes
 
 
 def test_what_fits_is_decoded_once(tmp_path):
@@ -154,3 +155,66 @@ def test_python_exits_cleanly_in_the_middle_of_a_pass(tmp_path):
         print("done")
     """
     assert run_python(code, tmp_path / "a.h5") == "done\n"
+
+
+PEAK = """
+import warnings
+ds = bw.open(sys.argv[1])
+before = memory()
+with warnings.catch_warnings(record=True) as caught:
+    loader = bw.Loader(ds, 16, eval(sys.argv[2]), memory_bytes=16 << 20, threads=2)
+    assert sum(len(batch.rows) for batch in loader) == len(ds)
+stats = loader.stats()
+print(peak_memory() - before, stats["bytes_read"] / stats["bytes_served"], len(caught))
+"""
+
+
+@pytest.mark.parametrize("shuffle", ["False", "True", "'exact'"])
+@pytest.mark.parametrize("layout", ["fortran", "fortran images", "raw tiles", "uneven"])
+def test_awkward_layouts_stay_within_the_budget(tmp_path, layout, shuffle):
+    path = tmp_path / "a.npy"
+    if layout.startswith("fortran"):
+        np.save(
+            path, np.zeros((40_000, 1024) if layout == "fortran" else (800, 3, 128, 128), "u1", "F")
+        )
+    elif layout == "raw tiles":
+        write_h5(path, x=(np.zeros((4000, 64, 64, 3), "u1"), {"chunks": True}))
+    else:
+        rows = np.empty(20_000, h5py.vlen_dtype("u1"))
+        rows[:] = [
+            np.zeros(100_000 if 9000 <= row < 9800 else 10, "u1") for row in range(len(rows))
+        ]
+        write_h5(path, x=rows)
+    grown, factor, warnings = map(float, run_python(PEAK, path, shuffle).split())
+    assert grown < (16 + 12) * MIB
+    assert factor < 2.5 or warnings
+
+
+def test_a_step_through_a_long_array_takes_little_memory(tmp_path):
+    values = (np.arange(20_000_000) % 251).astype("u1")
+    code = """
+        array, before = bw.array(sys.argv[1]), memory()
+        for step in (500, 2):
+            part = array[1::step]
+            assert peak_memory() - before < 50 << 20
+            assert np.array_equal(part[-9:], np.arange(1, len(array), step, "i4")[-9:] % 251)
+    """
+    run_python(code, write_h5(tmp_path / "a.h5", x=(values, {"compression": 1})))
+
+
+def test_an_iterator_in_a_cycle_is_collected(tmp_path):
+    numbered(tmp_path / "a.h5", 10_000)
+    code = """
+        import gc, weakref
+        class Trainer:
+            def __init__(self):
+                self.batches = iter(bw.Loader(bw.open(sys.argv[1]), 8, transform=self.augment))
+                next(self.batches)
+            def augment(self, batch):
+                return batch
+        idle, trainers = status("Threads"), [weakref.ref(Trainer()) for _ in range(5)]
+        while any(trainer() for trainer in trainers) or status("Threads") > idle:
+            time.sleep(0.01)
+            gc.collect()
+    """
+    run_python(code, tmp_path / "a.h5")

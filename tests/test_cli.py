@@ -83,3 +83,9 @@ def test_exit_codes(path, tmp_path):
 def test_names_from_files_cannot_drive_the_terminal(tmp_path):
     path = write_h5(tmp_path / "a.h5", **{"\x1b[31mred": [1]})
     assert "\\u{1b}[31mred" in command("inspect", path).stdout
+
+
+def test_a_bad_file_hides_no_other(path, tmp_path):
+    (tmp_path / "empty.h5").touch()
+    done = command("inspect", tmp_path / "empty.h5", path)
+    assert (done.returncode, "a.h5" in done.stdout, "empty.h5" in done.stderr) == (1, True, True)

@@ -121,6 +121,8 @@ def test_wrong_names_and_rows(tmp_path):
     for wrong in (lambda: ds[10], lambda: ds.take([0, -11]), lambda: ds.subset([2**70])):
         with raises(IndexError, "out of range.*10"):
             wrong()
+    with raises(TypeError, "one axis"):
+        ds[1, 2]
     for wrong in (3, [1.5], [[1]], "x"):
         with raises(TypeError, "row"):
             ds.take(wrong)
@@ -140,3 +142,19 @@ def test_the_index_is_saved_and_the_source_untouched(tmp_path):
     assert checked_rows(bw.open(tmp_path / "a.h5", cache_dir=tmp_path / "cache")[99:]) == [99]
     with pytest.warns(bw.Warning, match="cannot be saved"):
         assert len(bw.open(tmp_path / "a.h5", cache_dir=tmp_path / "a.h5" / "cache")) == 100
+
+
+def test_patterns_survive_odd_folders_and_new_files(tmp_path, monkeypatch):
+    (tmp_path / "run[1]").mkdir()
+    monkeypatch.chdir(tmp_path / "run[1]")
+    np.savez("a.npz", x=[1], y=[2])
+    np.savez("b.npz", y=[4], x=[3])
+    joined = bw.open("*.npz")
+    pickled = pickle.dumps(bw.open({"y": joined, "x": "*.npz"}))
+    np.savez("c.npz", x=[5], y=[6])
+    assert list(pickle.loads(pickled)) == list(joined) == [{"x": 1, "y": 2}, {"x": 3, "y": 4}]
+
+
+def test_side_by_side_opens_only_the_named_columns(tmp_path):
+    path = write_h5(tmp_path / "m.h5", image=[7, 8, 9], classes=[0])
+    assert bw.open({"m": path}, columns={"x": "m/image"})[2] == {"x": 9}

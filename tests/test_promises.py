@@ -207,3 +207,13 @@ def test_resuming_a_billion_rows_replays_nothing(tmp_path):
         loader.load_state_dict({**saved(loader), "served": [[1, 256, done]]})
         assert (next(iter(loader))["x"] == 7).all()
         assert (loader.stats()["batches"], saved(loader)["served"]) == (1, [[1, 256, done + 1]])
+
+
+def test_a_state_notices_any_one_of_many_files(tmp_path):
+    paths = [tmp_path / f"{nth}.npy" for nth in range(200)]
+    for nth, path in enumerate(paths):
+        np.save(path, np.full(3, nth))
+    state = bw.Loader(bw.open(paths)).state_dict()
+    paths[1], paths[2] = paths[2], paths[1]
+    with pytest.raises(bw.StaleError):
+        bw.Loader(bw.open(paths)).load_state_dict(state)

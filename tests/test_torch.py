@@ -86,10 +86,13 @@ def test_rows_valid_and_masks_survive_moves_and_casts(ds):
 
 def test_times_are_nanoseconds(tmp_path):
     np.save(tmp_path / "t.npy", np.array(["1970-01-02", "NaT", "3000-01-01"], "M8[D]"))
-    batches = iter(bw.Loader(bw.open(tmp_path / "t.npy"), 2, to="torch"))
+    loader = bw.Loader(bw.open(tmp_path / "t.npy"), 2, to="torch")
+    batches = iter(loader)
     assert next(batches)["data"].tolist() == [86_400 * 10**9, -(2**63)]
-    with pytest.raises(ValueError, match="do not fit"):
-        next(batches)
+    for again in (batches, loader):
+        with pytest.raises(ValueError, match="do not fit"):
+            list(again)
+        assert (loader.epoch, loader.state_dict()["served"]) == (0, [[1, 2, 1]])
 
 
 def test_sparse_and_ragged_tensors():
@@ -147,3 +150,18 @@ def test_ranks_come_from_torch_distributed(ds):
 
 def test_importing_batchwell_imports_no_framework():
     assert run_python("print({'torch', 'scipy', 'pyarrow', 'jax'} & set(sys.modules))") == "set()\n"
+
+
+def test_a_batch_behaves_as_a_dict_of_tensors(ds, tmp_path):
+    batch = next(iter(bw.Loader(ds, 4, to="torch")))
+    torch.save(dict(batch.items()), tmp_path / "b.pt")
+    assert [(name, type(name)) for name in torch.load(tmp_path / "b.pt")] == [
+        ("x", str),
+        ("y", str),
+    ]
+    assert torch.utils._pytree.tree_map(torch.neg, batch)["y"].tolist() == [0, -1, -2, -3]
+    with pytest.raises(ValueError, match="rows are unknown"):
+        _ = bw.Batch({name: value[:2] for name, value in batch.items()}).rows
+    batch["x"] = batch["x"].reshape(4, 3, 2, 1)
+    moved = batch.to("cpu", memory_format=torch.channels_last)
+    assert moved["x"].is_contiguous(memory_format=torch.channels_last)

@@ -69,3 +69,9 @@ def test_a_view_reads_only_what_it_needs(tmp_path):
         loader = bw.Loader(view, 256, shuffle=True, memory_bytes=16 << 20)
         assert sum(len(batch.rows) for batch in loader) == 160_000
         assert loader.stats()["bytes_decoded"] < 1.3 * 200_000 * 136
+
+
+def test_a_long_chain_of_views_pickles(ds):
+    for _ in range(2000):
+        ds = ds.subset(slice(None, None, -1))
+    assert pickle.loads(pickle.dumps(ds))[5]["y"] == 5

@@ -1,5 +1,7 @@
 """Some rows of every column."""
 
+import codecs
+import functools
 from collections.abc import Callable, ItemsView, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -34,7 +36,8 @@ class _Key(str):
     about: Any
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return str, (str(self),)
+        # It is saved as a plain name. `torch.load` refuses to call `str`, but allows this.
+        return codecs.encode, (codecs.encode(self, "rot13"), "rot13")
 
 
 class _Items(ItemsView[str, Any]):
@@ -58,7 +61,10 @@ class Batch(dict[str, Any]):
 
     def _find_about(self) -> Any:
         if getattr(self, "_about", None) is None:
-            self._about = next((name.about for name in self if isinstance(name, _Key)), None)
+            # A copy whose rows were cut or repeated is no longer that batch.
+            kept = (name for name in self if isinstance(name, _Key))
+            whole = (name for name in kept if _rows_in(self[name]) == len(name.about[0]))
+            self._about = next((name.about for name in whole), None)
         return self._about
 
     def _known(self) -> About:
@@ -99,6 +105,8 @@ class Batch(dict[str, Any]):
     def to(self, *args: Any, **options: Any) -> "Batch":
         """A batch of tensors on a device, as `Tensor.to`. A dtype applies to floats alone."""
         torch = _check.package("torch", "Batch.to()")
+        layout = options.pop("memory_format", torch.preserve_format)
+        rank = {torch.channels_last: 4, torch.channels_last_3d: 5}.get(layout)
         probe = torch.empty(0, dtype=torch.uint8).to(*args, **options)
         non_blocking = options.get("non_blocking", True in [a for a in args if isinstance(a, bool)])
 
@@ -106,6 +114,8 @@ class Batch(dict[str, Any]):
             value = _frameworks.to_torch(value)
             if not isinstance(value, torch.Tensor):
                 return value
+            if rank in (None, value.dim()):
+                value = value.to(memory_format=layout)
             if value.is_floating_point():
                 return value.to(*args, **options)
             return value.to(probe.device, non_blocking=non_blocking) if names_device else value
@@ -147,10 +157,36 @@ class Batch(dict[str, Any]):
         return f"Batch({', '.join(f'{name!r}: {brief(self[name])}' for name in self)})"
 
 
+def _rows_in(value: Any) -> int | None:
+    try:
+        return len(value)
+    except TypeError:
+        return None
+
+
 def _rebuild(items: Any, about: Any) -> Batch:
     batch = Batch(items)
     batch._about = about
     return batch
+
+
+@functools.cache
+def register_as_tree(framework: str) -> None:
+    """Lets the framework's `tree_map` and `jit` see the columns of a batch, as they do a dict's."""
+
+    def parts(batch: Batch) -> tuple[list[Any], tuple[str, ...]]:
+        return list(batch.values()), tuple(map(str, batch))
+
+    def whole(values: Any, names: tuple[str, ...]) -> Batch:
+        return Batch(zip(names, values, strict=True))
+
+    if framework == "jax":
+        trees = _check.package("jax.tree_util", 'to="jax"')
+        trees.register_pytree_node(Batch, parts, lambda names, values: whole(values, names))
+    else:
+        _check.package("torch.utils._pytree", 'to="torch"').register_pytree_node(
+            Batch, parts, whole
+        )
 
 
 def pin(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Checks of arguments, with errors that name them."""
 
+import glob
 import importlib
 import operator
 import os
@@ -53,7 +54,10 @@ def path(name: str, value: Any) -> str:
     given = os.path.expanduser(os.fsdecode(value))
     if not given:
         raise ArgumentError(f"{name} is an empty path")
-    return given if "://" in given else os.path.join(os.getcwd(), given)
+    if "://" in given:
+        return given
+    is_pattern = any(sign in given for sign in "*?[") and not os.path.exists(given)
+    return os.path.join(glob.escape(os.getcwd()) if is_pattern else os.getcwd(), given)
 
 
 def columns(value: Columns) -> list[tuple[str, str]]:

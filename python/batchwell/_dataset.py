@@ -17,6 +17,8 @@ from .errors import ArgumentTypeError, StaleError, UnknownKeyError
 
 #: How a native dataset is made again: a function and its arguments, which may hold datasets.
 Recipe = tuple[Callable[..., _native.Dataset], tuple[Any, ...]]
+#: The views after that: each a native method, its arguments, and which of its results if many.
+Views = tuple[tuple[str, tuple[Any, ...], int | None], ...]
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,8 @@ class Dataset:
     It is immutable, thread-safe, picklable and usable after `fork`. Views copy no data.
     """
 
-    def __init__(self, native: _native.Dataset, recipe: Recipe) -> None:
-        self._native, self._recipe = native, recipe
+    def __init__(self, native: _native.Dataset, recipe: Recipe, views: Views = ()) -> None:
+        self._native, self._recipe, self._views = native, recipe, views
 
     def __len__(self) -> int:
         return self._native.rows()
@@ -91,6 +93,8 @@ class Dataset:
         """One row as a dict, or many as a batch."""
         if isinstance(rows, str):
             raise ArgumentTypeError(f"ds[...] takes rows; for a column use ds.select([{rows!r}])")
+        if isinstance(rows, tuple):
+            raise ArgumentTypeError("a dataset has one axis, its rows; for several, pass a list")
         if isinstance(rows, numbers.Integral) or getattr(rows, "ndim", None) == 0:
             return self.__getitems__([_check.integer("a row", rows)])[0]
         return self.take(rows)
@@ -107,7 +111,8 @@ class Dataset:
             yield from self.__getitems__(range(start, min(start + step, len(self))))
 
     def _view(self, method: str, *arguments: Any) -> "Dataset":
-        return Dataset(_call(self, method, *arguments), (_call, (self, method, *arguments)))
+        view = getattr(self._native, method)(*arguments)
+        return Dataset(view, self._recipe, (*self._views, (method, arguments, None)))
 
     def select(self, columns: _check.Columns) -> "Dataset":
         """A view of some columns. A dict maps each new name to the present one."""
@@ -142,10 +147,13 @@ class Dataset:
             _check.flag("shuffle", shuffle),
         )
         parts = enumerate(self._native.split(*arguments))
-        return [Dataset(part, (_part_of, (self, nth, *arguments))) for nth, part in parts]
+        return [
+            Dataset(part, self._recipe, (*self._views, ("split", arguments, nth)))
+            for nth, part in parts
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self._recipe, self._native.fingerprint())
+        return _reopen, (self._recipe, self._views, self._native.fingerprint())
 
     def __deepcopy__(self, memo: object = None) -> "Dataset":
         return self
@@ -164,20 +172,14 @@ def _each_row(values: Any) -> Any:
     return [values[row] for row in range(len(values))]
 
 
-def _call(dataset: Dataset, method: str, *arguments: Any) -> _native.Dataset:
-    view: _native.Dataset = getattr(dataset._native, method)(*arguments)
-    return view
-
-
-def _part_of(dataset: Dataset, nth: int, *arguments: Any) -> _native.Dataset:
-    return dataset._native.split(*arguments)[nth]
-
-
-def _reopen(recipe: Recipe, fingerprint: str) -> Dataset:
+def _reopen(recipe: Recipe, views: Views, fingerprint: str) -> Dataset:
     make, arguments = recipe
     native = make(*arguments)
+    for method, arguments, nth in views:
+        made = getattr(native, method)(*arguments)
+        native = made if nth is None else made[nth]
     if native.fingerprint() != fingerprint:
         files = native.files()
         which = files[0] if len(files) == 1 else f"{files[0]} or another of {len(files)} files"
         raise StaleError(f"{which} changed after this dataset was pickled; open it again")
-    return Dataset(native, recipe)
+    return Dataset(native, recipe, views)

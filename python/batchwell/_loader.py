@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Literal
 
 from . import _check, _frameworks, _native
-from ._batch import Batch, convert, pin
+from ._batch import Batch, convert, pin, register_as_tree
 from ._dataset import Dataset
 from .errors import ArgumentError, ArgumentTypeError
 
@@ -97,7 +97,8 @@ class Loader:
             raise ArgumentError(f'to must be "numpy", "torch" or "jax", not {to!r}')
         if _check.flag("pin_memory", pin_memory) and to != "torch":
             raise ArgumentError('pin_memory=True needs to="torch"')
-        _check.package(to, f"to={to!r}")
+        if to != "numpy":
+            register_as_tree(to)
         if isinstance(memory_bytes, float) and memory_bytes % 1 == 0:
             memory_bytes = int(memory_bytes)
         self._options: dict[str, Any] = {

@@ -1,7 +1,8 @@
 """From paths and options to a dataset."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -46,10 +47,19 @@ def open(
     sources = _sources(source)
     native = _open(sources, options)
     _check.warn(native.warnings())
-    # A pickle names the files that were found, so that new ones in the folder change nothing.
-    return Dataset(
-        native, (_open, (native.files() if isinstance(sources, list) else sources, options))
-    )
+    found = _found(sources, iter(native.files()), iter(native.files_by_source()))
+    return Dataset(native, (_open, (found, options)))
+
+
+def _found(sources: Any, files: Iterator[str], counts: Iterator[int]) -> Any:
+    """The sources with the files that they named, so that a pickle is blind to new ones."""
+    if isinstance(sources, dict):
+        return {name: _found(part, files, counts) for name, part in sources.items()}
+    if isinstance(sources, Dataset):
+        for _ in sources._native.files_by_source():
+            list(islice(files, next(counts)))
+        return sources
+    return list(islice(files, next(counts)))
 
 
 def file_options(
@@ -71,12 +81,16 @@ def _paths(name: str, given: Any) -> list[str]:
 
 
 def _sources(source: Any) -> Any:
+    if hasattr(source, "read") or hasattr(source, "close"):
+        raise ArgumentTypeError(f"source must be a path, not an open {type(source).__name__}")
     if isinstance(source, Mapping):
         return {_check.text("a name", name): _sources(part) for name, part in source.items()}
     return source if isinstance(source, Dataset) else _paths("source", source)
 
 
 def _type_name(to: Any) -> str:
+    if to is None:
+        raise ArgumentTypeError("a type in types= is None; leave the column out to keep its type")
     if to in (str, bytes):
         return str(to.__name__)
     if to in ("str", "bytes"):

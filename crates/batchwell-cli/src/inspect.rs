@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use batchwell::{Entry, FileInfo, IndexCache, Result};
+use batchwell::{Entry, FileInfo, IndexCache, Kind, Result};
 use batchwell_column::text;
 use serde_json::{Value, json};
 
@@ -12,7 +12,16 @@ use crate::{screen::Screen, source::Files};
 fn exact_shuffle_factor(entry: &Entry) -> Option<u64> {
     let rows = *entry.shape.first().filter(|_| entry.kind.is_ok())?;
     let chunk_rows = entry.chunks.as_ref().map_or(rows, |chunks| chunks[0].min(rows));
-    Some(if entry.filters.is_empty() { 1 } else { chunk_rows.max(1) })
+    // In a raw chunk, a row's part is worth a read of its own from 4 KiB on.
+    let value_bytes = entry.kind.as_ref().ok().and_then(Kind::dense_bytes).unwrap_or(1) as u64;
+    let piece = entry
+        .chunks
+        .as_ref()
+        .filter(|chunks| chunks[1..].iter().zip(&entry.shape[1..]).any(|(a, b)| a < b));
+    let piece_bytes = piece
+        .map(|chunks| chunks[1..].iter().fold(value_bytes, |all, &len| all.saturating_mul(len)));
+    let raw = piece_bytes.map_or(1, |bytes| 4096 / bytes.max(1));
+    Some(if entry.filters.is_empty() { raw.min(chunk_rows) } else { chunk_rows }.max(1))
 }
 
 fn as_json(file: &FileInfo) -> Value {
@@ -50,9 +59,11 @@ fn as_row(entry: &Entry) -> [String; 7] {
 }
 
 pub(crate) fn inspect(files: &Files, screen: &mut Screen) -> Result<()> {
-    let files = files.inspect()?;
+    let (files, outcome) = files.inspect()?;
     if screen.json {
-        return screen.value(&json!({"files": files.iter().map(as_json).collect::<Vec<_>>()}));
+        return screen
+            .value(&json!({"files": files.iter().map(as_json).collect::<Vec<_>>()}))
+            .and(outcome);
     }
     for file in &files {
         screen.line(format!("{} ({}, {})", file.path, file.format, text::bytes(file.bytes)))?;
@@ -69,12 +80,12 @@ pub(crate) fn inspect(files: &Files, screen: &mut Screen) -> Result<()> {
     if entries.any(|entry| exact_shuffle_factor(entry) > Some(1)) {
         screen.line("What fits in memory_bytes is decoded once. For the rest, shuffle=True picks a block shuffle.")?;
     }
-    Ok(())
+    outcome
 }
 
 pub(crate) fn index(files: &Files, screen: &mut Screen) -> Result<()> {
     let started = Instant::now();
-    let indexed = files.inspect()?;
+    let (indexed, outcome) = files.inspect()?;
     let (count, seconds) = (indexed.len(), started.elapsed().as_secs_f64());
     let bytes: u64 = indexed.iter().map(|file| file.bytes).sum();
     let folder = IndexCache::new(files.cache_dir.as_deref()).folder()?.display().to_string();
@@ -88,4 +99,5 @@ pub(crate) fn index(files: &Files, screen: &mut Screen) -> Result<()> {
             text::bytes(bytes)
         )),
     }
+    .and(outcome)
 }

@@ -6,6 +6,14 @@ use batchwell::Result;
 use batchwell_column::text;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+const FLAGS: &[(&str, &str)] = &[
+    ("columns=", "--columns A,B"),
+    ("types=", "--types NAME=TYPE"),
+    ("allow_folders=", "--allow-folder FOLDER"),
+    ("memory_bytes=", "--memory-bytes SIZE"),
+    ("cache_dir=", "--cache-dir FOLDER"),
+];
+
 pub(crate) struct Screen {
     pub(crate) json: bool,
     out: BufWriter<Stdout>,
@@ -58,6 +66,10 @@ impl Screen {
 
 pub(crate) fn tell(label: &str, message: &str) {
     let _ = writeln!(io::stderr(), "{label}: {}", text::printable(message));
+    // Messages name options as Python does.
+    for (option, flag) in FLAGS.iter().filter(|(option, _)| message.contains(option)) {
+        let _ = writeln!(io::stderr(), "note: here, {option} is {flag}");
+    }
 }
 
 pub(crate) fn warn(warnings: &[String]) {

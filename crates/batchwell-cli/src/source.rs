@@ -47,10 +47,18 @@ impl Files {
         self.allow_folder.iter().fold(open, Open::allow_folder)
     }
 
-    pub(crate) fn inspect(&self) -> Result<Vec<FileInfo>> {
+    /// The files that could be opened, and an error if some could not. Those are told of here.
+    pub(crate) fn inspect(&self) -> Result<(Vec<FileInfo>, Result<()>)> {
         let (files, warnings) = self.options().inspect(&self.paths)?;
         screen::warn(&warnings);
-        Ok(files)
+        let mut failures: Vec<_> =
+            files.iter().filter_map(|file| file.as_ref().err().cloned()).collect();
+        let last = failures.pop();
+        failures.iter().for_each(|failure| screen::tell("error", &failure.to_string()));
+        match (files.into_iter().flatten().collect::<Vec<_>>(), last) {
+            (none, Some(failure)) if none.is_empty() => Err(failure),
+            (opened, last) => Ok((opened, last.map_or(Ok(()), Err))),
+        }
     }
 }
 

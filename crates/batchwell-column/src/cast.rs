@@ -145,7 +145,7 @@ fn cast<A: Number, B: Number>(from: &[u8], to: &mut [u8]) -> Result<()> {
     });
     let mut values = from.chunks_exact(size_of::<A>()).map(bytemuck::pod_read_unaligned::<A>);
     if !all_fit && let Some(value) = values.find(|value| !B::narrow(value.widen()).1) {
-        bail!(Value, "the value {value} does not fit {}; cast to a type that holds it", B::DTYPE);
+        bail!(Value, "the value {value:?} does not fit {}; cast to a type that holds it", B::DTYPE);
     }
     Ok(())
 }

@@ -178,7 +178,7 @@ impl FromStr for DType {
 }
 
 /// A Rust type that holds one value of a [`DType`].
-pub trait Scalar: bytemuck::Pod + PartialOrd + fmt::Display + Send + Sync {
+pub trait Scalar: bytemuck::Pod + PartialOrd + fmt::Debug + fmt::Display + Send + Sync {
     /// The matching type.
     const DTYPE: DType;
 }

@@ -115,6 +115,12 @@ pub struct Field {
     pub marks_missing: bool,
     /// The shape of one row of the column's mask of missing values.
     pub mask_shape: Shape,
+    /// For a matrix of cells by genes, the name of each place in a row.
+    pub genes: Option<Arc<Column>>,
+    /// The unit of the values, where the file names one.
+    pub units: Option<String>,
+    /// Whether each ragged row is an array, whose sequences at one depth are all equally long.
+    pub rows_are_arrays: bool,
 }
 
 impl Field {
@@ -126,6 +132,9 @@ impl Field {
             categories: None,
             marks_missing: false,
             mask_shape: Shape::new(),
+            genes: None,
+            units: None,
+            rows_are_arrays: false,
         }
     }
 
@@ -138,6 +147,16 @@ impl Field {
     /// The same column under another name.
     pub fn renamed(&self, name: impl Into<String>) -> Self {
         Self { name: name.into(), ..self.clone() }
+    }
+
+    /// The column whose rows are each `len` rows of this one.
+    pub fn stacked(&self, len: usize) -> Self {
+        let outer = |shape: &Shape| [len].into_iter().chain(shape.iter().copied()).collect();
+        let kind = match &self.kind {
+            Kind::Dense(dtype, shape) => Kind::Dense(*dtype, outer(shape)),
+            other => Kind::Ragged(other.clone().into()),
+        };
+        Self { kind, mask_shape: outer(&self.mask_shape), rows_are_arrays: false, ..self.clone() }
     }
 
     /// The same column, in which each NaN, NaT or code -1 is a missing value.

@@ -45,6 +45,7 @@ struct Layout {
     /// Whether each column is kept in the block cache.
     kept: Vec<bool>,
     held_bytes: f64,
+    halo_bytes: f64,
     /// The columns that are not kept, and cost anything to read.
     streamed: Vec<Cost>,
 }
@@ -71,6 +72,7 @@ impl Layout {
             rows,
             memory,
             held_bytes: costs.iter().map(|cost| cost.held_bytes).sum::<f64>().max(16.0),
+            halo_bytes: costs.iter().map(|cost| cost.halo_bytes).sum(),
             streamed: streamed.map(|(cost, _)| *cost).collect(),
             kept,
         }
@@ -90,8 +92,25 @@ impl Layout {
         Self::new(costs, rows, memory, CACHE_SHARE_BESIDE_WINDOWS, |cost| cost.encoded)
     }
 
-    fn window_rows(&self, overhead_bytes: f64) -> u64 {
-        ((self.memory * WINDOW_SHARE / (self.held_bytes + overhead_bytes)) as u64).max(1)
+    /// What a row takes in a window, where rows come in runs of `run`.
+    fn row_bytes(&self, run: u64) -> f64 {
+        self.held_bytes + self.halo_bytes / run as f64
+    }
+
+    /// The rows that a window holds, where they come in runs of `run`.
+    fn window_rows(&self, run: u64) -> u64 {
+        ((self.memory * WINDOW_SHARE / self.row_bytes(run)) as u64).max(1)
+    }
+
+    /// The rows that a window holds, where each is listed on its own.
+    fn listed_rows(&self) -> u64 {
+        ((self.memory * WINDOW_SHARE / (self.row_bytes(1) + LISTED_ROW_BYTES)) as u64).max(1)
+    }
+
+    /// The rows that a window holds, where they come in `runs` runs.
+    fn rows_in_runs(&self, runs: u64) -> u64 {
+        let room = self.memory * WINDOW_SHARE - runs as f64 * self.halo_bytes;
+        ((room / self.held_bytes) as u64).max(self.window_rows(1))
     }
 
     /// The streamed column whose blocks decide the length of a run: the one with the most rows in
@@ -108,12 +127,20 @@ impl Layout {
     fn decode_factor(&self, run: u64, window: u64) -> f64 {
         let windows = self.rows.div_ceil(window).max(1) as f64;
         let factor = |cost: &Cost| {
+            if !cost.encoded && run >= window {
+                return 1.0;
+            }
             let fits = cost.aligned
                 && (run.is_multiple_of(cost.block_rows) || cost.block_rows.is_multiple_of(run));
             let runs_in_block = cost.block_rows as f64 / run as f64;
             let visits = if fits { runs_in_block.max(1.0) } else { runs_in_block + 1.0 };
-            // The number of windows that a block's visits fall into.
-            if cost.encoded { windows * (1.0 - (1.0 - 1.0 / windows).powf(visits)) } else { 1.0 }
+            if cost.encoded {
+                // The number of windows that a block's visits fall into.
+                return windows * (1.0 - (1.0 - 1.0 / windows).powf(visits));
+            }
+            // Short gaps between a window's runs are read too. Their lengths are exponential.
+            let short = (cost.block_rows - 1) as f64 / (run as f64 * (windows - 1.0)).max(1.0);
+            1.0 + (windows - 1.0) * (1.0 - (-short).exp() * (1.0 + short))
         };
         let total: f64 = self.streamed.iter().map(|cost| cost.decoded_bytes).sum();
         let work: f64 = self.streamed.iter().map(|cost| cost.decoded_bytes * factor(cost)).sum();
@@ -132,9 +159,21 @@ impl Layout {
                 let block = cost.block_rows;
                 (window / runs).clamp(2 * block, 32 * block).max(efficient)
             }
-            _ => efficient,
+            Some(cost) => efficient.max(cost.block_rows.min(window / runs)),
+            None => efficient,
         }
     }
+}
+
+/// Sizes that hold where long rows lie together. In order, a window may have nothing else; in a
+/// shuffle it has a sample of runs, and the allowance is about two standard deviations of that.
+fn allow_for_peaks(costs: &[Cost], order: Order) -> Vec<Cost> {
+    let allowing = |cost: &Cost| {
+        let spread = 2.0 * ((cost.peak - 1.25).max(0.0) / MIXED_RUNS as f64).sqrt();
+        let factor = if order == Order::Sequential { cost.peak } else { 1.0 + spread };
+        Cost { row_bytes: cost.row_bytes * factor, held_bytes: cost.held_bytes * factor, ..*cost }
+    };
+    costs.iter().map(allowing).collect()
 }
 
 fn decoded_bytes(costs: &[Cost]) -> f64 {
@@ -160,11 +199,13 @@ pub fn choose_order(
     ranks: u64,
 ) -> (Order, Option<String>) {
     let memory = memory_bytes as f64;
+    let costs = &allow_for_peaks(costs, Order::Exact);
     if Layout::without_windows(costs, rows, memory, true).is_some() {
         return (Order::Exact, None);
     }
     let layout = Layout::with_windows(costs, rows, memory);
-    let (window, runs) = (layout.window_rows(0.0), mixed_runs(ranks));
+    let runs = mixed_runs(ranks);
+    let window = layout.rows_in_runs(runs);
     let easy = layout.easy_run(window, runs);
     let block = layout.leader().filter(|cost| cost.encoded).map_or(1, |cost| cost.block_rows);
     let run = match window / runs {
@@ -173,9 +214,9 @@ pub fn choose_order(
         _ => block.min(window),
     };
     let small = (SMALL_WINDOW_BYTES / layout.held_bytes) as u64 / run;
-    let mix = (window / run).min(small.clamp(AMPLE_RUNS, MOST_RUNS)) * run;
+    let mix = (layout.window_rows(run) / run).max(1).min(small.clamp(AMPLE_RUNS, MOST_RUNS)) * run;
     let order = Order::Blocks { rows: run, mix };
-    let exact_factor = layout.decode_factor(1, layout.window_rows(LISTED_ROW_BYTES));
+    let exact_factor = layout.decode_factor(1, layout.listed_rows());
     if block > 1 && exact_factor <= layout.decode_factor(run, mix) * 1.1 {
         return (Order::Exact, None);
     }
@@ -184,7 +225,7 @@ pub fn choose_order(
     }
     let entropy = mixing::relative_entropy(rows, order, ranks);
     let warning = (entropy < WELL_MIXED).then(|| {
-        let enough = (2 * MIXED_RUNS * block) as f64 * layout.held_bytes / WINDOW_SHARE;
+        let enough = (2 * MIXED_RUNS * block) as f64 * layout.row_bytes(block) / WINDOW_SHARE;
         format!(
             "shuffle=True mixes only {} runs of {run} rows at a time. If the rows are sorted by \
              class, a step has {:.0}% of an exact shuffle's label entropy. {} would mix them well",
@@ -234,6 +275,7 @@ impl Plan {
         threads: usize,
     ) -> Self {
         let memory = memory_bytes as f64;
+        let costs = &allow_for_peaks(costs, order);
         // A kept raw block would be read whole, though most of it may be other ranks' rows.
         let keep_raw = split.ranks == 1 || order == Order::Exact;
         let direct = Layout::without_windows(costs, rows, memory, keep_raw);
@@ -268,7 +310,11 @@ impl Plan {
     }
 
     fn size_windows(&mut self, layout: &Layout, order: Order, threads: usize, decoded: f64) {
-        let (most, listed) = (layout.window_rows(0.0), layout.window_rows(LISTED_ROW_BYTES));
+        let listed = layout.listed_rows();
+        let most = match order {
+            Order::Blocks { rows, .. } => layout.window_rows(rows),
+            _ => layout.rows_in_runs(1),
+        };
         let leader = layout.leader();
         let block = leader.map_or(1, |cost| cost.block_rows);
         // Enough to keep every thread busy. More only delays the first batch.
@@ -300,16 +346,25 @@ impl Plan {
         let all = decoded / CACHE_SHARE_ALONE;
         let (enough, other) = match order {
             Order::Sequential => (holding(2 * block), ""),
-            Order::Exact => (all, ", and shuffle=True would lessen it"),
+            Order::Exact => (all, ", and a block shuffle may lessen it"),
             Order::Blocks { mix, .. } if holding(mix) > layout.memory => (holding(mix), ""),
             Order::Blocks { .. } => (holding(2 * MIXED_RUNS * block), " under shuffle=True"),
         };
+        let (cause, work) = match layout.leader().is_some_and(|cost| cost.encoded) {
+            true => (
+                format!(
+                    "the chunks under one row span {block} rows and {}",
+                    text::bytes(band as u64)
+                ),
+                "decoded",
+            ),
+            false => (format!("one row costs as much to read as {block} neighbours"), "read"),
+        };
         let avoid = if enough < all || order == Order::Exact { other } else { "" };
         format!(
-            "the chunks under one row span {block} rows and {}, so with shuffle={order} and \
-             memory_bytes={} each chunk is decoded about {:.1} times an epoch. {} would avoid \
-             that{avoid}; so would files whose chunks span fewer rows",
-            text::bytes(band as u64),
+            "{cause}, so with shuffle={order} and memory_bytes={} the data is {work} about {:.1} \
+             times an epoch. {} would avoid that{avoid}; so would files in which each row is stored \
+             in one piece",
             layout.memory,
             self.decode_factor,
             suggest(enough.min(all)),

@@ -3,13 +3,13 @@
 use std::{
     future::Future,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::{Duration, Instant},
 };
 
-use batchwell_column::{Buffers, Result};
+use batchwell_column::{Buffers, Error, Result};
 use batchwell_store::{Io, Spawner, Store, Task, Threads};
 use serde::Serialize;
 
@@ -115,6 +115,10 @@ pub struct Resources {
     pub foreign_rows: Option<u64>,
     /// Whether a file is checked for changes even where its blocks are kept.
     pub recheck: bool,
+    /// The epoch, for views that differ from one to the next.
+    pub epoch: u64,
+    /// If set, every block that is asked for is decoded, and each failure is listed here.
+    pub failures: Option<Arc<Mutex<Vec<Error>>>>,
 }
 
 impl Resources {
@@ -128,6 +132,8 @@ impl Resources {
             in_flight_bytes: 64 << 20,
             foreign_rows: None,
             recheck: false,
+            epoch: 0,
+            failures: None,
         }
     }
 }
@@ -150,10 +156,11 @@ impl Runtime {
             in_flight: async_lock::Semaphore::new(permits),
             permits,
             next_in_line: async_lock::Mutex::new(()),
+            stretches: async_lock::Semaphore::new(resources.threads + 1),
             resources,
         };
         Self {
-            context: Context { shared: Arc::new(shared), urgency: 0 },
+            context: Context { shared: Arc::new(shared), urgency: 0, in_stretch: false },
             _threads: threads,
             _io: io,
         }
@@ -172,6 +179,7 @@ pub(crate) struct Shared {
     pub(crate) permits: usize,
     /// Held while a job collects permits, so that two jobs never starve each other with half each.
     pub(crate) next_in_line: async_lock::Mutex<()>,
+    pub(crate) stretches: async_lock::Semaphore,
     pub(crate) resources: Resources,
 }
 
@@ -180,12 +188,14 @@ pub(crate) struct Shared {
 pub struct Context {
     pub(crate) shared: Arc<Shared>,
     urgency: u64,
+    /// Whether this work has a turn already, and must not wait for another.
+    pub(crate) in_stretch: bool,
 }
 
 impl Context {
     /// The same runtime, for work that is needed at `step`. Earlier steps run first.
     pub fn for_step(&self, step: u64) -> Self {
-        Self { shared: self.shared.clone(), urgency: step }
+        Self { urgency: step, ..self.clone() }
     }
 
     /// Runs `work` on the decoding threads.
@@ -199,6 +209,11 @@ impl Context {
     /// Where memory for rows comes from.
     pub fn buffers(&self) -> &Buffers {
         &self.shared.resources.buffers
+    }
+
+    /// The epoch that is being served, or 0 outside a loader.
+    pub fn epoch(&self) -> u64 {
+        self.shared.resources.epoch
     }
 
     /// Kept blocks.

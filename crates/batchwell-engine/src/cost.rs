@@ -7,6 +7,10 @@ pub struct Cost {
     pub row_bytes: f64,
     /// Mean bytes that a row takes in a shuffle window, when it comes in a run of rows.
     pub held_bytes: f64,
+    /// What each run of rows takes in a shuffle window beyond that, for the rows around it.
+    pub halo_bytes: f64,
+    /// How many times larger than the mean the rows are, where the largest lie together.
+    pub peak: f64,
     /// Decoded bytes of all the blocks that hold the column.
     pub decoded_bytes: f64,
     /// The part of those that only says where rows are, such as row pointers. It is always kept.
@@ -21,12 +25,44 @@ pub struct Cost {
     pub aligned: bool,
 }
 
+/// Finds [`Cost::peak`] from the sizes of rows, in order.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Peak {
+    rows: u64,
+    bytes: f64,
+    highest: f64,
+}
+
+impl Peak {
+    /// Less than this cannot strain a budget, however large its rows are.
+    const STRETCH_BYTES: f64 = 1024.0 * 1024.0;
+
+    /// Adds the next rows, and the bytes of them all.
+    #[inline]
+    pub fn add(&mut self, rows: u64, bytes: f64) {
+        (self.rows, self.bytes) = (self.rows + rows, self.bytes + bytes);
+        if self.bytes >= Self::STRETCH_BYTES {
+            *self = Self {
+                highest: self.highest.max(self.bytes / self.rows as f64),
+                ..Self::default()
+            };
+        }
+    }
+
+    /// The peak, for rows of this mean size.
+    pub fn over(&self, row_bytes: f64) -> f64 {
+        (self.highest / row_bytes.max(1.0)).max(1.0)
+    }
+}
+
 impl Cost {
     /// A column that is computed, or already in memory.
     pub fn free(row_bytes: f64) -> Self {
         Self {
             row_bytes,
             held_bytes: row_bytes,
+            halo_bytes: 0.0,
+            peak: 1.0,
             decoded_bytes: 0.0,
             lookup_bytes: 0.0,
             block_rows: 1,
@@ -44,10 +80,16 @@ impl Cost {
         let mean = |of: fn(&Self) -> f64| {
             filled.iter().map(|(weight, cost)| *weight as f64 * of(cost)).sum::<f64>() / rows
         };
+        let mut peak = Peak::default();
+        filled
+            .iter()
+            .for_each(|(rows, cost)| peak.add(*rows, *rows as f64 * cost.row_bytes * cost.peak));
         let block_rows = (mean(|cost| cost.block_rows as f64).round() as u64).max(1);
         Self {
             row_bytes: mean(|cost| cost.row_bytes),
             held_bytes: mean(|cost| cost.held_bytes),
+            halo_bytes: mean(|cost| cost.halo_bytes),
+            peak: peak.over(mean(|cost| cost.row_bytes)),
             decoded_bytes: filled.iter().map(|(_, cost)| cost.decoded_bytes).sum(),
             lookup_bytes: filled.iter().map(|(_, cost)| cost.lookup_bytes).sum(),
             block_rows,

@@ -3,11 +3,11 @@
 use std::{
     cell::RefCell,
     ops::Range,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, Mutex, atomic::Ordering::Relaxed},
     time::Instant,
 };
 
-use batchwell_column::{Lease, Result, Strings, ensure};
+use batchwell_column::{Error, Lease, Result, Strings, ensure};
 use batchwell_store::{Store, Task};
 
 use crate::Context;
@@ -19,7 +19,7 @@ const JOB_BYTES: u64 = 256 << 10;
 /// What one more read costs, as bytes of work.
 const READ_BYTES: u64 = 2048;
 /// From this size on, reading straight into the output saves more than merging reads does.
-const IN_PLACE_BYTES: u64 = 8 << 10;
+pub const IN_PLACE_BYTES: u64 = 8 << 10;
 
 /// A block, or a part of one, that a reader wants.
 pub struct Request<T> {
@@ -70,6 +70,12 @@ thread_local! {
 }
 
 impl Context {
+    /// The most unwanted bytes that are read to save a request. `row_bytes` is as in [`Self::fetch`].
+    pub fn merge_gap_bytes(&self, store: &dyn Store, row_bytes: f64) -> u64 {
+        let foreign = self.shared.resources.foreign_rows.map(|rows| rows as f64 * row_bytes / 2.0);
+        store.merge_gap_bytes().min(foreign.map_or(u64::MAX, |bytes| bytes as u64))
+    }
+
     /// Reads every request and hands it to `sink`. `row_bytes` is the stored size of a mean row.
     pub async fn fetch<T: Send + Sync + 'static, S: BlockSink<T>>(
         &self,
@@ -79,8 +85,7 @@ impl Context {
         sink: &Arc<S>,
     ) -> Result<()> {
         requests.sort_by_key(|request| request.range.start);
-        let foreign = self.shared.resources.foreign_rows.map(|rows| rows as f64 * row_bytes / 2.0);
-        let gap = store.merge_gap_bytes().min(foreign.map_or(u64::MAX, |bytes| bytes as u64));
+        let gap = self.merge_gap_bytes(&**store, row_bytes);
         let mut jobs: Vec<Job<T, S>> = Vec::new();
         for request in requests {
             let Range { start, end } = request.range;
@@ -93,17 +98,13 @@ impl Context {
                 store.size()
             );
             if jobs.last().is_none_or(|job| job.work_bytes >= JOB_BYTES) {
-                let (store, sink) = (store.clone(), sink.clone());
-                jobs.push(Job {
-                    store,
-                    sink,
-                    reads: Vec::new(),
-                    requests: Vec::new(),
-                    work_bytes: 0,
-                });
+                jobs.push(Job::new(store, sink));
             }
             let last = jobs.len() - 1;
             jobs[last].add(request, gap);
+        }
+        if let Some(failures) = &self.shared.resources.failures {
+            return self.run_each(jobs, failures).await;
         }
         if jobs.len() == 1 && jobs[0].work_bytes < JOB_BYTES {
             return jobs.remove(0).run(self.clone()).await;
@@ -112,13 +113,36 @@ impl Context {
         Task::in_order(tasks).await.map(drop)
     }
 
+    /// Runs each request as a job of its own, so that one failure hides no other.
+    async fn run_each<T: Send + Sync + 'static, S: BlockSink<T>>(
+        &self,
+        jobs: Vec<Job<T, S>>,
+        failures: &Mutex<Vec<Error>>,
+    ) -> Result<()> {
+        let mut outcome = Ok(());
+        for Job { store, sink, requests, .. } in jobs {
+            for request in requests {
+                let mut job = Job::new(&store, &sink);
+                job.add(request, 0);
+                if let Err(failure) = job.run(self.clone()).await {
+                    failures
+                        .lock()
+                        .unwrap_or_else(|poison| poison.into_inner())
+                        .push(failure.clone());
+                    outcome = outcome.and(Err(failure));
+                }
+            }
+        }
+        outcome
+    }
+
     /// The bytes of each of `ranges`, for a reader that needs few and has nothing to decode.
     pub async fn fetch_bytes(
         &self,
         store: &Arc<dyn Store>,
         ranges: &[Range<u64>],
     ) -> Result<Strings> {
-        struct Collect(std::sync::Mutex<Vec<Vec<u8>>>);
+        struct Collect(Mutex<Vec<Vec<u8>>>);
         impl BlockSink<usize> for Collect {
             fn accept(&self, nth: &usize, bytes: &[u8], _: &Context) -> Result<()> {
                 self.0.lock().unwrap_or_else(|poison| poison.into_inner())[*nth] = bytes.to_vec();
@@ -138,6 +162,16 @@ impl Context {
 }
 
 impl<T: Send + Sync + 'static, S: BlockSink<T>> Job<T, S> {
+    fn new(store: &Arc<dyn Store>, sink: &Arc<S>) -> Self {
+        Self {
+            store: store.clone(),
+            sink: sink.clone(),
+            reads: Vec::new(),
+            requests: Vec::new(),
+            work_bytes: 0,
+        }
+    }
+
     fn add(&mut self, request: Request<T>, gap: u64) {
         let (range, nth) = (request.range.clone(), self.requests.len());
         let in_place = request.in_place && range.end - range.start >= IN_PLACE_BYTES;

@@ -6,13 +6,14 @@ use std::{ops::Range, sync::Arc};
 
 use batchwell_column::Result;
 use batchwell_store::Store;
-use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{ColumnReader, Context};
 
-/// With more stored arrays than this, evenly chosen ones are sampled.
-const SAMPLED_ARRAYS: usize = 64;
+/// With more stored arrays than this, the others give two samples each.
+const FULLY_SAMPLED_ARRAYS: usize = 64;
+const READS_AT_ONCE: usize = 64;
 const SAMPLES: u64 = 32;
 const SAMPLE_BYTES: u64 = 2048;
 
@@ -37,12 +38,13 @@ impl Fingerprint {
             reader.describe(column, &mut print);
         }
         let Self { mut hash, samples } = print;
-        let chosen = samples.len().min(SAMPLED_ARRAYS);
-        let read = |nth: usize| {
-            let (store, ranges) = &samples[nth * samples.len() / chosen];
-            cx.fetch_bytes(store, ranges)
+        let apart = samples.len().div_ceil(FULLY_SAMPLED_ARRAYS);
+        let read = |(nth, (store, ranges)): (usize, Sample)| async move {
+            let step = if nth % apart == 0 { 1 } else { ranges.len() / 2 + 1 };
+            cx.fetch_bytes(&store, &ranges.into_iter().step_by(step).collect::<Vec<_>>()).await
         };
-        for sample in try_join_all((0..chosen).map(read)).await? {
+        let mut samples = stream::iter(samples).enumerate().map(read).buffered(READS_AT_ONCE);
+        while let Some(sample) = samples.try_next().await? {
             sample.iter().for_each(|bytes| hash.update(bytes));
         }
         Ok(hash.digest128())

@@ -1,11 +1,11 @@
 //! The one trait that formats and views implement.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
-use batchwell_column::{Column, Field, Result};
+use batchwell_column::{Column, Field, Kind, Result, Shape};
 use futures_util::{FutureExt, future::BoxFuture};
 
-use crate::{Context, Cost, Fingerprint, Held, Output, Picks};
+use crate::{ColumnOf, Context, Cost, Fingerprint, Held, Output, Picks};
 
 /// A shared [`ColumnReader`].
 pub type Reader = Arc<dyn ColumnReader>;
@@ -29,6 +29,13 @@ pub struct Target {
 }
 
 impl Target {
+    /// Gives the rows of `column` to each of `targets`, which all want it.
+    pub fn put_all(targets: &[Self], picks: &Picks, column: Column) -> Result<()> {
+        let Some((last, others)) = targets.split_last() else { return Ok(()) };
+        others.iter().try_for_each(|target| target.output.put(picks, column.clone()))?;
+        last.output.put(picks, column)
+    }
+
     /// The same output, filled from another reader's `column`.
     pub fn from_column(&self, column: usize) -> Self {
         Self { wanted: Wanted { column, ..self.wanted }, output: self.output.clone() }
@@ -69,6 +76,25 @@ pub trait ColumnReader: Send + Sync + 'static {
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<Vec<Box<dyn Held>>>> {
         hold_as_served(self, picks, wanted, cx).boxed()
+    }
+
+    /// The shape of one row, if it is an array.
+    fn row_shape(&self, column: usize, _row: u64) -> Option<Shape> {
+        match &self.fields()[column].kind {
+            Kind::Dense(_, shape) => Some(shape.clone()),
+            _ => None,
+        }
+    }
+
+    /// A dense column, and the row of it that is a box of `row` here. It reads only the blocks that
+    /// the box touches. `None` means that the caller must read the whole row.
+    fn crop(
+        &self,
+        _column: usize,
+        _row: u64,
+        _region: &[Range<u64>],
+    ) -> Result<Option<(ColumnOf, u64)>> {
+        Ok(None)
     }
 }
 

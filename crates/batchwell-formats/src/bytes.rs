@@ -23,6 +23,11 @@ impl<'a> Bytes<'a> {
         Ok(self.take(size)?.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
+    /// A big-endian number of at most eight bytes.
+    pub(crate) fn be(&mut self, size: usize) -> Result<u64> {
+        Ok(self.take(size)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+    }
+
     /// Like [`Bytes::le`], for a count or length.
     pub(crate) fn count(&mut self, size: usize) -> Result<usize> {
         self.le(size).map(|count| count as usize)

@@ -58,6 +58,10 @@ impl Dataset {
         self.inner.files().collect()
     }
 
+    fn files_by_source(&self) -> &[usize] {
+        self.inner.files_by_source()
+    }
+
     fn warnings(&self) -> &[String] {
         self.inner.warnings()
     }

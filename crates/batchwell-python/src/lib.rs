@@ -7,6 +7,7 @@ mod error;
 mod loader;
 mod ndarray;
 mod open;
+mod pass;
 mod strings;
 mod transform;
 mod values;
@@ -26,7 +27,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<array::Array>()?;
     module.add_class::<dataset::Dataset>()?;
     module.add_class::<loader::Loader>()?;
-    module.add_class::<loader::Pass>()?;
+    module.add_class::<pass::Pass>()?;
     module.add_class::<open::Open>()?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(strings::strings_to_arrow, module)?)?;

@@ -1,18 +1,14 @@
-//! `batchwell.Loader`, and its iterator.
+//! `batchwell.Loader`.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use batchwell::{Batch, LoaderOptions, Order, Ranks, Shuffle, State, Step};
-use pyo3::{
-    exceptions::{PyRuntimeError, PyStopIteration},
-    prelude::*,
-    sync::MutexExt,
-};
+use batchwell::{LoaderOptions, Order, Ranks, Shuffle, State};
+use pyo3::prelude::*;
 
 use crate::{
     dataset::Dataset,
     error::{OrRaise, detached},
-    transform,
+    pass::{Hooks, Pass},
     values::Layout,
 };
 
@@ -104,104 +100,8 @@ impl Loader {
         self.inner.take_warnings()
     }
 
-    /// A pass that is begun by `begin`, which is given the pass when its first batch is wanted.
-    /// `ahead` runs on the loader's threads, and `last` on the caller's.
+    /// The arguments are those of `Hooks`.
     fn iterate(&self, begin: Py<PyAny>, ahead: Option<Py<PyAny>>, last: Option<Py<PyAny>>) -> Pass {
-        let layout = self.layout.clone();
-        let pass = match ahead {
-            None => self.inner.iter_steps(|batch, step| Ok(Made::Native(batch, step))),
-            Some(ahead) => self.inner.iter_with(move |batch, step| {
-                transform::call(|py| {
-                    let batch = layout.batch(py, batch, Some(step.random))?;
-                    ahead
-                        .call1(py, (batch,))
-                        .map(Made::Python)
-                        .map_err(|raised| unstopping(py, raised))
-                })
-            }),
-        };
-        Pass {
-            pass: Mutex::new(Some(pass)),
-            begin: Mutex::new(Some(begin)),
-            last,
-            layout: self.layout.clone(),
-        }
-    }
-}
-
-/// A `StopIteration` from a transform would end the epoch without a word.
-fn unstopping(py: Python<'_>, raised: PyErr) -> PyErr {
-    if !raised.is_instance_of::<PyStopIteration>(py) {
-        return raised;
-    }
-    let error = PyRuntimeError::new_err("the transform raised StopIteration");
-    error.set_cause(py, Some(raised));
-    error
-}
-
-enum Made {
-    Native(Batch, Step),
-    Python(Py<PyAny>),
-}
-
-#[pyclass(frozen, module = "batchwell._native")]
-pub(crate) struct Pass {
-    /// `None` only while it is being dropped.
-    pass: Mutex<Option<batchwell::Pass<Made>>>,
-    /// `None` once the pass has begun.
-    begin: Mutex<Option<Py<PyAny>>>,
-    last: Option<Py<PyAny>>,
-    layout: Arc<Layout>,
-}
-
-impl Pass {
-    fn unbegun(&self, py: Python<'_>) -> std::sync::MutexGuard<'_, Option<Py<PyAny>>> {
-        self.begin.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-#[pymethods]
-impl Pass {
-    /// Takes the loader's position, and starts the threads.
-    fn begin(&self, py: Python<'_>) -> PyResult<()> {
-        let pass = &mut *self.pass.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
-        detached(py, || pass.as_mut().map_or(Ok(()), batchwell::Pass::begin))?;
-        let done = self.unbegun(py).take();
-        drop(done);
-        Ok(())
-    }
-
-    fn __iter__(this: Py<Self>) -> Py<Self> {
-        this
-    }
-
-    fn __next__(this: &Bound<'_, Self>) -> PyResult<Option<Py<PyAny>>> {
-        let (py, own) = (this.py(), this.get());
-        let begin = own.unbegun(py).as_ref().map(|begin| begin.clone_ref(py));
-        begin.map(|begin| begin.call1(py, (this,))).transpose()?;
-        let made = match &mut *own.pass.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
-        {
-            Some(pass) if pass.is_ready() => pass.next().transpose().or_raise(py)?,
-            pass => detached(py, || pass.as_mut().and_then(Iterator::next).transpose())?,
-        };
-        let batch = match made {
-            None => return Ok(None),
-            Some(Made::Native(batch, step)) => {
-                own.layout.batch(py, batch, Some(step.random))?.unbind()
-            }
-            Some(Made::Python(result)) => result,
-        };
-        own.last
-            .as_ref()
-            .map_or(Ok(batch.clone_ref(py)), |last| last.call1(py, (&batch,)))
-            .map(Some)
-    }
-}
-
-impl Drop for Pass {
-    /// Its threads may be waiting for the GIL, so it is released while they are waited for.
-    fn drop(&mut self) {
-        let mut pass = self.pass.get_mut().unwrap_or_else(PoisonError::into_inner).take();
-        Python::try_attach(|py| py.detach(|| drop(pass.take())));
+        Pass::new(&self.inner, &self.layout, Hooks { begin: Some(begin), ahead, last })
     }
 }

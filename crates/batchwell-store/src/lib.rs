@@ -28,4 +28,4 @@ pub use memory::MemoryStore;
 pub use per_process::PerProcess;
 pub use store::{ReadAt, Store, Stream};
 pub use threads::{Spawner, Task, Threads, default_threads};
-pub use wait::{block_on, set_interrupt_check};
+pub use wait::{block_on, check_interrupt, set_interrupt_check};

@@ -1,6 +1,7 @@
 //! Waiting for a future on the caller's thread, without going deaf to Ctrl-C.
 
 use std::{
+    cell::Cell,
     future::Future,
     sync::{Arc, OnceLock},
     task::{Context, Poll, Wake, Waker},
@@ -19,6 +20,19 @@ pub fn set_interrupt_check(check: fn() -> Result<()>) {
     INTERRUPT_CHECK.get_or_init(|| check);
 }
 
+thread_local! {
+    static CHECKED: Cell<Instant> = Cell::new(Instant::now());
+}
+
+/// Runs the interrupt check if it is due. Long loops on the caller's thread call this.
+pub fn check_interrupt() -> Result<()> {
+    if CHECKED.get().elapsed() < CHECK_EVERY {
+        return Ok(());
+    }
+    CHECKED.set(Instant::now());
+    INTERRUPT_CHECK.get().map_or(Ok(()), |check| check())
+}
+
 struct Unpark(Thread);
 
 impl Wake for Unpark {
@@ -31,15 +45,12 @@ impl Wake for Unpark {
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut work = std::pin::pin!(work);
     let waker = Waker::from(Arc::new(Unpark(thread::current())));
-    let mut checked = Instant::now();
     loop {
+        check_interrupt()?;
         if let Poll::Ready(result) = work.as_mut().poll(&mut Context::from_waker(&waker)) {
             return result;
         }
-        if checked.elapsed() >= CHECK_EVERY {
-            INTERRUPT_CHECK.get().map_or(Ok(()), |check| check())?;
-            checked = Instant::now();
-        }
+
         thread::park_timeout(CHECK_EVERY);
     }
 }

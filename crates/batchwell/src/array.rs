@@ -1,7 +1,7 @@
 //! One N-dimensional array in a file, read a box at a time.
 
-use batchwell_column::{Column, Kind, Result, ensure};
-use batchwell_engine::Picks;
+use batchwell_column::{Buffers, Column, Kind, Result, ensure};
+use batchwell_engine::{Picks, Reader};
 use batchwell_formats::{Attributes, Axis};
 
 use crate::reading::Reading;
@@ -103,17 +103,41 @@ impl Array {
                 );
             }
         }
+        view[..=row_axis].rotate_right(1);
+        let reader = self.stored.reader(view)?;
         let picks = match indices.get(row_axis) {
             None => Picks::from_rows(&[0]),
             Some(Indices::List(list)) => Picks::from_rows(list),
-            Some(&Indices::Slice { start, step: 1, len }) => {
+            Some(&Indices::Slice { start, step, len }) if step > 1 && len > 1 => {
+                return self.read_stepped(&reader, start, step, len);
+            }
+            Some(&Indices::Slice { start, len, .. }) => {
                 Picks::from_runs(std::iter::once(start..start + len))
             }
-            Some(&Indices::Slice { start, step, len }) => {
-                Picks::from_runs((0..len).map(|nth| start + nth * step).map(|row| row..row + 1))
-            }
         };
-        view[..=row_axis].rotate_right(1);
-        Ok(self.reading.read(&self.stored.reader(view)?, &picks)?.remove(0))
+        Ok(self.reading.read(&reader, &picks)?.remove(0))
+    }
+
+    /// A piece at a time, since listing a small row takes more memory than the row.
+    fn read_stepped(&self, reader: &Reader, start: u64, step: u64, len: u64) -> Result<Column> {
+        const PIECE_BYTES: f64 = 16.0 * 1024.0 * 1024.0;
+        const LISTED_ROW_BYTES: f64 = 128.0;
+        let (row_bytes, buffers) = (reader.cost(0).row_bytes, Buffers::unpooled());
+        let is_dense = row_bytes * step as f64 <= row_bytes + LISTED_ROW_BYTES;
+        let at_once = ((PIECE_BYTES / LISTED_ROW_BYTES) as u64).min(len);
+        let piece = |done: u64| {
+            let (first, count) = (start + done * step, at_once.min(len - done));
+            let rows = |first: u64| (0..count).map(|nth| first + nth * step).collect::<Vec<_>>();
+            let picks = match is_dense {
+                true => Picks::from_runs(std::iter::once(first..first + (count - 1) * step + 1)),
+                false => Picks::from_rows(&rows(first)),
+            };
+            let read = self.reading.read(reader, &picks)?.remove(0);
+            if is_dense { read.take(&rows(0), &buffers) } else { Ok(read) }
+        };
+        Column::concatenate(
+            (0..len).step_by(at_once as usize).map(piece).collect::<Result<_>>()?,
+            &buffers,
+        )
     }
 }

@@ -19,6 +19,8 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Origin {
     pub(crate) stores: Vec<Arc<dyn Store>>,
+    /// How many of them each source of paths gave, in the order of the sources.
+    pub(crate) listings: Vec<usize>,
     pub(crate) warnings: Vec<String>,
     pub(crate) reading: Reading,
 }
@@ -127,6 +129,11 @@ impl Dataset {
     /// The files, in the order of their rows.
     pub fn files(&self) -> impl ExactSizeIterator<Item = &str> {
         self.table().origin.stores.iter().map(|store| store.name())
+    }
+
+    /// How many of [`Dataset::files`] each of the sources side by side gave, nested ones in turn.
+    pub fn files_by_source(&self) -> &[usize] {
+        &self.table().origin.listings
     }
 
     /// What the user should know about how the files were opened.

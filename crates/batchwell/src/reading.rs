@@ -8,8 +8,6 @@ use batchwell_store::{PerProcess, block_on, default_threads};
 
 /// Enough that row-by-row access decodes a chunk once, and little beside a loader's budget.
 const CACHE_BYTES: u64 = 64 << 20;
-/// What a scan holds at a time.
-const SCAN_BYTES: f64 = 16.0 * 1024.0 * 1024.0;
 
 struct Local {
     threads: usize,
@@ -42,18 +40,4 @@ impl Reading {
             Runtime::new(Resources { cache, recheck: true, ..Resources::transient(local.threads) });
         block_on(read_columns(&**reader, picks, &wanted, runtime.context()))
     }
-}
-
-/// Hands every row of the one column of `reader` to `visit`, in order, a stretch at a time.
-pub(crate) fn scan(reader: &Reader, mut visit: impl FnMut(Column) -> Result<()>) -> Result<()> {
-    let (reading, cost, rows) = (Reading::default(), reader.cost(0), reader.rows());
-    let step = (SCAN_BYTES / cost.held_bytes.max(8.0)) as u64;
-    let step = if step >= cost.block_rows { step - step % cost.block_rows } else { step.max(1) };
-    for first in (0..rows).step_by(step as usize) {
-        let picks = Picks::from_runs(std::iter::once(first..rows.min(first + step)));
-        let mut column = reading.read(reader, &picks)?.remove(0);
-        column.mask_marked(&reader.fields()[0])?;
-        visit(column)?;
-    }
-    Ok(())
 }

@@ -1,8 +1,8 @@
 //! Columns side by side: chosen from any readers, renamed and converted.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, ops::Range, sync::Arc};
 
-use batchwell_column::{Conversion, Field, Result, ensure};
+use batchwell_column::{Conversion, Field, Result, Shape, ensure};
 use futures_util::{
     FutureExt,
     future::{BoxFuture, try_join_all},
@@ -133,11 +133,39 @@ impl ColumnReader for Beside {
         let ColumnOf { reader, column, field, .. } = &self.columns[column];
         let size = |field: &Field| field.kind.dtype().map_or(1.0, |dtype| dtype.size() as f64);
         let (cost, growth) = (reader.cost(*column), size(field) / size(&reader.fields()[*column]));
-        Cost { row_bytes: cost.row_bytes * growth, held_bytes: cost.held_bytes * growth, ..cost }
+        Cost {
+            row_bytes: cost.row_bytes * growth,
+            held_bytes: cost.held_bytes * growth,
+            halo_bytes: cost.halo_bytes * growth,
+            ..cost
+        }
     }
 
     fn describe(&self, column: usize, to: &mut Fingerprint) {
         self.columns[column].reader.describe(self.columns[column].column, to);
+    }
+
+    fn row_shape(&self, column: usize, row: u64) -> Option<Shape> {
+        self.columns[column].reader.row_shape(self.columns[column].column, row)
+    }
+
+    fn crop(
+        &self,
+        column: usize,
+        row: u64,
+        region: &[Range<u64>],
+    ) -> Result<Option<(ColumnOf, u64)>> {
+        let own = &self.columns[column];
+        let converted = |(part, row): (ColumnOf, u64)| {
+            let mut field = part.field.clone();
+            field.kind = own
+                .field
+                .kind
+                .dtype()
+                .map_or(field.kind.clone(), |dtype| field.kind.with_dtype(dtype));
+            (part.converted(&own.conversion, field), row)
+        };
+        Ok(own.reader.crop(own.column, row, region)?.map(converted))
     }
 
     fn read<'a>(

@@ -1,12 +1,12 @@
 //! Readers with the same columns, one after another.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-use batchwell_column::{Field, Result, ensure};
+use batchwell_column::{Field, Result, Shape, ensure};
 use batchwell_order::Locator;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
 
-use crate::{ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target};
+use crate::{ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target};
 
 /// Parts that are read at one time: enough to keep a slow store busy.
 const PARTS_AT_ONCE: usize = 128;
@@ -54,6 +54,21 @@ impl ColumnReader for EndToEnd {
 
     fn describe(&self, column: usize, to: &mut Fingerprint) {
         self.parts.iter().for_each(|part| part.describe(column, to));
+    }
+
+    fn row_shape(&self, column: usize, row: u64) -> Option<Shape> {
+        let (part, row) = self.rows.locate(row);
+        self.parts[part].row_shape(column, row)
+    }
+
+    fn crop(
+        &self,
+        column: usize,
+        row: u64,
+        region: &[Range<u64>],
+    ) -> Result<Option<(ColumnOf, u64)>> {
+        let (part, row) = self.rows.locate(row);
+        self.parts[part].crop(column, row, region)
     }
 
     fn read<'a>(

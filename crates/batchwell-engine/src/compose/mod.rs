@@ -2,6 +2,10 @@
 
 mod beside;
 mod end_to_end;
+mod mapped;
+mod one_row;
 
 pub use beside::{Beside, ColumnOf};
 pub use end_to_end::EndToEnd;
+pub use mapped::{MapRows, Mapped};
+pub use one_row::{OneRow, stack};

@@ -90,13 +90,41 @@ impl Mover<'_> {
     }
 }
 
-/// Here both strides are in bytes.
-fn copy_bytes(mut dims: Dims, mut run: usize, from: &[u8], to: &mut [u8]) {
+/// Copies many boxes of values of `size`, which differ only in their number of rows. Each is given
+/// with that number, and its first byte in `from` and in `to`.
+pub(crate) fn copy_each(
+    dims: &[Dim],
+    size: usize,
+    boxes: impl Iterator<Item = (usize, usize, usize)>,
+    from: &[u8],
+    to: &mut [u8],
+) {
+    let mut in_bytes = dims.iter().map(|dim| Dim { to: dim.to * size, ..*dim });
+    let Some(rows) = in_bytes.next() else { return };
+    let (mut dims, run) = join_runs(in_bytes.collect(), size);
+    let is_packed = dims.is_empty() && (rows.from, rows.to) == (run, run);
+    dims.insert(0, rows);
+    for (len, source, target) in boxes {
+        dims[0].len = len;
+        match is_packed {
+            true => to[target..][..len * run].copy_from_slice(&from[source..][..len * run]),
+            false => copy_runs(&dims, run, &from[source..], &mut to[target..]),
+        }
+    }
+}
+
+/// Folds the inner axes that have no gaps into the run. Both strides are in bytes.
+fn join_runs(mut dims: Dims, mut run: usize) -> (Dims, usize) {
     dims.retain(|dim| dim.len > 1);
     while let Some(&inner) = dims.last().filter(|dim| dim.from == run && dim.to == run) {
         run *= inner.len;
         dims.pop();
     }
+    (dims, run)
+}
+
+fn copy_bytes(dims: Dims, run: usize, from: &[u8], to: &mut [u8]) {
+    let (dims, run) = join_runs(dims, run);
     copy_runs(&dims, run, from, to);
 }
 

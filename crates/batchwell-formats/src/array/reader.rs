@@ -1,10 +1,11 @@
 //! From picked rows to the blocks that hold them.
 
-use std::{ops::Range, sync::Arc};
+use std::{mem::take, ops::Range, sync::Arc};
 
-use batchwell_column::{Field, Piece, Result, ensure, scatter_pieces};
+use batchwell_column::{Field, Kind, Piece, Result, ensure, scatter_pieces};
 use batchwell_engine::{
-    BoxFuture, ColumnReader, Context, Cost, Fingerprint, Picks, Request, Shelf, Target,
+    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, IN_PLACE_BYTES, Picks, Request,
+    Shelf, Target,
 };
 use futures_util::FutureExt;
 
@@ -97,7 +98,8 @@ impl ArrayReader {
         segments.sort_unstable_by_key(|segment| (segment.band, segment.row));
 
         let sink = Arc::new(Sink::new(self.geometry.clone(), targets, segments, shelf));
-        let mut plan = Planned::default();
+        let gap_bytes = cx.merge_gap_bytes(&*array.store, self.stored_row_bytes());
+        let mut plan = Planned { gap_bytes, ..Planned::default() };
         let mut first = 0;
         for band in sink.segments.chunk_by(|a, b| a.band == b.band) {
             for tile in 0..tiles.count {
@@ -107,7 +109,7 @@ impl ArrayReader {
         }
         // Blocks that another task was decoding come last, when they are most likely there.
         loop {
-            let Planned { requests, elsewhere } = std::mem::take(&mut plan);
+            let (requests, elsewhere) = (take(&mut plan.requests), take(&mut plan.elsewhere));
             cx.fetch(&array.store, requests, self.stored_row_bytes(), &sink).await?;
             let Some(shelf) = sink.shelf.as_ref().filter(|_| !elsewhere.is_empty()) else {
                 return Ok(());
@@ -135,6 +137,7 @@ pub(super) fn slots_spanned(slots: impl Iterator<Item = Range<usize>>) -> Range<
 
 #[derive(Default)]
 struct Planned {
+    gap_bytes: u64,
     requests: Vec<Request<Need>>,
     /// Blocks that another task is decoding for the cache: number, tile and segments.
     elsewhere: Vec<(u64, usize, Range<usize>)>,
@@ -190,10 +193,22 @@ impl Planned {
             place()
         );
         let boxes = sink.boxes(tile, &array.strides);
+        let first_request = self.requests.len();
         for nth in segments {
             let span = slots_spanned(sink.spans(&boxes, &sink.segments[nth]));
             let at = |byte: usize| block.address.saturating_add(byte as u64);
-            let in_place = sink.is_verbatim(&boxes, &sink.segments[nth]);
+            let in_place = span.len() as u64 >= IN_PLACE_BYTES
+                && sink.is_verbatim(&boxes, &sink.segments[nth]);
+            // Where many blocks lie under a row, a request for each segment would outweigh the rows.
+            if let Some(last) = self.requests[first_request..].last_mut()
+                && !(last.in_place || in_place)
+                && at(span.start) <= last.range.end + self.gap_bytes
+            {
+                last.range.end = last.range.end.max(at(span.end));
+                last.item.segments.end = nth + 1;
+                last.work_bytes = last.range.end - last.range.start;
+                continue;
+            }
             let item = Need { tile, segments: nth..nth + 1, supply: Supply::Partial(span.start) };
             let work_bytes = span.len() as u64;
             self.requests.push(Request {
@@ -226,18 +241,16 @@ impl ColumnReader for ArrayReader {
         if blocks == 0.0 || row_bytes == 0.0 {
             return Cost::free(row_bytes);
         }
-        let encoded = !array.filters().is_empty();
-        let block_rows = if encoded {
-            tiles.band_rows.min(rows.len)
-        } else {
-            let one_row = Segment { band: 0, row: 0, len: 1, slot: 0 };
-            let row = tiles.tile_box(0, part, &array.strides);
-            let wanted = (copy::values(&row.dims) * part.bytes) as f64;
-            // A region's gaps are read too, whether or not rows come in runs.
-            let gaps =
-                (row.span(&one_row, part.bytes).len() as f64 / 4.0).min(array.block_bytes() as f64);
-            let apart = if row.dims[0].from as f64 >= gaps { 0.0 } else { gaps };
-            (LEAST_READ_BYTES.max(apart) / wanted).ceil() as u64
+        let row = tiles.tile_box(0, part, &array.strides);
+        let (span, stride) = (
+            row.span(&Segment { band: 0, row: 0, len: 1, slot: 0 }, part.bytes).len(),
+            row.dims[0].from,
+        );
+        // Where rows are interleaved in a block, reading one reads nearly all of it.
+        let encoded = !array.filters().is_empty() || span > stride && tiles.band_rows > 1;
+        let block_rows = match encoded {
+            true => tiles.band_rows.min(rows.len),
+            false => (LEAST_READ_BYTES / stride.max(span) as f64).ceil() as u64,
         };
         let block_bytes = (array.block_bytes() + Shelf::<Piece>::OVERHEAD_BYTES) as f64;
         Cost {
@@ -255,6 +268,29 @@ impl ColumnReader for ArrayReader {
         to.stream(tiles.view.iter().flat_map(|a| [a.axis as u64, a.start, a.step, a.len]));
         to.numbers(&[parts[column].offset as u64]);
         array.describe(to);
+    }
+
+    fn crop(
+        &self,
+        column: usize,
+        row: u64,
+        region: &[Range<u64>],
+    ) -> Result<Option<(ColumnOf, u64)>> {
+        let Geometry { array, tiles, parts } = &*self.geometry;
+        let (mut view, mut part) = (tiles.view.clone(), parts[column].clone());
+        let (outer, inner) = region.split_at(view.len() - 1);
+        let len = |range: &Range<u64>| range.end - range.start;
+        for (axis, range) in view[1..].iter_mut().zip(outer) {
+            (axis.start, axis.len) = (axis.start + range.start * axis.step, len(range));
+        }
+        for ((length, stride), range) in part.inner.iter_mut().zip(inner) {
+            (part.offset, *length) =
+                (part.offset + range.start as usize * *stride, len(range) as usize);
+        }
+        if let Kind::Dense(_, shape) = &mut part.field.kind {
+            *shape = region.iter().map(|range| len(range) as usize).collect();
+        }
+        Ok(Some((ColumnOf::only(Self::new(array.clone(), &view, vec![part])?), row)))
     }
 
     fn read<'a>(

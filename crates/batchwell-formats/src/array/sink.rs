@@ -131,6 +131,14 @@ impl Sink {
             let (part, to_bytes) = (&parts[to.part], to.output.value_bytes());
             let mover = Mover { from_bytes: part.bytes, to_bytes, conversion: &to.conversion };
             let mut lease = to.output.lease(slots.clone())?;
+            if to.conversion.is_identity() && segments.len() > 1 {
+                let starts = segments.iter().map(|segment| {
+                    let value = (segment.slot - slots.start) * dims[0].to + first_value;
+                    (segment.len, from + segment.row * dims[0].from - first_byte, value * to_bytes)
+                });
+                copy::copy_each(&dims, to_bytes, starts, bytes, &mut lease);
+                continue;
+            }
             for segment in segments {
                 dims[0].len = segment.len;
                 let source = &bytes[from + segment.row * dims[0].from - first_byte..];

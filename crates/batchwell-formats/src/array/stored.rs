@@ -12,6 +12,7 @@ use crate::filters::Filter;
 
 /// The size of the blocks that an array without chunks is cut into.
 const PLAIN_BLOCK_BYTES: u64 = 256 << 10;
+const LONG_COLUMN_BYTES: u64 = 32 << 10;
 /// HDF5 before 2.0 could not write a larger chunk, and each decoding thread needs room for one.
 const MOST_BLOCK_BYTES: u64 = 4 << 30;
 
@@ -66,8 +67,12 @@ impl StoredArray {
 
     /// A block shape of a handy size whose elements lie close together, given the array's strides.
     pub(crate) fn handy_block(shape: &[u64], strides: &[u64]) -> Vec<u64> {
-        let len = |(&len, &stride): (&u64, &u64)| {
-            (PLAIN_BLOCK_BYTES / stride.max(1)).clamp(1, len.max(1))
+        // In Fortran order, a block of several long columns would have to be read whole for any row.
+        let is_column = strides.first() < strides.last()
+            && shape[0].saturating_mul(strides[0]) >= LONG_COLUMN_BYTES;
+        let len = |(&len, &stride): (&u64, &u64)| match is_column && stride > strides[0] {
+            true => 1,
+            false => (PLAIN_BLOCK_BYTES / stride.max(1)).clamp(1, len.max(1)),
         };
         shape.iter().zip(strides).map(len).collect()
     }

@@ -1,5 +1,8 @@
 //! Undoing what was done to a block before it was stored.
 
+mod bitshuffle;
+mod blosc;
+mod codecs;
 mod deflate;
 mod fletcher32;
 mod shuffle;
@@ -8,6 +11,10 @@ use std::cell::RefCell;
 
 use batchwell_column::{Buffer, Context, Result, bail, ensure};
 pub(crate) use fletcher32::fletcher32;
+use hdf5_reader::filters::{nbit, scaleoffset, szip};
+
+/// Blosc's number for a codec that would need a C++ compiler, and that few files use.
+const BLOSC_SNAPPY: u32 = 3;
 
 /// One step between a block's values and its stored bytes.
 #[derive(Clone, Debug)]
@@ -21,7 +28,15 @@ pub(crate) enum Filter {
     /// A checksum after the bytes.
     Fletcher32,
     /// A header before the bytes, and the CRC-32 of both.
-    ZipMember { header_bytes: usize, crc: u32 },
+    ZipMember {
+        header_bytes: usize,
+        crc: u32,
+    },
+    /// A codec with no settings, and its name.
+    Codec(&'static str, fn(&[u8], &mut [u8]) -> Result<usize>),
+    /// One of HDF5's own codecs, with its name and settings.
+    BuiltIn(&'static str, codecs::BuiltIn, Vec<u32>),
+    Bitshuffle(bitshuffle::Bitshuffle),
 }
 
 impl Filter {
@@ -31,6 +46,15 @@ impl Filter {
             1 => Self::Zlib,
             2 => Self::Shuffle(settings.first().map_or(element_bytes, |&size| size as usize)),
             3 => Self::Fletcher32,
+            4 => Self::BuiltIn("szip", szip::decompress_with_limit, settings.into()),
+            5 => Self::BuiltIn("nbit", nbit::decompress_with_limit, settings.into()),
+            6 => Self::BuiltIn("scaleoffset", scaleoffset::decompress_with_limit, settings.into()),
+            307 => Self::Codec("bzip2", codecs::bzip2),
+            32000 => Self::Codec("lzf", codecs::lzf),
+            32001 if settings.get(6) != Some(&BLOSC_SNAPPY) => Self::Codec("blosc", blosc::undo),
+            32004 => Self::Codec("lz4", codecs::lz4),
+            32008 => Self::Bitshuffle(bitshuffle::Bitshuffle::new(settings)?),
+            32015 => Self::Codec("zstd", codecs::zstd),
             _ => return None,
         })
     }
@@ -42,6 +66,8 @@ impl Filter {
             Self::Shuffle(_) => "shuffle",
             Self::Fletcher32 => "fletcher32",
             Self::ZipMember { .. } => "crc32",
+            Self::Codec(name, _) | Self::BuiltIn(name, ..) => name,
+            Self::Bitshuffle(_) => "bitshuffle",
         }
     }
 
@@ -62,6 +88,9 @@ impl Filter {
             Self::Zlib => deflate::zlib(from, to),
             Self::Deflate => deflate::bare(from, to),
             Self::Shuffle(size) => shuffle::undo(from, room(to, from.len())?, *size),
+            Self::Codec(_, undo) => undo(from, to),
+            Self::BuiltIn(_, undo, settings) => codecs::built_in(*undo, settings, from, to),
+            Self::Bitshuffle(filter) => filter.undo(from, to),
             Self::Fletcher32 | Self::ZipMember { .. } => bail!(Internal, "nothing to decode"),
         }
     }

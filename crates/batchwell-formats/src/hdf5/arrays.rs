@@ -49,6 +49,11 @@ impl Dataset {
         }
     }
 
+    /// A single value is held as cells of shape `(1,)`.
+    pub(super) fn cell_shape(&self) -> Result<Vec<u64>> {
+        Ok(if self.shape()?.is_empty() { vec![1] } else { self.shape()?.to_vec() })
+    }
+
     fn shape(&self) -> Result<&[u64]> {
         self.shape
             .as_deref()
@@ -74,6 +79,12 @@ impl Node {
                 dataset.shape.clone().unwrap_or_default(),
                 kind,
             );
+            if let Storage::Virtual(_) = dataset.storage {
+                match self.cells(path, dataset, 0) {
+                    Ok(cells) if !entry.shape.is_empty() => entry.shape = cells.shape().into(),
+                    cells => entry.kind = cells.and(entry.kind),
+                }
+            }
             entry.is_default = !entry.shape.is_empty();
             entry.stored_bytes = dataset.stored_bytes;
             if let Storage::Chunked { shape, filters, .. } = &dataset.storage {
@@ -86,6 +97,19 @@ impl Node {
             entry
         };
         dataset.datatype.leaves().into_iter().map(entry).collect()
+    }
+
+    /// Makes a chunked dataset read as if it had been extended to `shape`.
+    pub(crate) fn extend(&self, name: &str, shape: Vec<u64>) -> Result<()> {
+        if let Some(dataset @ Dataset { storage: Storage::Chunked { .. }, .. }) = self.dataset() {
+            let cells = self.new_cells(name, dataset, shape, 0)?;
+            self.file
+                .cells
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(self.place, cells);
+        }
+        Ok(())
     }
 
     /// The dataset at `path`, or the field that the end of the path names in a compound one.
@@ -113,7 +137,7 @@ impl Node {
         leaf.kind()?;
         let mut array = Array {
             name: name.into(),
-            cells: self.cells(name.strip_suffix(&leaf.path).unwrap_or(name), dataset)?,
+            cells: self.cells(name.strip_suffix(&leaf.path).unwrap_or(name), dataset, 0)?,
             is_scalar: dataset.shape()?.is_empty(),
             element: leaf.stored_bytes(),
             attributes: self.attributes().clone(),
@@ -130,10 +154,12 @@ impl Node {
     /// The element of a leaf in the heap. `pointers` reads its stored bytes.
     fn in_heap(&self, pointers: &Array, leaf: &Leaf<'_>, place: String) -> Result<Element> {
         let (store, addressing) = (&self.file.store, self.file.catalogue.addressing);
+        let item_bytes =
+            if let Class::Sequence(items) = &leaf.datatype.class { items.bytes } else { 1 };
         let scan = || {
             Survey::take(
                 &pointers.reader(pointers.whole())?,
-                leaf.datatype.bytes,
+                (leaf.datatype.bytes, item_bytes),
                 store,
                 addressing,
             )
@@ -162,23 +188,35 @@ impl Node {
         Ok(leaf.with(Meaning::Assembled(Arc::new(heap))))
     }
 
-    pub(super) fn cells(&self, name: &str, dataset: &Dataset) -> Result<Arc<dyn Cells>> {
+    /// `depth` counts the virtual datasets that this one is a source of.
+    pub(super) fn cells(
+        &self,
+        name: &str,
+        dataset: &Dataset,
+        depth: u32,
+    ) -> Result<Arc<dyn Cells>> {
         let known = || self.file.cells.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(cells) = known().get(&self.place) {
             return Ok(cells.clone());
         }
-        let cells = self.new_cells(name, dataset)?;
+        let cells = self.new_cells(name, dataset, dataset.cell_shape()?, depth)?;
         Ok(known().entry(self.place).or_insert(cells).clone())
     }
 
-    fn new_cells(&self, name: &str, dataset: &Dataset) -> Result<Arc<dyn Cells>> {
+    fn new_cells(
+        &self,
+        name: &str,
+        dataset: &Dataset,
+        shape: Vec<u64>,
+        depth: u32,
+    ) -> Result<Arc<dyn Cells>> {
         let (store, bytes) = (&self.file.store, dataset.datatype.bytes);
         ensure!(
             bytes <= MOST_ELEMENT_BYTES,
             Format,
             "each of its elements has {bytes} bytes, over the limit"
         );
-        let shape = if dataset.shape()?.is_empty() { vec![1] } else { dataset.shape()?.to_vec() };
+
         let strides = StoredArray::packed_strides(&shape, bytes, false)?;
         let plain = |store, address| {
             StoredArray::plain(name, store, address, shape.clone(), bytes, strides.clone())
@@ -212,7 +250,9 @@ impl Node {
                 )?),
                 0,
             )?,
-            Storage::Virtual(_) => bail!(Format, "virtual datasets are not supported"),
+            Storage::Virtual(mappings) => {
+                return Ok(Arc::new(self.mosaic(dataset, mappings, depth)?));
+            }
         }))
     }
 }

@@ -7,7 +7,7 @@ use super::datatype::Datatype;
 use crate::Attributes;
 
 /// Raise it whenever these types, or what the adapter puts in them, change.
-pub(super) const REVISION: u32 = 1;
+pub(super) const REVISION: u32 = 2;
 
 /// How a file writes its own addresses and lengths.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -10,10 +10,10 @@ use batchwell_column::{
     error,
 };
 use batchwell_engine::{
-    BlockSink, BoxFuture, Claim, Context, Cost, Fingerprint, Picks, Reader, Request, Resources,
-    Runtime, Shelf, ShelfId, Wanted, read_columns,
+    BlockSink, BoxFuture, Claim, Context, Cost, Fingerprint, Peak, Reader, Request, Scanner, Shelf,
+    ShelfId,
 };
-use batchwell_store::{Store, block_on, default_threads};
+use batchwell_store::{Store, block_on};
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 
@@ -23,9 +23,6 @@ use super::{
 };
 use crate::array::{Assemble, Element, Encoding};
 
-/// Pointers that are scanned at a time.
-const SCAN_BYTES: f64 = 8.0 * 1024.0 * 1024.0;
-
 /// What a scan of a column's pointers finds.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Survey {
@@ -33,40 +30,38 @@ pub(super) struct Survey {
     collections: Vec<(u64, u64)>,
     pointers: u64,
     items: u64,
+    peak: Peak,
 }
 
 impl Survey {
     /// Scans `pointers`, a reader of their stored bytes, `pointer_bytes` each.
     pub(super) fn take(
         pointers: &Reader,
-        pointer_bytes: usize,
+        (pointer_bytes, item_bytes): (usize, usize),
         store: &Arc<dyn Store>,
         addressing: Addressing,
     ) -> Result<Self> {
-        let runtime = Runtime::new(Resources::transient(default_threads()));
-        let (cx, cost) = (runtime.context(), pointers.cost(0));
+        let scanner = Scanner::default();
         let (mut survey, mut addresses) = (Self::default(), BTreeSet::new());
-        let step = ((SCAN_BYTES / cost.row_bytes.max(1.0)) as u64)
-            .max(1)
-            .next_multiple_of(cost.block_rows);
+
         // A column that was never written has only empty values, however many rows it claims.
-        let rows = if cost.decoded_bytes > 0.0 { pointers.rows() } else { pointers.rows().min(1) };
-        for first in (0..rows).step_by(step as usize) {
-            let picks = Picks::from_runs(std::iter::once(first..rows.min(first + step)));
-            let wanted = [Wanted { column: 0, keep: false }];
-            let column = block_on(read_columns(&**pointers, &picks, &wanted, cx))?.remove(0);
+        let is_written = pointers.cost(0).decoded_bytes > 0.0;
+        for rows in Scanner::stretches(pointers).take(if is_written { usize::MAX } else { 1 }) {
+            let column = scanner.read(pointers, rows)?;
             for stored in column.dense()?.bytes().chunks_exact(pointer_bytes) {
                 let pointer = addressing.pointer(stored)?;
                 survey.pointers += 1;
                 survey.items += pointer.len as u64;
+                survey.peak.add(1, (8 + pointer.len * item_bytes) as f64);
                 if pointer.len > 0 && addresses.last() != Some(&pointer.address) {
                     addresses.insert(pointer.address);
                 }
             }
         }
         let header = |&at: &u64| at..at.saturating_add(addressing.heap_header_bytes() as u64);
-        let headers =
-            block_on(cx.fetch_bytes(store, &addresses.iter().map(header).collect::<Vec<_>>()))?;
+        let headers = block_on(
+            scanner.context().fetch_bytes(store, &addresses.iter().map(header).collect::<Vec<_>>()),
+        )?;
         for (address, header) in addresses.into_iter().zip(headers.iter()) {
             let bytes = addressing.collection_bytes(header).at(|| format!("byte {address}"))?;
             survey.collections.push((address, bytes));
@@ -252,7 +247,7 @@ impl Assemble for Heap {
     }
 
     fn cost(&self, pointers: Cost, values: f64) -> Cost {
-        let Survey { collections, pointers: count, items } = &self.survey;
+        let Survey { collections, pointers: count, items, peak } = &self.survey;
         let value_bytes = *items as f64 * self.item_bytes() as f64 / (*count).max(1) as f64;
         let overhead = Shelf::<Collection>::OVERHEAD_BYTES;
         let heap_bytes: u64 = collections.iter().map(|c| self.kept_bytes(c.1) + overhead).sum();
@@ -267,6 +262,8 @@ impl Assemble for Heap {
             band_bytes: heap_bytes as f64 / collections,
             encoded: true,
             aligned: false,
+            halo_bytes: 0.0,
+            peak: peak.over(value_bytes + 8.0),
         }
     }
 

@@ -8,6 +8,7 @@ mod external;
 mod heap;
 mod leaves;
 mod metadata;
+mod mosaic;
 mod numbers;
 mod tree;
 

@@ -65,14 +65,24 @@ impl Contents for Arrays {
             match stored.as_ref().map_err(Clone::clone).and_then(|s| Ok((s, s.fields(name)?))) {
                 Err(refusal) => entries.push(Entry::new(name, Vec::new(), Err(refusal))),
                 Ok((stored, fields)) => {
-                    entries.extend(fields.into_iter().map(|(name, element)| Entry {
-                        filters: stored.cells.filters().iter().map(|f| f.name().into()).collect(),
-                        stored_bytes: stored.stored_bytes,
-                        ..Entry::new(
-                            name,
-                            stored.header.shape.clone(),
-                            element.map(|e| e.kind(&[])),
-                        )
+                    entries.extend(fields.into_iter().map(|(name, element)| {
+                        Entry {
+                            filters: stored
+                                .cells
+                                .filters()
+                                .iter()
+                                .map(|f| f.name().into())
+                                .collect(),
+                            stored_bytes: stored.stored_bytes,
+                            // Fortran order cuts up a row as chunks would.
+                            chunks: (stored.header.fortran && stored.header.shape.len() > 1)
+                                .then(|| stored.cells.block_shape.clone()),
+                            ..Entry::new(
+                                name,
+                                stored.header.shape.clone(),
+                                element.map(|e| e.kind(&[])),
+                            )
+                        }
                     }))
                 }
             }

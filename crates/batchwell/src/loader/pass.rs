@@ -3,11 +3,14 @@
 use std::{process, sync::Arc};
 
 use batchwell_column::Result;
-use batchwell_engine::{Batch, Pipeline};
+use batchwell_engine::{Batch, Pipeline, Resources};
 use batchwell_order::{Epoch, Key, Order, Split};
 use batchwell_store::Io;
 
-use super::{Ranks, Shared, progress::PassId};
+use super::{
+    Ranks, Shared,
+    progress::{PassId, Position},
+};
 
 /// Where a batch stands in the stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +27,7 @@ type Transform<T> = Arc<dyn Fn(Batch, Step) -> Result<T> + Send + Sync>;
 /// What a pass serves. It is fixed when the pass begins.
 struct Course {
     id: PassId,
-    epoch: u64,
+    start: Position,
     rest: Epoch,
     order: Order,
     split: Split,
@@ -80,14 +83,14 @@ impl<T: Send + 'static> Pass<T> {
         if !self.in_bundles {
             plan.bundle_steps = 1;
         }
-        let (transform, epoch, key) = (self.transform.clone(), course.epoch, course.key);
+        let (transform, epoch, key) = (self.transform.clone(), course.start.epoch, course.key);
         let stage = move |batch: Batch| {
             let random = key.with(batch.step).bits();
             transform(batch, Step { epoch, random })
         };
         let source =
             loader.rows.source(course.order, course.rest.share(course.split, course.rank))?;
-        let resources = loader.resources(&plan, course.order, course.split);
+        let resources = Resources { epoch, ..loader.resources(&plan, course.order, course.split) };
         let pipeline =
             Pipeline::start(source, Arc::new(stage), course.steps.start, plan, resources);
         self.running = Some(Running { process: process::id(), pipeline: Some(pipeline) });
@@ -99,6 +102,16 @@ impl<T: Send + 'static> Pass<T> {
         let pipeline = self.running.as_ref().and_then(|running| running.pipeline.as_ref());
         self.course.as_ref().is_some_and(|course| course.steps.end - course.steps.start > 1)
             && pipeline.is_some_and(Pipeline::has_batch)
+    }
+
+    /// Ends the pass as if its latest batch had failed, for a caller that could not use it.
+    pub fn retract(&mut self) {
+        if let Some(course) = self.course.as_mut().filter(|course| course.handed_out > 0) {
+            let mut position = course.start.clone();
+            position.advance(course.split, course.handed_out - 1);
+            self.loader.lock().progress.retract(course.id, position);
+            (course.steps.start, self.running) = (course.steps.end, None);
+        }
     }
 
     fn advance(&mut self) -> Result<Option<T>> {
@@ -148,8 +161,8 @@ impl Course {
             .with(position.epoch)
             .with(resizes)
             .with(ranks.rank);
-        let (epoch, rank, steps) = (position.epoch, ranks.rank, first.min(end)..end);
-        Ok(Self { id, epoch, rest, order, split, rank, key, steps, handed_out: 0 })
+        let (rank, steps) = (ranks.rank, first.min(end)..end);
+        Ok(Self { id, start: position, rest, order, split, rank, key, steps, handed_out: 0 })
     }
 }
 

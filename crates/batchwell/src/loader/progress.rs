@@ -15,6 +15,18 @@ impl Position {
         Self { epoch, served: Vec::new() }
     }
 
+    /// Moves on by `steps` steps under `split`.
+    pub(super) fn advance(&mut self, split: Split, steps: u64) {
+        let (earlier, before) = self.under(split);
+        let (kept, Split { ranks, batch_size, .. }) = (earlier.len(), split);
+        self.served.truncate(kept);
+        self.served.extend((before + steps > 0).then_some(Resize {
+            ranks,
+            batch_size,
+            steps: before + steps,
+        }));
+    }
+
     /// The parts that were served under other splits, and the steps since then under `split`.
     pub(super) fn under(&self, split: Split) -> (&[Resize], u64) {
         match self.served.split_last() {
@@ -68,10 +80,7 @@ impl Progress {
         if self.owner != Some(pass) {
             return;
         }
-        let (earlier, steps) = self.now.under(split);
-        let (kept, Split { ranks, batch_size, .. }) = (earlier.len(), split);
-        self.now.served.truncate(kept);
-        self.now.served.push(Resize { ranks, batch_size, steps: steps + 1 });
+        self.now.advance(split, 1);
         // One batch is only a peek.
         if nth == 2 {
             self.next = Position::start_of(self.now.epoch.saturating_add(1));
@@ -88,6 +97,13 @@ impl Progress {
     pub(super) fn fail(&mut self, pass: PassId) {
         if self.owner == Some(pass) {
             self.go_to(self.now.clone());
+        }
+    }
+
+    /// Goes back to `position`, unless a later pass has begun.
+    pub(super) fn retract(&mut self, pass: PassId, position: Position) {
+        if pass == PassId(self.passes) {
+            self.go_to(position);
         }
     }
 

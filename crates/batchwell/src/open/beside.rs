@@ -1,6 +1,6 @@
 //! Sources side by side.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use batchwell_column::{Context, Result, ensure, text};
 use batchwell_engine::ColumnOf;
@@ -12,14 +12,25 @@ use crate::{
 };
 
 impl Open {
+    /// The columns of the source `name` that are asked for as `name/column`.
+    fn wanted_inside(&self, name: &str) -> BTreeSet<&str> {
+        let asked = self.columns.iter().flatten();
+        asked.filter_map(|(_, stored)| stored.strip_prefix(name)?.strip_prefix('/')).collect()
+    }
+
     /// A source with one column gives it its own name. Otherwise its columns are `name/column`.
     pub(super) fn beside(&self, sources: Vec<(String, Source)>) -> Result<Dataset> {
         ensure!(!sources.is_empty(), Value, "no sources were given");
         let plain = Self { columns: None, types: Vec::new(), ..self.clone() };
         let open = |(name, source): (String, Source)| {
+            let inside = self.wanted_inside(&name);
             let dataset = match source {
-                Source::Paths(paths) => plain.join(&paths, Some(&name)),
+                Source::Paths(paths) if inside.is_empty() => plain.join(&paths, Some(&name)),
+                Source::Paths(paths) => plain.clone().columns(inside).join(&paths, None),
                 Source::Beside(sources) => plain.beside(sources),
+                Source::Dataset(dataset) if inside.is_empty() => {
+                    Ok(dataset.select([&name]).unwrap_or(dataset))
+                }
                 Source::Dataset(dataset) => Ok(dataset),
             };
             Ok((dataset.at(|| format!("the source {name:?}"))?, name))
@@ -39,13 +50,14 @@ impl Open {
 
         let (mut columns, mut origin) = (Vec::new(), Origin::default());
         for (dataset, name) in &datasets {
-            let is_alone = dataset.fields().len() == 1;
+            let is_alone = dataset.fields().len() == 1 && self.wanted_inside(name).is_empty();
             columns.extend(ColumnOf::all(dataset.reader()).into_iter().map(|column| {
                 let own = &column.field.name;
                 let name = if is_alone { name.clone() } else { format!("{name}/{own}") };
                 column.renamed(name)
             }));
             origin.stores.extend(dataset.table().origin.stores.iter().cloned());
+            origin.listings.extend(dataset.files_by_source());
             origin.warnings.extend(dataset.warnings().iter().cloned());
         }
         let hidden =

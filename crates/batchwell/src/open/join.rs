@@ -80,7 +80,8 @@ impl Open {
         let (opener, casts, preferred) =
             (self.opener(), self.types.clone(), preferred.map(String::from));
         let warner = opener.clone();
-        let part = move |file: OpenedFile| {
+        let part = move |file: Result<OpenedFile>| {
+            let file = file?;
             let has =
                 |name: &String| file.contents.entries().iter().any(|entry| entry.name == *name);
             let names = match (&named, preferred.clone().filter(has)) {
@@ -92,7 +93,12 @@ impl Open {
                 names.and_then(|names| types::apply(&casts, columns::named(&file, &names)?));
             Ok(Part { columns: columns.at(|| file.store.name())?, store: file.store })
         };
-        let parts = self.each_file(source::list(paths, self)?, &opener, part)?;
+        let mut parts = self.each_file(source::list(paths, self)?, &opener, part)?;
+        let order: Vec<String> = parts[0].names().cloned().collect();
+        for part in &mut parts {
+            part.columns
+                .sort_by_key(|column| order.iter().position(|name| *name == column.field.name));
+        }
         types::check_names(&self.types, &parts[0].columns)?;
         parts[1..]
             .iter()
@@ -103,7 +109,12 @@ impl Open {
             |name| PartCodes::column(name, parts.iter().map(|p| (p.store.name(), p.rows())));
         let hidden = vec![codes(FILE), codes(EPISODE)];
         let columns = end_to_end(parts)?;
-        let origin = Origin { stores, warnings: opener.take_warnings(), ..Origin::default() };
+        let origin = Origin {
+            listings: vec![stores.len()],
+            stores,
+            warnings: opener.take_warnings(),
+            ..Origin::default()
+        };
         let table = Table { rows: columns[0].rows(), columns, hidden, origin: Arc::new(origin) };
         let dataset = Dataset::new(table, None)?;
         let present = |(name, stored): &(String, String)| {

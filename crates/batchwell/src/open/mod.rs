@@ -112,12 +112,14 @@ impl Open {
         &self,
         paths: Vec<PathBuf>,
         opener: &Arc<Opener>,
-        work: impl Fn(OpenedFile) -> Result<T> + Send + Sync + 'static,
+        work: impl Fn(Result<OpenedFile>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
         let (opener, progress) = (opener.clone(), self.progress.clone());
         let (done, total) = (AtomicUsize::new(0), paths.len());
         Threads::new("batchwell-open", default_threads()).map(paths, move |path| {
-            let result = work(OpenedFile::new(Arc::new(LocalFile::new(&path)?), &opener)?)?;
+            let result = work(
+                LocalFile::new(&path).and_then(|file| OpenedFile::new(Arc::new(file), &opener)),
+            )?;
             progress.iter().for_each(|report| report(done.fetch_add(1, Relaxed) + 1, total));
             Ok(result)
         })
@@ -137,21 +139,25 @@ impl Open {
         }
     }
 
-    /// Indexes the files of `source`. Gives what each holds, and any warnings.
-    pub fn inspect(&self, paths: &[PathBuf]) -> Result<(Vec<FileInfo>, Vec<String>)> {
+    /// Indexes files. Gives what each holds or why it cannot be opened, and any warnings.
+    pub fn inspect(&self, paths: &[PathBuf]) -> Result<(Vec<Result<FileInfo>>, Vec<String>)> {
         let opener = self.opener();
-        let infos = self.each_file(source::list(paths, self)?, &opener, |file| {
-            let OpenedFile { store, contents, format } = file;
-            let (path, bytes) = (store.name().into(), store.size());
-            Ok(FileInfo { path, bytes, format, entries: contents.entries() })
-        })?;
+        let info = |OpenedFile { store, contents, format }| FileInfo {
+            path: store.name().into(),
+            bytes: store.size(),
+            format,
+            entries: contents.entries(),
+        };
+        let infos =
+            self.each_file(source::list(paths, self)?, &opener, move |file| Ok(file.map(info)))?;
         Ok((infos, opener.take_warnings()))
     }
 
     /// One array of a file. A file with only one needs no name.
     pub fn array(&self, path: impl AsRef<Path>, name: Option<&str>) -> Result<Array> {
         let (opener, name) = (self.opener(), name.map(String::from));
-        let find = move |file: OpenedFile| {
+        let find = move |file: Result<OpenedFile>| {
+            let file = file?;
             let only = || match &file.contents.entries()[..] {
                 [only] => Ok(only.name.clone()),
                 all => bail!(

@@ -3,9 +3,7 @@
 use std::{collections::HashMap, ops::Range};
 
 use batchwell_column::{Column, DType, Kind, Result, Values, bail, ensure};
-use batchwell_engine::Reader;
-
-use crate::reading::scan;
+use batchwell_engine::{Reader, Scanner};
 
 /// The rows of a column, grouped by value. Missing values are one group, and so are NaNs.
 #[derive(Default)]
@@ -32,9 +30,12 @@ impl Groups {
         );
         let mut groups = Self::default();
         let (mut numbers, mut missing) = (HashMap::<Vec<u8>, usize>::new(), None);
-        scan(reader, |column| {
+        Scanner::each(reader, |_, column| {
             let mut previous = None;
             for row in 0..column.rows() {
+                if row % (1 << 16) == 0 {
+                    batchwell_store::check_interrupt()?;
+                }
                 let (key, next) = (key(&column, row)?, groups.sizes.len());
                 let group = match (key, previous) {
                     (key, Some((same, group))) if key == same => group,

@@ -5,6 +5,8 @@ use std::ops::Range;
 use batchwell_column::{Result, ensure};
 use batchwell_order::{Key, Permutation, push_run};
 
+use batchwell_store::check_interrupt;
+
 use super::{Groups, Selection};
 use crate::Dataset;
 
@@ -78,30 +80,34 @@ impl Dataset {
         let key = options.shuffle.then(|| Key::new(options.seed, "split"));
         let parts = match &options.by {
             Some(name) => deal_groups(&Groups::of(&self.column_reader(name)?)?, name, &ends, key)?,
-            None => deal_rows(self.len(), &ends, key),
+            None => deal_rows(self.len(), &ends, key)?,
         };
-        parts.into_iter().map(|runs| self.choose(Selection::new(runs))).collect()
+        parts
+            .into_iter()
+            .map(|runs| check_interrupt().and_then(|()| self.choose(Selection::new(runs))))
+            .collect()
     }
 }
 
-fn deal_rows(rows: u64, ends: &[u64], key: Option<Key>) -> Vec<Runs> {
+fn deal_rows(rows: u64, ends: &[u64], key: Option<Key>) -> Result<Vec<Runs>> {
     const AT_ONCE: u64 = 4096;
     let Some(key) = key else {
         let starts = [0].into_iter().chain(ends.iter().copied());
-        return starts
+        return Ok(starts
             .zip(ends)
             .map(|(start, &end)| std::iter::once(start..end).collect())
-            .collect();
+            .collect());
     };
     let (permutation, mut parts) = (Permutation::new(rows, key), vec![Runs::new(); ends.len()]);
     for first in (0..rows).step_by(AT_ONCE as usize) {
         let mut places: Vec<u64> = (first..rows.min(first + AT_ONCE)).collect();
         permutation.apply(&mut places);
+        check_interrupt()?;
         for (row, place) in (first..).zip(places) {
             push_run(&mut parts[ends.partition_point(|&end| end <= place)], row..row + 1);
         }
     }
-    parts
+    Ok(parts)
 }
 
 /// Lines the groups up, and cuts the line as near to `ends` as leaves every part a group.

@@ -1,4 +1,4 @@
-//! Builds the catalogue of a file. This is the only module that reads HDF5 through `hdf5-reader`.
+//! Builds the catalogue of a file. This is the only module that walks a file through `hdf5-reader`.
 //!
 //! The crate walks the B-trees, arrays and heaps. Object headers are walked here, message by
 //! message, so that one odd message never hides its object, nor one odd object its siblings.

@@ -1,0 +1,79 @@
+//! A column whose rows are changed after they are read.
+
+use std::sync::Arc;
+
+use batchwell_column::{Buffers, Column, Field, Result};
+use futures_util::{FutureExt, future::BoxFuture};
+
+use crate::{
+    ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, Wanted, read_columns,
+};
+
+/// A change to whole rows, which keeps their number and order.
+pub trait MapRows: Send + Sync + 'static {
+    /// Changes some rows.
+    fn map(&self, rows: Column, buffers: &Buffers) -> Result<Column>;
+
+    /// About how many bytes a changed row takes, given those of a row before.
+    fn row_bytes(&self, before: f64) -> f64;
+
+    /// Adds what tells this change from others.
+    fn describe(&self, to: &mut Fingerprint);
+}
+
+/// The rows of a column, after a [`MapRows`].
+pub struct Mapped {
+    source: Reader,
+    field: [Field; 1],
+    change: Arc<dyn MapRows>,
+}
+
+impl Mapped {
+    /// The rows of `source` after `change`, which makes them those of `field`.
+    pub fn column(source: ColumnOf, field: Field, change: impl MapRows) -> Result<ColumnOf> {
+        Ok(ColumnOf::only(Self {
+            source: source.alone()?,
+            field: [field],
+            change: Arc::new(change),
+        }))
+    }
+}
+
+impl ColumnReader for Mapped {
+    fn fields(&self) -> &[Field] {
+        &self.field
+    }
+
+    fn rows(&self) -> u64 {
+        self.source.rows()
+    }
+
+    fn cost(&self, _: usize) -> Cost {
+        let source = self.source.cost(0);
+        let row_bytes = self.change.row_bytes(source.row_bytes);
+        Cost { row_bytes, held_bytes: row_bytes + 16.0, ..source }
+    }
+
+    fn describe(&self, _: usize, to: &mut Fingerprint) {
+        self.source.describe(0, to);
+        self.change.describe(to);
+    }
+
+    fn read<'a>(
+        &'a self,
+        picks: &'a Picks,
+        targets: &'a [Target],
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<()>> {
+        let work = move |picks: Picks, cx: Context| {
+            let (source, change, targets) =
+                (self.source.clone(), self.change.clone(), targets.to_vec());
+            async move {
+                let wanted = [Wanted { column: 0, keep: targets[0].wanted.keep }];
+                let rows = read_columns(&*source, &picks.packed(), &wanted, &cx).await?.remove(0);
+                Target::put_all(&targets, &picks, change.map(rows, cx.buffers())?)
+            }
+        };
+        cx.in_stretches(picks, self.source.cost(0), work).boxed()
+    }
+}

@@ -1,0 +1,55 @@
+//! Reading a whole column outside a loader, for indexes and views.
+
+use batchwell_column::{Column, Result};
+use batchwell_store::{block_on, default_threads};
+
+use crate::{Picks, Reader, Resources, Runtime, Wanted, read_columns};
+
+/// What a scan holds at a time.
+const STEP_BYTES: f64 = 8.0 * 1024.0 * 1024.0;
+
+/// Reads stretches of the first column of readers, and keeps nothing.
+pub struct Scanner(Runtime);
+
+impl Default for Scanner {
+    fn default() -> Self {
+        Self(Runtime::new(Resources::transient(default_threads())))
+    }
+}
+
+impl Scanner {
+    /// What readers are given.
+    pub fn context(&self) -> &crate::Context {
+        self.0.context()
+    }
+
+    /// Some rows, with their mask.
+    pub fn read(&self, reader: &Reader, rows: std::ops::Range<u64>) -> Result<Column> {
+        let (picks, wanted) = (Picks::from_runs([rows]), [Wanted { column: 0, keep: false }]);
+        let mut column =
+            block_on(read_columns(&**reader, &picks, &wanted, self.0.context()))?.remove(0);
+        column.mask_marked(&reader.fields()[0]).map(|()| column)
+    }
+
+    /// Every row at once.
+    pub fn all(reader: &Reader) -> Result<Column> {
+        Self::default().read(reader, 0..reader.rows())
+    }
+
+    /// Stretches of a handy size that cover the rows, and end where blocks do if they can.
+    pub fn stretches(reader: &Reader) -> impl Iterator<Item = std::ops::Range<u64>> + use<> {
+        let (cost, rows) = (reader.cost(0), reader.rows());
+        let fitting = (STEP_BYTES / cost.held_bytes.max(8.0)) as u64;
+        let step = match fitting.checked_sub(fitting % cost.block_rows).filter(|&whole| whole > 0) {
+            Some(whole) => whole,
+            None => cost.block_rows.min(32 * fitting).max(1),
+        };
+        (0..rows).step_by(step as usize).map(move |first| first..rows.min(first + step))
+    }
+
+    /// Hands every row to `visit` in order, a stretch at a time, with the number of its first row.
+    pub fn each(reader: &Reader, mut visit: impl FnMut(u64, Column) -> Result<()>) -> Result<()> {
+        let scanner = Self::default();
+        Self::stretches(reader).try_for_each(|rows| visit(rows.start, scanner.read(reader, rows)?))
+    }
+}

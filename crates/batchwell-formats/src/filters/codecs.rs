@@ -1,0 +1,75 @@
+//! Codecs that a library undoes in one call.
+
+use std::{
+    cell::RefCell,
+    fmt::Display,
+    io::Read,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use batchwell_column::{Error, Result, ensure, error};
+
+use super::room;
+use crate::bytes::Bytes;
+
+fn damaged(cause: impl Display) -> Error {
+    error!(Format, "the compressed bytes are damaged ({cause})")
+}
+
+fn copy(decoded: &[u8], to: &mut [u8]) -> Result<usize> {
+    room(to, decoded.len())?.copy_from_slice(decoded);
+    Ok(decoded.len())
+}
+
+thread_local! {
+    static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
+
+pub(super) fn zstd(from: &[u8], to: &mut [u8]) -> Result<usize> {
+    ZSTD.with_borrow_mut(|decoder| decoder.decompress_to_buffer(from, to)).map_err(damaged)
+}
+
+pub(super) fn lzf(from: &[u8], to: &mut [u8]) -> Result<usize> {
+    copy(&lzf::decompress(from, to.len()).map_err(damaged)?, to)
+}
+
+pub(super) fn bzip2(from: &[u8], to: &mut [u8]) -> Result<usize> {
+    let mut decoded = Vec::with_capacity(to.len());
+    let mut limited = bzip2::bufread::BzDecoder::new(from).take(to.len() as u64 + 1);
+    limited.read_to_end(&mut decoded).map_err(damaged)?;
+    copy(&decoded, to)
+}
+
+pub(super) fn lz4_block(from: &[u8], to: &mut [u8]) -> Result<usize> {
+    lz4_flex::block::decompress_into(from, to).map_err(damaged)
+}
+
+/// HDF5's framing: the total and the block size, then each block after its size, all big-endian.
+pub(super) fn lz4(from: &[u8], to: &mut [u8]) -> Result<usize> {
+    let mut from = Bytes(from);
+    let (to, block_bytes) = (room(to, from.be(8)? as usize)?, from.be(4)? as usize);
+    ensure!(block_bytes > 0, Format, "its block size is zero");
+    for block in to.chunks_mut(block_bytes) {
+        let stored = from.be(4).and_then(|len| from.take(len as usize))?;
+        let len = if stored.len() == block.len() {
+            copy(stored, block)
+        } else {
+            lz4_block(stored, block)
+        }?;
+        ensure!(len == block.len(), Format, "a block decodes to {len} bytes, not {}", block.len());
+    }
+    Ok(to.len())
+}
+
+/// How `hdf5-reader` undoes szip, nbit and scaleoffset: from bytes, settings and a size limit.
+pub(super) type BuiltIn = fn(&[u8], &[u32], usize) -> hdf5_reader::error::Result<Vec<u8>>;
+
+pub(super) fn built_in(
+    undo: BuiltIn,
+    settings: &[u32],
+    from: &[u8],
+    to: &mut [u8],
+) -> Result<usize> {
+    let decoded = catch_unwind(AssertUnwindSafe(|| undo(from, settings, to.len())));
+    copy(&decoded.map_err(|_| damaged("impossible settings"))?.map_err(damaged)?, to)
+}
