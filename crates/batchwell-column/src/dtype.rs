@@ -140,6 +140,40 @@ impl DType {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
 
+    /// The bytes of what stands in for a missing value: NaN, NaT or zero.
+    pub fn missing_value(self) -> Vec<u8> {
+        match self {
+            Self::F16 => half::f16::NAN.to_le_bytes().into(),
+            Self::F32 => f32::NAN.to_le_bytes().into(),
+            Self::F64 => f64::NAN.to_le_bytes().into(),
+            Self::DateTime(_) | Self::TimeDelta(_) => NOT_A_TIME.to_le_bytes().into(),
+            _ => vec![0; self.size()],
+        }
+    }
+
+    /// The type that NumPy gives to values of both types, if they are of one family. Times take
+    /// the coarser unit, whose range is the wider.
+    pub fn common(self, other: Self) -> Option<Self> {
+        let letter = |dtype: Self| Self::NUMBERS.iter().find(|known| known.0 == dtype).map(|known| known.2);
+        let (small, large) = if self.size() <= other.size() { (self, other) } else { (other, self) };
+        match (self, other) {
+            _ if self == other => return Some(self),
+            (Self::DateTime(a), Self::DateTime(b)) => return Some(if (a as u8) < b as u8 { self } else { other }),
+            _ => {}
+        }
+        let holding = |letter, size: usize| Self::from_letter(letter, size.max(large.size()));
+        match (letter(small)?, letter(large)?) {
+            ('c', _) | (_, 'c') => holding('c', 16),
+            ('b', _) => Some(large),
+            (_, 'b') => Some(small),
+            (a, b) if a == b => Some(large),
+            ('f', _) => holding('f', (2 * large.size()).min(8)),
+            (_, 'f') => holding('f', (2 * small.size()).min(8)),
+            ('u', _) => holding('i', 2 * small.size()),
+            _ => holding('i', 2 * large.size()),
+        }
+    }
+
     /// The type of each half of a complex number.
     pub fn complex_part(self) -> Option<Self> {
         match self {

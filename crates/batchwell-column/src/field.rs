@@ -149,6 +149,9 @@ impl Field {
         Self { name: name.into(), ..self.clone() }
     }
 
+    /// The same column, with rows of another kind.
+    pub fn with_kind(&self, kind: Kind) -> Self { Self { kind, ..self.clone() } }
+
     /// The column whose rows are each `len` rows of this one.
     pub fn stacked(&self, len: usize) -> Self {
         let outer = |shape: &Shape| [len].into_iter().chain(shape.iter().copied()).collect();

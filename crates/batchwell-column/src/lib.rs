@@ -23,6 +23,7 @@ mod gather;
 mod nulls;
 mod offsets;
 mod raw;
+mod recode;
 pub mod text;
 mod values;
 
@@ -36,4 +37,5 @@ pub use field::{Field, Kind};
 pub use gather::{Span, interleave, scatter_pieces};
 pub use offsets::Offsets;
 pub use raw::{Arena, Canvas, Lease, Piece};
+pub use recode::Recode;
 pub use values::{Column, Ragged, Sparse, Strings, Values};

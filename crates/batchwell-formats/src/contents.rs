@@ -15,7 +15,11 @@ pub struct Entry {
     pub shape: Vec<u64>,
     /// The type of one value, or why it cannot be read.
     pub kind: Result<Kind>,
-    /// The shape of its chunks, if it has any.
+    /// Whether its values are codes of categories.
+pub is_category: bool,
+/// The name of each axis, where the format has them.
+pub dimensions: Vec<String>,
+/// The shape of its chunks, if it has any.
     pub chunks: Option<Vec<u64>>,
     /// The filters that its chunks went through.
     pub filters: Vec<String>,
@@ -28,9 +32,21 @@ pub struct Entry {
 impl Entry {
     pub(crate) fn new(name: impl Into<String>, shape: Vec<u64>, kind: Result<Kind>) -> Self {
         let is_default = !shape.is_empty() || kind.is_err();
-        let (chunks, filters) = Default::default();
-        Self { name: name.into(), shape, kind, chunks, filters, stored_bytes: 0, is_default }
+        let (chunks, filters, is_category, dimensions) = Default::default();
+        Self { name: name.into(), shape, kind, is_category, dimensions, chunks, filters, stored_bytes: 0, is_default }
     }
+}
+
+/// What a file says around some of its columns.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Surroundings {
+    /// The arrays that do not run along the rows. [`Contents::whole`] reads them.
+    pub constants: Vec<String>,
+    /// Those of the constants that label an axis of the columns, and so must agree across files.
+    pub axes: Vec<String>,
+    /// The times or numbers that put the rows of several files in order.
+    pub coordinate: Option<ColumnOf>,
 }
 
 /// An open file. Its errors leave the file's name to the caller.
@@ -45,6 +61,23 @@ pub trait Contents: Send + Sync {
     fn columns(&self, names: &[String]) -> Result<Vec<ColumnOf>> {
         let whole = |name: &String| self.array(name).map(|array| (array.whole(), array));
         Array::columns(names.iter().map(whole).collect::<Result<_>>()?)
+    }
+
+    /// Any entry with its first axis as the rows, and whether it is a single value, and so one row.
+    fn whole(&self, name: &str) -> Result<(ColumnOf, bool)> {
+        let array = self.array(name)?;
+        Ok((ColumnOf::new(array.reader(array.whole())?, 0), array.shape().is_empty()))
+    }
+
+    /// What the file says around the named columns.
+    fn surroundings(&self, _names: &[String]) -> Result<Surroundings> {
+        Ok(Surroundings::default())
+    }
+
+    /// Whether the format is bare arrays, whose names and types mean only what their writer meant.
+    /// In others, writers choose a type file by file, and joining files widens it.
+    fn is_bare(&self) -> bool {
+        true
     }
 }
 

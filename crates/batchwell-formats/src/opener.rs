@@ -4,15 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use batchwell_store::IndexCache;
 
-/// The options that formats look at.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct FormatOptions {
-    /// The format to read the files as, whatever they look like.
-    pub format: Option<String>,
-    /// Folders that links in a file may lead into, beside the file's own.
-    pub allow_folders: Vec<std::path::PathBuf>,
-}
+use crate::FormatOptions;
 
 /// Opens files, and collects what the user should be told.
 pub struct Opener {

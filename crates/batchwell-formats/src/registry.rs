@@ -5,10 +5,10 @@ use std::{path::Path, sync::Arc};
 use batchwell_column::{Context, Result, bail, ensure, text};
 use batchwell_store::{Io, ReadAt, Store};
 
-use crate::{Contents, Opener, hdf5, npy};
+use crate::{Contents, Opener, anndata, hdf5::{self, Node}, netcdf, npy};
 
 /// The first that recognises a file reads it.
-const FORMATS: &[Format] = &[npy::NPY, npy::NPZ, hdf5::FORMAT];
+const FORMATS: &[Format] = &[npy::NPY, npy::NPZ, netcdf::FORMAT, anndata::H5AD, anndata::TENX, hdf5::FORMAT];
 
 type Open = fn(&Arc<dyn Store>, &Arc<Opener>) -> Result<Box<dyn Contents>>;
 
@@ -18,6 +18,13 @@ pub(crate) struct Format {
     /// Whether the content is of this format, given the first bytes and the whole file.
     pub(crate) recognises: fn(&[u8], &dyn ReadAt) -> bool,
     pub(crate) open: Open,
+    pub(crate) flavour: Option<Flavour>,
+}
+
+/// How a format that is built on HDF5 is told from the others, and opened.
+pub(crate) struct Flavour {
+    pub(crate) recognises: fn(&Node, &Opener) -> bool,
+    pub(crate) open: fn(Node, &Arc<Opener>) -> Result<Box<dyn Contents>>,
 }
 
 impl Format {
@@ -34,7 +41,7 @@ pub fn format_names() -> Vec<&'static str> {
 
 /// Whether a file in a folder is taken to be data. `format=` narrows that to its own extensions.
 pub fn has_known_extension(path: &Path, format: Option<&str>) -> bool {
-    match format.and_then(named) {
+    match format.and_then(named).filter(|format| !format.extensions.is_empty()) {
         Some(format) => format.is_named_like(path),
         None => FORMATS.iter().any(|format| format.is_named_like(path)),
     }
@@ -60,12 +67,29 @@ impl OpenedFile {
     /// Opens `store` as the format that was asked for, else by its content, else by its extension.
     pub fn new(store: Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Self> {
         let file = store.open(&Io::new())?;
-        let format = choose(&*file, Path::new(store.name()), opener).at(|| store.name())?;
-        let contents = (format.open)(&store, opener);
+        let opened = open(&store, &*file, opener);
         // Whatever went wrong, a file that changed meanwhile is the better explanation.
         file.verify()?;
-        Ok(Self { contents: contents.at(|| store.name())?, store, format: format.name })
+        let (format, contents) = opened.at(|| store.name())?;
+Ok(Self { contents, store, format })
     }
+}
+
+fn open(store: &Arc<dyn Store>, file: &dyn ReadAt, opener: &Arc<Opener>) -> Result<(&'static str, Box<dyn Contents>)> {
+    let path = Path::new(store.name());
+    let format = choose(file, path, opener)?;
+    if format.name == hdf5::FORMAT.name && opener.options.format.is_none() {
+        let root = Node::root(store, opener)?;
+        for (format, flavour) in FORMATS.iter().filter_map(|format| Some((format, format.flavour.as_ref()?))) {
+            // Nothing but its name may tell an old NetCDF-4 file from HDF5.
+            if (flavour.recognises)(&root, opener) || format.name == netcdf::FORMAT.name && format.is_named_like(path) {
+                opener.options.check_for(format.name)?;
+                return Ok((format.name, (flavour.open)(root, opener)?));
+            }
+        }
+    }
+    opener.options.check_for(format.name)?;
+    Ok((format.name, (format.open)(store, opener)?))
 }
 
 fn choose(file: &dyn ReadAt, path: &Path, opener: &Opener) -> Result<&'static Format> {

@@ -6,14 +6,11 @@ use std::{
 };
 
 use batchwell_column::{Field, Result, ensure, error, text};
-use batchwell_engine::{Batch, Beside, ColumnOf, Fingerprint, Picks, Reader, Resources, Runtime};
+use batchwell_engine::{Batch, Beside, ColumnOf, Fingerprint, Picks, Reader, Resources, Runtime, Selection, Subset};
 use batchwell_store::{Store, block_on, default_threads};
 use serde::Serialize;
 
-use crate::{
-    reading::Reading,
-    views::{Selection, Subset},
-};
+use crate::reading::Reading;
 
 /// What a dataset and its views have in common.
 #[derive(Default)]

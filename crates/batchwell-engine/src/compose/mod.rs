@@ -4,8 +4,12 @@ mod beside;
 mod end_to_end;
 mod mapped;
 mod one_row;
+mod selection;
+mod subset;
 
 pub use beside::{Beside, ColumnOf};
 pub use end_to_end::EndToEnd;
 pub use mapped::{MapRows, Mapped};
 pub use one_row::{OneRow, stack};
+pub use selection::Selection;
+pub use subset::Subset;

@@ -16,8 +16,8 @@ mod tiles;
 use std::{collections::HashMap, sync::Arc};
 
 pub(crate) use assembled::Assemble;
-use batchwell_column::{Field, Kind, Result, ensure};
-use batchwell_engine::{ColumnOf, Reader};
+use batchwell_column::{DType, Field, Kind, Result, ensure};
+use batchwell_engine::{ColumnOf, OneRow, Reader, Selection, Subset};
 pub(crate) use element::{Element, Meaning, Part};
 pub(crate) use stored::{Blocks, StoredArray};
 pub(crate) use strings::{Encoding, FixedStrings, Padding};
@@ -102,6 +102,40 @@ impl Array {
     pub fn reader(&self, view: Vec<Axis>) -> Result<Reader> {
         self.check(&view)?;
         Self::shared_reader(&view, &[self])
+    }
+
+    /// Like [`Array::reader`], for a view whose rows may have a step. 
+    pub(crate) fn stepped(&self, mut view: Vec<Axis>) -> Result<ColumnOf> {
+        let Axis { step, len, .. } = view[0];
+        if step == 1 {
+            return Ok(ColumnOf::new(self.reader(view)?, 0));
+        }
+        view[0] = Axis { step: 1, len: (len - 1) * step + 1, ..view[0] };
+        let rows = Selection::of_rows((0..len).map(|nth| nth * step));
+        Ok(ColumnOf::new(Subset::of(self.reader(view)?, &Some(rows.into())), 0))
+    }
+
+    /// Whether each element is a string of one byte.
+    pub(crate) fn is_characters(&self) -> bool {
+        self.element.bytes == 1 && self.kind().dtype().is_none() && self.element.inner.is_empty()
+    }
+
+    /// Whether each element only points to its value.
+    pub(crate) fn is_in_heap(&self) -> bool {
+        matches!(&self.element.meaning, Meaning::Assembled(assemble) if assemble.is_lookup())
+    }
+
+    /// A view of an array of characters, with its last axis made into strings. `place` is for errors.
+    pub(crate) fn characters_as_text(&self, view: &[Axis], place: String) -> Result<ColumnOf> {
+        let bytes = Self { element: Element { meaning: Meaning::number(DType::U8, false), ..self.element.clone() }, ..self.clone() };
+        let mut cells = bytes.stepped(view.into())?;
+        if view.len() == 1 {
+            cells = OneRow::column(cells)?;
+        }
+        let kind = (2..view.len()).fold(Kind::Text, |kind, _| Kind::Ragged(kind.into()));
+        let strings: Arc<dyn Assemble> = Arc::new(FixedStrings { place, padding: Padding::Zeros, encoding: Encoding::Utf8 });
+        let column = (Field::new(&self.name, kind), Some(strings));
+        Ok(ColumnOf::only(assembled::Assembled::new(cells.alone()?, std::iter::once(column))))
     }
 
     fn check(&self, view: &[Axis]) -> Result<()> {

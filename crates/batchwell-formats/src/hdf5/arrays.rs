@@ -69,6 +69,22 @@ impl Node {
         }
     }
 
+    /// The shape of this dataset. Anything else has none.
+    pub(crate) fn shape(&self) -> &[u64] {
+        self.dataset().and_then(|dataset| dataset.shape.as_deref()).unwrap_or_default()
+    }
+
+    pub(crate) fn is_unlimited(&self) -> bool {
+        self.dataset().is_some_and(|dataset| dataset.is_unlimited)
+    }
+
+    /// The entry of the dataset, or of the field of one, at `path`.
+    pub(crate) fn entry(&self, path: &str) -> Result<Option<Entry>> {
+        let Some((node, field)) = self.descend(path, &mut 0)? else { return Ok(None) };
+        let dataset = path[..path.len() - field.len()].trim_end_matches('/');
+        Ok(node.own_entries(dataset).into_iter().find(|entry| entry.name == path))
+    }
+
     /// The entries of this dataset, which is at `path`.
     pub(crate) fn own_entries(&self, path: &str) -> Vec<Entry> {
         let Some(dataset) = self.dataset() else { return Vec::new() };
@@ -99,8 +115,8 @@ impl Node {
         dataset.datatype.leaves().into_iter().map(entry).collect()
     }
 
-    /// Makes a chunked dataset read as if it had been extended to `shape`.
-    pub(crate) fn extend(&self, name: &str, shape: Vec<u64>) -> Result<()> {
+    /// Makes a chunked dataset read as if it had been extended to `shape`, and says if it did.
+    pub(crate) fn extend(&self, name: &str, shape: Vec<u64>) -> Result<bool> {
         if let Some(dataset @ Dataset { storage: Storage::Chunked { .. }, .. }) = self.dataset() {
             let cells = self.new_cells(name, dataset, shape, 0)?;
             self.file
@@ -108,8 +124,9 @@ impl Node {
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
                 .insert(self.place, cells);
-        }
-        Ok(())
+return Ok(true);
+}
+Ok(false)
     }
 
     /// The dataset at `path`, or the field that the end of the path names in a compound one.

@@ -7,7 +7,7 @@ use super::datatype::Datatype;
 use crate::Attributes;
 
 /// Raise it whenever these types, or what the adapter puts in them, change.
-pub(super) const REVISION: u32 = 2;
+pub(super) const REVISION: u32 = 3;
 
 /// How a file writes its own addresses and lengths.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -59,7 +59,9 @@ pub(super) enum Link {
 pub(super) struct Dataset {
     /// `None` for a dataset that holds nothing, not even a single value.
     pub(super) shape: Option<Vec<u64>>,
-    pub(super) datatype: Datatype,
+    /// Whether its first axis may grow without end.
+pub(super) is_unlimited: bool,
+pub(super) datatype: Datatype,
     /// One element, or nothing where the fill value is zero.
     pub(super) fill: Vec<u8>,
     pub(super) storage: Storage,

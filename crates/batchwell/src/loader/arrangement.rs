@@ -6,10 +6,10 @@ use std::{
 };
 
 use batchwell_column::Result;
-use batchwell_engine::{Cost, Reader, Sampler, Source};
+use batchwell_engine::{Cost, Reader, Sampler, Selection, Source};
 use batchwell_order::{Order, Share, Window};
 
-use crate::{Dataset, views::Selection};
+use crate::Dataset;
 
 /// A dataset, and its rows in storage order if it has them in another.
 pub(super) struct Arrangement {

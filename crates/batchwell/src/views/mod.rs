@@ -2,12 +2,12 @@
 
 mod groups;
 mod part_codes;
-mod selection;
+
 mod split;
 mod subset;
 
 pub(crate) use groups::Groups;
 pub(crate) use part_codes::PartCodes;
-pub(crate) use selection::Selection;
+
 pub use split::{Shares, SplitOptions};
-pub(crate) use subset::Subset;
+

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use batchwell_column::{Result, ensure};
+use batchwell_engine::Selection;
 use batchwell_order::{Key, Permutation, push_run};
 
 use batchwell_store::check_interrupt;
 
-use super::{Groups, Selection};
+use super::Groups;
 use crate::Dataset;
 
 /// The sizes of the parts of a split.

@@ -1,103 +1,11 @@
 //! Some rows of a dataset.
 
-use std::{
-    ops::Range,
-    sync::{Arc, OnceLock},
-};
+use std::{ops::Range, sync::Arc};
 
-use batchwell_column::{Field, Result, ensure};
-use batchwell_engine::{
-    BoxFuture, ColumnReader, Context, Cost, Fingerprint, Held, Picks, Reader, Target, Wanted,
-};
-use futures_util::FutureExt;
+use batchwell_column::{Result, ensure};
+use batchwell_engine::Selection;
 
-use super::Selection;
 use crate::Dataset;
-
-/// What a run of rows takes in a reader's lists while a window is read.
-const RUN_BYTES: f64 = 64.0;
-
-/// The chosen rows of a reader.
-pub(crate) struct Subset {
-    source: Reader,
-    selection: Arc<Selection>,
-    costs: Vec<OnceLock<Cost>>,
-}
-
-impl Subset {
-    pub(crate) fn of(source: Reader, selection: &Option<Arc<Selection>>) -> Reader {
-        let Some(selection) = selection.clone() else { return source };
-        let costs = source.fields().iter().map(|_| OnceLock::new()).collect();
-        Arc::new(Self { source, selection, costs })
-    }
-
-    fn estimate(&self, column: usize) -> Cost {
-        let (whole, rows) = (self.source.cost(column), self.selection.len());
-        if rows == 0 || whole.decoded_bytes == 0.0 {
-            return Cost { held_bytes: whole.held_bytes, ..Cost::free(whole.row_bytes) };
-        }
-        let all = self.source.rows();
-        let band_rows = match whole.encoded {
-            true => whole.block_rows,
-            false => ((whole.band_bytes * all as f64 / whole.decoded_bytes) as u64).max(1),
-        };
-        let bands = all.div_ceil(band_rows);
-        let touched = self.selection.blocks_touched(band_rows).min(bands);
-        let mut runs = self.selection.runs();
-        let bookkeeping = RUN_BYTES * runs.len() as f64 / rows as f64 / self.costs.len() as f64;
-        let is_stretch = runs.len() == 1;
-        Cost {
-            held_bytes: whole.held_bytes + bookkeeping,
-            decoded_bytes: whole.lookup_bytes
-                + (whole.decoded_bytes - whole.lookup_bytes) * touched as f64 / bands as f64,
-            block_rows: match whole.encoded && !is_stretch {
-                true => rows.div_ceil(touched),
-                false => whole.block_rows.min(rows),
-            },
-            aligned: whole.aligned
-                && (whole.block_rows == 1
-                    || is_stretch && runs.all(|run| run.start % band_rows == 0)),
-            ..whole
-        }
-    }
-}
-
-impl ColumnReader for Subset {
-    fn fields(&self) -> &[Field] {
-        self.source.fields()
-    }
-
-    fn rows(&self) -> u64 {
-        self.selection.len()
-    }
-
-    fn cost(&self, column: usize) -> Cost {
-        *self.costs[column].get_or_init(|| self.estimate(column))
-    }
-
-    fn describe(&self, column: usize, to: &mut Fingerprint) {
-        self.source.describe(column, to);
-        to.stream(self.selection.runs().flat_map(|run| [run.start, run.end]));
-    }
-
-    fn read<'a>(
-        &'a self,
-        picks: &'a Picks,
-        targets: &'a [Target],
-        cx: &'a Context,
-    ) -> BoxFuture<'a, Result<()>> {
-        async move { self.source.read(&self.selection.map(picks), targets, cx).await }.boxed()
-    }
-
-    fn hold<'a>(
-        &'a self,
-        picks: &'a Picks,
-        wanted: &'a [Wanted],
-        cx: &'a Context,
-    ) -> BoxFuture<'a, Result<Vec<Box<dyn Held>>>> {
-        async move { self.source.hold(&self.selection.map(picks), wanted, cx).await }.boxed()
-    }
-}
 
 impl Dataset {
     /// A view of the given rows, in the given order, repeats allowed.

@@ -21,7 +21,7 @@ const CACHED_PAGES: usize = 2048;
 const MOST_READ_BYTES: usize = 1 << 30;
 
 /// Whether there is a superblock at the start, or after a user block.
-pub(in crate::hdf5) fn has_signature(file: &dyn ReadAt) -> bool {
+pub(crate) fn has_signature(file: &dyn ReadAt) -> bool {
     let starts = std::iter::once(0).chain((9..40).map(|power| 1 << power));
     starts.map_while(|at| file.read(at..at + 8).ok()).any(|bytes| bytes == HDF5_MAGIC)
 }

@@ -19,7 +19,7 @@ use std::{
 use batchwell_column::{Error, ErrorKind, Result};
 use batchwell_store::{IndexWriter, ReadAt};
 use file::File;
-pub(super) use file::has_signature;
+pub(crate) use file::has_signature;
 use hdf5_reader::messages::{MSG_DATA_LAYOUT, MSG_DATATYPE};
 
 use super::catalogue::{Body, Catalogue, Link, Object};

@@ -1,0 +1,93 @@
+//! Cells by genes, in HDF5: AnnData's `.h5ad`, and 10x Genomics' `.h5`.
+
+mod h5ad;
+mod item;
+mod nullable;
+mod tenx;
+
+use std::sync::Arc;
+
+use batchwell_column::{Result, ensure};
+use batchwell_engine::ColumnOf;
+use item::Item;
+
+use crate::{
+    Array, Contents, Entry, Opener, Surroundings,
+    contents::no_such_column,
+    hdf5::Node,
+    registry::{Flavour, Format},
+};
+
+pub(crate) const H5AD: Format = Format {
+    name: "h5ad",
+    extensions: &["h5ad"],
+    recognises: |_, _| false,
+    open: |store, opener| h5ad::open(Node::root(store, opener)?, opener),
+    flavour: Some(Flavour { recognises: |root, _| h5ad::recognises(root), open: h5ad::open }),
+};
+
+pub(crate) const TENX: Format = Format {
+    name: "10x",
+    extensions: &[],
+    recognises: |_, _| false,
+    open: |store, opener| tenx::open(Node::root(store, opener)?, opener),
+    flavour: Some(Flavour { recognises: |root, _| !tenx::matrices(root).is_empty(), open: tenx::open }),
+};
+
+/// Named items, each with why it cannot be read if that is known.
+type Items = Vec<(String, Result<Item>)>;
+
+struct Annotated {
+    root: Node,
+    opener: Arc<Opener>,
+    /// What there is for each cell.
+    columns: Items,
+    /// What there is for each gene.
+    constants: Items,
+}
+
+impl Annotated {
+    fn column(&self, name: &str) -> Result<ColumnOf> {
+        let found = self.columns.iter().chain(&self.constants).find(|(known, _)| known == name.trim_start_matches('/'));
+        let item = found.ok_or_else(|| no_such_column(name, self))?.1.as_ref();
+        let item = item.map_err(|refusal| refusal.clone().at(format!("{name:?} cannot be read")))?;
+        Ok(item.column(name, &self.root, &self.opener)?.renamed(name))
+    }
+}
+
+impl Contents for Annotated {
+    fn entries(&self) -> Vec<Entry> {
+        let entry = |(name, item): &(String, Result<Item>), is_default| {
+            let described = item.as_ref().map_err(Clone::clone).and_then(|item| item.entry(&self.root));
+            let entry = described.unwrap_or_else(|refusal| Entry::new(name, Vec::new(), Err(refusal)));
+            Entry { name: name.clone(), is_default, ..entry }
+        };
+        let columns = self.columns.iter().map(|item| entry(item, true));
+        columns.chain(self.constants.iter().map(|item| entry(item, false))).collect()
+    }
+
+    fn array(&self, name: &str) -> Result<Array> {
+        self.root.find_array(name)?.ok_or_else(|| no_such_column(name, self))
+    }
+
+    fn columns(&self, names: &[String]) -> Result<Vec<ColumnOf>> {
+        let column = |name: &String| {
+            let is_constant = self.constants.iter().any(|(known, _)| known == name);
+            ensure!(!is_constant, Value, "{name:?} has a value for each gene, not each cell; read it from ds.constants");
+            self.column(name)
+        };
+        names.iter().map(column).collect()
+    }
+
+    fn whole(&self, name: &str) -> Result<(ColumnOf, bool)> {
+        Ok((self.column(name)?, false))
+    }
+
+    fn surroundings(&self, _: &[String]) -> Result<Surroundings> {
+        Ok(Surroundings { constants: self.constants.iter().map(|(name, _)| name.clone()).collect(), ..Surroundings::default() })
+    }
+
+    fn is_bare(&self) -> bool {
+        false
+    }
+}
