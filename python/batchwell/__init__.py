@@ -9,11 +9,12 @@ for batch in bw.Loader(bw.open("train.h5"), 256, shuffle=True):
 from . import errors
 from ._array import Array, array
 from ._batch import Batch
-from ._dataset import Dataset, Field
+from ._dataset import Dataset
 from ._loader import Blocks, Loader
 from ._native import __version__
 from ._open import open
 from ._ragged import Ragged
+from ._schema import Field
 from ._sparse import Sparse
 from ._strings import Strings
 from .errors import Error, FormatError, StaleError, Warning

@@ -24,11 +24,7 @@ def array(
     allow_folders: Paths = (),
 ) -> "Array":
     """Opens the array `name` in a file. A file with one array needs no name."""
-    options: dict[str, Any] = {
-        **file_options(format, cache_dir, allow_folders),
-        "columns": None,
-        "types": [],
-    }
+    options = file_options(format, cache_dir, allow_folders)
     opened = Array(_check.path("path", path), name and _check.text("name", name), options)
     _check.warn(opened._native.warnings())
     return opened

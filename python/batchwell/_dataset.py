@@ -1,8 +1,7 @@
 """Datasets and their views."""
 
 import numbers
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Literal, overload
@@ -12,38 +11,14 @@ import numpy as np
 from . import _check, _native
 from ._batch import Batch
 from ._ragged import Ragged
+from ._schema import Constants, Field, Schema
 from ._strings import Strings
-from .errors import ArgumentTypeError, StaleError, UnknownKeyError
+from .errors import ArgumentError, ArgumentTypeError, StaleError
 
 #: How a native dataset is made again: a function and its arguments, which may hold datasets.
 Recipe = tuple[Callable[..., _native.Dataset], tuple[Any, ...]]
 #: The views after that: each a native method, its arguments, and which of its results if many.
 Views = tuple[tuple[str, tuple[Any, ...], int | None], ...]
-
-
-@dataclass(frozen=True)
-class Field:
-    """The name and type of a column."""
-
-    name: str
-    kind: Literal["dense", "sparse", "ragged", "strings"]
-    #: A NumPy dtype, or `str` or `bytes`.
-    dtype: Any
-    #: The shape of one row. None is an axis whose length varies.
-    shape: tuple[int | None, ...]
-    #: For a category column, what each code stands for.
-    categories: list[Any] | None = field(default=None, repr=False)
-
-
-class _Schema(dict[str, Field]):
-    def __missing__(self, name: str) -> Field:
-        raise UnknownKeyError(f"the dataset has no column {name!r}; it has {list(self)}")
-
-
-def _as_list(values: Any) -> list[Any] | None:
-    return (
-        None if values is None else list(values if isinstance(values, Strings) else values.tolist())
-    )
 
 
 class Dataset:
@@ -61,10 +36,12 @@ class Dataset:
     @cached_property
     def schema(self) -> Mapping[str, Field]:
         """Each column's `Field`, by name."""
-        fields = self._native.fields()
-        return MappingProxyType(
-            _Schema({name: Field(name, *kind, _as_list(names)) for name, kind, names in fields})
-        )
+        return MappingProxyType(Schema(self._native))
+
+    @property
+    def constants(self) -> Mapping[str, Any]:
+        """The arrays that do not run along the rows, such as latitudes, by name."""
+        return Constants(self._native)
 
     @property
     def columns(self) -> list[str]:
@@ -152,6 +129,55 @@ class Dataset:
             for nth, part in parts
         ]
 
+    def windows(
+        self,
+        length: int | Mapping[str, tuple[str, Iterable[int]]],
+        stride: int = 1,
+        pad: bool = False,
+        within: str | None = None,
+    ) -> "Dataset":
+        """A view whose rows are windows of consecutive rows, as `[batch, length, ...]`.
+
+        A dict in place of `length` gives each output a column and offsets from the window's anchor.
+        With `pad`, a window may reach past the ends of its sequence; it then repeats the edge, and
+        `batch.missing` marks that. No window leaves a run of one value of the column `within`.
+        """
+        is_dict = isinstance(length, Mapping)
+        return self._view(
+            "windows",
+            _outputs(length) if is_dict else _check.count("length", length, least=1),
+            _check.count("stride", stride, least=1),
+            _check.flag("pad", pad),
+            None if within is None else _check.text("within", within),
+        )
+
+    def patches(
+        self,
+        shape: Iterable[int],
+        per_row: int = 1,
+        *,
+        seed: int = 0,
+        axes: Literal["last", "first"] = "last",
+        columns: str | Iterable[str] | None = None,
+    ) -> "Dataset":
+        """A view with `per_row` random patches of each row, which lie elsewhere in each epoch.
+
+        They are cut along the last or first `axes` of `columns`, by default all that have enough
+        axes, at one origin. Other columns come whole.
+        """
+        if not isinstance(shape, Iterable):
+            raise ArgumentTypeError(f"shape must be a tuple, such as (64, 64), not {shape!r}")
+        if axes not in ("last", "first"):
+            raise ArgumentError(f'axes must be "last" or "first", not {axes!r}')
+        return self._view(
+            "patches",
+            [_check.count("a length in shape", length, least=1) for length in shape],
+            _check.count("per_row", per_row, least=1),
+            _check.count("seed", seed),
+            axes == "first",
+            None if columns is None else [name for name, _ in _check.columns(columns)],
+        )
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self._recipe, self._views, self._native.fingerprint())
 
@@ -162,6 +188,21 @@ class Dataset:
 
     def __repr__(self) -> str:
         return self._native.describe()
+
+
+def _outputs(given: Any) -> list[tuple[str, str, list[int]]]:
+    outputs = []
+    for name, output in given.items():
+        match output:
+            case (str(column), Iterable() as offsets):
+                steps = [_check.integer("an offset", offset) for offset in offsets]
+                steps = [max(-1 << 62, min(step, 1 << 62)) for step in steps]
+                outputs.append((_check.text("a name", name), column, steps))
+            case _:
+                raise ArgumentTypeError(
+                    f'{name!r} needs a column and offsets, such as ("t2m", [-1, 0]), not {output!r}'
+                )
+    return outputs
 
 
 def _each_row(values: Any) -> Any:

@@ -44,6 +44,17 @@ def _shuffle(given: Any) -> Any:
     )
 
 
+def _weights(given: Any) -> Any:
+    if given is None or isinstance(given, str):
+        return given
+    weights = _check.host_array(given)
+    if weights.ndim != 1 or weights.dtype.kind not in "biuf":
+        raise ArgumentTypeError(
+            f"weights must be a number for each row, or a column's name, not {given!r:.60}"
+        )
+    return weights.astype("f8")
+
+
 class _Sampler:
     """Where frameworks look for `set_epoch`."""
 
@@ -70,6 +81,8 @@ class Loader:
         transform: Is called on each batch ahead of time, on the loader's threads, and may return
             anything.
         to: "numpy", "torch" or "jax".
+        weights: A weight for each row, or a column whose classes are to be balanced. Each epoch
+            then draws its rows by weight, with repeats.
         pin_memory: Puts tensors in page-locked memory, if there is an accelerator.
     """
 
@@ -87,6 +100,7 @@ class Loader:
         transform: Callable[[Batch], Any] | None = None,
         to: Literal["numpy", "torch", "jax"] = "numpy",
         *,
+        weights: Any = None,
         pin_memory: bool = False,
     ) -> None:
         if not isinstance(dataset, Dataset):
@@ -112,6 +126,7 @@ class Loader:
             "memory_bytes": _check.count("memory_bytes", memory_bytes),
             "transform": transform,
             "to": to,
+            "weights": _weights(weights),
             "pin_memory": pin_memory,
         }
         self._dataset = dataset

@@ -67,6 +67,18 @@ class Ragged:
         rows[mask] = items
         return rows, mask
 
+    def _arrays(self) -> list[Any]:
+        """Each row as an array, where its sequences at one depth are all equally long."""
+        arrays = []
+        for row in range(len(self)):
+            items, shape, count = self[row : row + 1], [], 1
+            while isinstance(items, Ragged):
+                items = items.values
+                shape.append(len(items) // max(count, 1))
+                count = len(items)
+            arrays.append(items.reshape(*shape, *items.shape[1:]))
+        return arrays
+
     def _map(self, change: Callable[[Any], Any]) -> "Ragged":
         return Ragged(change(self.values), change(self.offsets))
 

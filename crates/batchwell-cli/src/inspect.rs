@@ -29,7 +29,9 @@ fn as_json(file: &FileInfo) -> Value {
         json!({
             "name": entry.name,
             "type": entry.kind.as_ref().ok().map(ToString::to_string),
-            "shape": entry.shape,
+            "is_category": entry.is_category,
+        "shape": entry.shape,
+        "dimensions": entry.dimensions,
             "chunks": entry.chunks,
             "filters": entry.filters,
             "stored_bytes": entry.stored_bytes,
@@ -49,8 +51,20 @@ fn as_row(entry: &Entry) -> [String; 7] {
     };
     [
         entry.name.clone(),
-        entry.kind.as_ref().map_or("refused".into(), ToString::to_string),
-        text::shape(&entry.shape),
+        entry.kind.as_ref().map_or("refused".into(), |kind| {
+            if entry.is_category { "category".into() } else { kind.to_string() }
+        }),
+        match entry.dimensions.len() == entry.shape.len() {
+            true => text::shape(
+                &entry
+                    .dimensions
+                    .iter()
+                    .zip(&entry.shape)
+                    .map(|(name, len)| format!("{name}: {len}"))
+                    .collect::<Vec<_>>(),
+            ),
+            false => text::shape(&entry.shape),
+        },
         or_dash(entry.chunks.as_deref().map(text::shape)),
         or_dash(Some(entry.filters.join("+"))),
         text::bytes(entry.stored_bytes),

@@ -7,6 +7,7 @@ mod inspect;
 mod json;
 mod screen;
 mod source;
+mod verify;
 
 use std::ffi::OsString;
 
@@ -38,6 +39,8 @@ enum Command {
     Index(source::Files),
     /// Print the first rows as JSON Lines
     Head(head::Arguments),
+    /// Decode every block, and list the damaged ones with their rows
+    Verify(source::Files),
     /// Measure rows a second and mixing, and say where the time goes
     Bench(bench::Arguments),
     /// List or delete saved indexes
@@ -58,6 +61,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Inspect(files) => inspect::inspect(files, &mut screen),
         Command::Index(files) => inspect::index(files, &mut screen),
         Command::Head(arguments) => head::run(arguments, &mut screen),
+        Command::Verify(files) => verify::run(files, &mut screen),
         Command::Bench(arguments) => bench::run(arguments, &mut screen),
         Command::Cache(arguments) => cache::run(arguments, &mut screen),
     };

@@ -12,6 +12,12 @@ const FLAGS: &[(&str, &str)] = &[
     ("allow_folders=", "--allow-folder FOLDER"),
     ("memory_bytes=", "--memory-bytes SIZE"),
     ("cache_dir=", "--cache-dir FOLDER"),
+    ("dim=", "--dim NAME"),
+    ("region=", "--region DIM=START:STOP"),
+    ("decode=False", "--no-decode"),
+    ("check_coordinates=False", "--no-check-coordinates"),
+    ("genes=", "--genes"),
+    ("dense=True", "--dense"),
 ];
 
 pub(crate) struct Screen {

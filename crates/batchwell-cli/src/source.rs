@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use batchwell::{Dataset, FileInfo, Open, Result};
+use batchwell::{Dataset, FileInfo, Genes, Open, Result, Slice};
 use batchwell_column::error;
 
 use crate::screen;
@@ -11,7 +11,7 @@ use crate::screen;
 pub(crate) struct Files {
     /// Files, folders or globs, joined end to end
     #[arg(required = true, value_name = "SOURCE")]
-    paths: Vec<PathBuf>,
+    pub(crate) paths: Vec<PathBuf>,
     /// Read the files as this format, whatever they look like
     #[arg(long)]
     format: Option<String>,
@@ -21,6 +21,12 @@ pub(crate) struct Files {
     /// Let links in the files lead into this folder too
     #[arg(long, value_name = "FOLDER")]
     allow_folder: Vec<PathBuf>,
+    /// NetCDF: the dimension that counts rows
+    #[arg(long, value_name = "NAME")]
+    dim: Option<String>,
+    /// NetCDF: give stored values, with no CF decoding
+    #[arg(long)]
+    no_decode: bool,
 }
 
 #[derive(clap::Args)]
@@ -33,16 +39,52 @@ pub(crate) struct Columns {
     /// Cast columns, as in x=float32
     #[arg(long, value_delimiter = ',', value_name = "NAME=TYPE")]
     types: Vec<String>,
+    /// NetCDF: take some indices of dimensions, as in lat=10:50
+    #[arg(long, value_delimiter = ',', value_name = "DIM=START:STOP[:STEP]", value_parser = region)]
+    region: Vec<(String, Slice)>,
+    /// NetCDF: join files as they are, whatever their coordinates
+    #[arg(long)]
+    no_check_coordinates: bool,
+    /// Match genes by name: intersection, union, or names with commas between them
+    #[arg(long, value_delimiter = ',')]
+    genes: Vec<String>,
+    /// Give sparse rows as dense ones
+    #[arg(long)]
+    dense: bool,
+    /// Make each file one row
+    #[arg(long)]
+    row_per_file: bool,
+}
+
+fn region(text: &str) -> Result<(String, Slice), String> {
+    let parse = || {
+        let (name, indices) = text.rsplit_once('=')?;
+        let number = |text: &str| {
+            if text.is_empty() { Some(None) } else { text.parse::<i64>().ok().map(Some) }
+        };
+        let (start, stop, step) =
+            match indices.split(':').map(number).collect::<Option<Vec<_>>>()?[..] {
+                [start, stop] => (start, stop, None),
+                [start, stop, step] => (start, stop, step),
+                _ => return None,
+            };
+        Some((name.into(), Slice { start, stop, step: step.unwrap_or(1).try_into().ok()? }))
+    };
+    parse().ok_or("it should look like lat=10:50".into())
 }
 
 impl Files {
     fn options(&self) -> Open {
         let bar = screen::progress("indexing", "files", self.paths.len() as u64);
-        let open = Open::new().progress(move |done, total| {
+        self.quiet_options().progress(move |done, total| {
             bar.set_length(total as u64);
             bar.set_position(done as u64);
-        });
-        let open = self.format.iter().fold(open, Open::format);
+        })
+    }
+
+    pub(crate) fn quiet_options(&self) -> Open {
+        let open = self.format.iter().fold(Open::new().decode(!self.no_decode), Open::format);
+        let open = self.dim.iter().fold(open, Open::dim);
         let open = self.cache_dir.iter().fold(open, Open::cache_dir);
         self.allow_folder.iter().fold(open, Open::allow_folder)
     }
@@ -64,7 +106,19 @@ impl Files {
 
 impl Columns {
     pub(crate) fn open(&self) -> Result<Dataset> {
-        let mut open = self.files.options();
+        let mut open = self
+            .files
+            .options()
+            .dense(self.dense)
+            .rows_are_files(self.row_per_file)
+            .check_coordinates(!self.no_check_coordinates);
+        open = self.region.iter().fold(open, |open, (name, indices)| open.region(name, *indices));
+        open = match &self.genes[..] {
+            [] => open,
+            [word] if word == "intersection" => open.genes(Genes::Intersection),
+            [word] if word == "union" => open.genes(Genes::Union),
+            names => open.genes(Genes::Named(names.into())),
+        };
         for column in &self.columns {
             let (name, stored) = column.split_once('=').unwrap_or((column, column));
             open = open.column_as(name, stored);

@@ -154,11 +154,15 @@ impl DType {
     /// The type that NumPy gives to values of both types, if they are of one family. Times take
     /// the coarser unit, whose range is the wider.
     pub fn common(self, other: Self) -> Option<Self> {
-        let letter = |dtype: Self| Self::NUMBERS.iter().find(|known| known.0 == dtype).map(|known| known.2);
-        let (small, large) = if self.size() <= other.size() { (self, other) } else { (other, self) };
+        let letter =
+            |dtype: Self| Self::NUMBERS.iter().find(|known| known.0 == dtype).map(|known| known.2);
+        let (small, large) =
+            if self.size() <= other.size() { (self, other) } else { (other, self) };
         match (self, other) {
             _ if self == other => return Some(self),
-            (Self::DateTime(a), Self::DateTime(b)) => return Some(if (a as u8) < b as u8 { self } else { other }),
+            (Self::DateTime(a), Self::DateTime(b)) => {
+                return Some(if (a as u8) < b as u8 { self } else { other });
+            }
             _ => {}
         }
         let holding = |letter, size: usize| Self::from_letter(letter, size.max(large.size()));

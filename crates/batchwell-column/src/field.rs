@@ -150,7 +150,9 @@ impl Field {
     }
 
     /// The same column, with rows of another kind.
-    pub fn with_kind(&self, kind: Kind) -> Self { Self { kind, ..self.clone() } }
+    pub fn with_kind(&self, kind: Kind) -> Self {
+        Self { kind, ..self.clone() }
+    }
 
     /// The column whose rows are each `len` rows of this one.
     pub fn stacked(&self, len: usize) -> Self {

@@ -25,6 +25,8 @@ impl Convert for Recode {
             None => *unknown.insert(code),
         });
         let count = self.0.len();
-        unknown.map_or(Ok(()), |code| Err(error!(Format, "it has the code {code}, but only {count} categories")))
+        unknown.map_or(Ok(()), |code| {
+            Err(error!(Format, "it has the code {code}, but only {count} categories"))
+        })
     }
 }

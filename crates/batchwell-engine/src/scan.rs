@@ -13,11 +13,16 @@ pub struct Scanner(Runtime);
 
 impl Default for Scanner {
     fn default() -> Self {
-        Self(Runtime::new(Resources::transient(default_threads())))
+        Self::new(Resources::transient(default_threads()))
     }
 }
 
 impl Scanner {
+    /// A scanner with its own resources.
+    pub fn new(resources: Resources) -> Self {
+        Self(Runtime::new(resources))
+    }
+
     /// What readers are given.
     pub fn context(&self) -> &crate::Context {
         self.0.context()

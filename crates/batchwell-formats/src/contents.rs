@@ -16,10 +16,10 @@ pub struct Entry {
     /// The type of one value, or why it cannot be read.
     pub kind: Result<Kind>,
     /// Whether its values are codes of categories.
-pub is_category: bool,
-/// The name of each axis, where the format has them.
-pub dimensions: Vec<String>,
-/// The shape of its chunks, if it has any.
+    pub is_category: bool,
+    /// The name of each axis, where the format has them.
+    pub dimensions: Vec<String>,
+    /// The shape of its chunks, if it has any.
     pub chunks: Option<Vec<u64>>,
     /// The filters that its chunks went through.
     pub filters: Vec<String>,
@@ -33,7 +33,17 @@ impl Entry {
     pub(crate) fn new(name: impl Into<String>, shape: Vec<u64>, kind: Result<Kind>) -> Self {
         let is_default = !shape.is_empty() || kind.is_err();
         let (chunks, filters, is_category, dimensions) = Default::default();
-        Self { name: name.into(), shape, kind, is_category, dimensions, chunks, filters, stored_bytes: 0, is_default }
+        Self {
+            name: name.into(),
+            shape,
+            kind,
+            is_category,
+            dimensions,
+            chunks,
+            filters,
+            stored_bytes: 0,
+            is_default,
+        }
     }
 }
 
@@ -53,6 +63,11 @@ pub struct Surroundings {
 pub trait Contents: Send + Sync {
     /// Everything that the file holds, readable or not.
     fn entries(&self) -> Vec<Entry>;
+
+    /// Arrays that are in the file but in no entry. [`Contents::array`] reads them.
+    fn unlisted(&self) -> Vec<Entry> {
+        Vec::new()
+    }
 
     /// One array, with its stored values.
     fn array(&self, name: &str) -> Result<Array>;

@@ -27,9 +27,20 @@ impl Slice {
     /// The part of a whole axis.
     pub(crate) fn of(self, axis: Axis) -> Result<Axis> {
         ensure!(self.step > 0, Value, "its step must be at least 1");
-        let index = |given: i64| if given < 0 { axis.len.saturating_add_signed(given) } else { axis.len.min(given as u64) };
+        let index = |given: i64| {
+            if given < 0 {
+                axis.len.saturating_add_signed(given)
+            } else {
+                axis.len.min(given as u64)
+            }
+        };
         let (start, stop) = (self.start.map_or(0, index), self.stop.map_or(axis.len, index));
-        ensure!(start < stop, Value, "it takes none of the {} indices; a slice counts indices, not coordinates", axis.len);
+        ensure!(
+            start < stop,
+            Value,
+            "it takes none of the {} indices; a slice counts indices, not coordinates",
+            axis.len
+        );
         Ok(Axis { start, step: self.step, len: (stop - start).div_ceil(self.step), ..axis })
     }
 }
@@ -64,7 +75,11 @@ impl FormatOptions {
     pub(crate) fn check_for(&self, format: &str) -> Result<()> {
         let for_netcdf = [("dim", self.dim.is_some()), ("region", !self.region.is_empty())];
         for (option, _) in for_netcdf.iter().filter(|(_, is_set)| *is_set) {
-            ensure!(format == "netcdf", Value, "{option}= needs the named dimensions of NetCDF, and this is {format}");
+            ensure!(
+                format == "netcdf",
+                Value,
+                "{option}= needs the named dimensions of NetCDF, and this is {format}"
+            );
         }
         Ok(())
     }

@@ -5,10 +5,15 @@ use std::{path::Path, sync::Arc};
 use batchwell_column::{Context, Result, bail, ensure, text};
 use batchwell_store::{Io, ReadAt, Store};
 
-use crate::{Contents, Opener, anndata, hdf5::{self, Node}, netcdf, npy};
+use crate::{
+    Contents, Opener, anndata,
+    hdf5::{self, Node},
+    netcdf, npy,
+};
 
 /// The first that recognises a file reads it.
-const FORMATS: &[Format] = &[npy::NPY, npy::NPZ, netcdf::FORMAT, anndata::H5AD, anndata::TENX, hdf5::FORMAT];
+const FORMATS: &[Format] =
+    &[npy::NPY, npy::NPZ, netcdf::FORMAT, anndata::H5AD, anndata::TENX, hdf5::FORMAT];
 
 type Open = fn(&Arc<dyn Store>, &Arc<Opener>) -> Result<Box<dyn Contents>>;
 
@@ -71,18 +76,26 @@ impl OpenedFile {
         // Whatever went wrong, a file that changed meanwhile is the better explanation.
         file.verify()?;
         let (format, contents) = opened.at(|| store.name())?;
-Ok(Self { contents, store, format })
+        Ok(Self { contents, store, format })
     }
 }
 
-fn open(store: &Arc<dyn Store>, file: &dyn ReadAt, opener: &Arc<Opener>) -> Result<(&'static str, Box<dyn Contents>)> {
+fn open(
+    store: &Arc<dyn Store>,
+    file: &dyn ReadAt,
+    opener: &Arc<Opener>,
+) -> Result<(&'static str, Box<dyn Contents>)> {
     let path = Path::new(store.name());
     let format = choose(file, path, opener)?;
     if format.name == hdf5::FORMAT.name && opener.options.format.is_none() {
         let root = Node::root(store, opener)?;
-        for (format, flavour) in FORMATS.iter().filter_map(|format| Some((format, format.flavour.as_ref()?))) {
+        for (format, flavour) in
+            FORMATS.iter().filter_map(|format| Some((format, format.flavour.as_ref()?)))
+        {
             // Nothing but its name may tell an old NetCDF-4 file from HDF5.
-            if (flavour.recognises)(&root, opener) || format.name == netcdf::FORMAT.name && format.is_named_like(path) {
+            if (flavour.recognises)(&root, opener)
+                || format.name == netcdf::FORMAT.name && format.is_named_like(path)
+            {
                 opener.options.check_for(format.name)?;
                 return Ok((format.name, (flavour.open)(root, opener)?));
             }

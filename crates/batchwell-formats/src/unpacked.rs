@@ -43,7 +43,11 @@ impl UnpackedWriter {
     fn write_block(&mut self, writer: &mut IndexWriter) -> Result<()> {
         self.block.resize(BLOCK_BYTES, 0);
         self.block.extend(fletcher32(&self.block).to_le_bytes());
-        self.blocks.push(Block { address: writer.bulk(&self.block)?, size: self.block.len() as u64, filter_mask: 0 });
+        self.blocks.push(Block {
+            address: writer.bulk(&self.block)?,
+            size: self.block.len() as u64,
+            filter_mask: 0,
+        });
         self.block.clear();
         Ok(())
     }
@@ -54,20 +58,32 @@ impl UnpackedWriter {
         }
         // Every block is there, so they are found by number, and offsets only name them in errors.
         let numbered = self.blocks.into_iter().zip(0..).map(|(block, nth)| (vec![nth], block));
-        Ok(Unpacked { table: writer.table(&BlockTable::encode(numbered.collect())?), bytes: self.bytes })
+        Ok(Unpacked {
+            table: writer.table(&BlockTable::encode(numbered.collect())?),
+            bytes: self.bytes,
+        })
     }
 }
 
 impl Unpacked {
     /// The stream as a vector of numbers.
     pub(crate) fn numbers(&self, index: &Index, dtype: DType) -> Result<Reader> {
-        let (name, size) = ("a copy in the cache, which `batchwell cache --clear` deletes,", dtype.size());
+        let (name, size) =
+            ("a copy in the cache, which `batchwell cache --clear` deletes,", dtype.size());
         let table = Some(BlockTable::new(index.table(self.table)?, 1)?);
-        let blocks = Blocks::Listed { table, filters: vec![Filter::Fletcher32], fill: vec![0; size] };
+        let blocks =
+            Blocks::Listed { table, filters: vec![Filter::Fletcher32], fill: vec![0; size] };
         let shapes = (vec![self.bytes / size as u64], vec![(BLOCK_BYTES / size) as u64]);
-        let cells = Arc::new(StoredArray::listed(name, index.bulk()?, shapes, size, false, blocks)?);
+        let cells =
+            Arc::new(StoredArray::listed(name, index.bulk()?, shapes, size, false, blocks)?);
         let element = Element::whole(size, Meaning::number(dtype, false));
-        let array = Array { name: name.into(), cells, is_scalar: false, element, attributes: Default::default() };
+        let array = Array {
+            name: name.into(),
+            cells,
+            is_scalar: false,
+            element,
+            attributes: Default::default(),
+        };
         array.reader(array.whole())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use batchwell::{Field, Result, Shares, SplitOptions};
+use batchwell::{Column, Field, Patches, Result, Shares, SplitOptions, Windows};
 use numpy::PyReadonlyArray1;
 use pyo3::{IntoPyObjectExt, prelude::*};
 
@@ -43,15 +43,36 @@ impl Dataset {
         self.inner.len()
     }
 
-    /// For each column, its name, its kind and its categories.
+    /// For each column, its name, kind, categories, genes and units.
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let describe = |field: &Field| {
-            let categories =
-                field.categories.as_ref().map(|all| values::values(py, all.values.clone()));
-            (&field.name, values::kind(py, &field.kind)?, categories.transpose()?)
+            let names = |all: &Option<Arc<Column>>| {
+                all.as_ref().map(|all| values::values(py, all.values.clone())).transpose()
+            };
+            let kind = values::kind(py, &field.kind)?;
+            (
+                &field.name,
+                kind,
+                field.rows_are_arrays,
+                names(&field.categories)?,
+                names(&field.genes)?,
+                &field.units,
+            )
                 .into_bound_py_any(py)
         };
         self.inner.fields().iter().map(describe).collect()
+    }
+
+    fn constant_names(&self) -> Vec<&str> {
+        self.inner.constant_names()
+    }
+
+    /// The values, their mask, and whether they are a single value.
+    fn constant<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        let constant = detached(py, || self.inner.constant(name))?;
+        let Column { values, missing } = constant.values;
+        let mask = missing.map(|mask| values::values(py, mask.into())).transpose()?;
+        (values::values(py, values)?, mask, constant.is_scalar).into_bound_py_any(py)
     }
 
     fn files(&self) -> Vec<&str> {
@@ -99,6 +120,36 @@ impl Dataset {
     fn masked(&self, py: Python<'_>, keep: PyReadonlyArray1<'_, u8>) -> PyResult<Self> {
         let keep: Vec<bool> = keep.as_array().iter().map(|&flag| flag != 0).collect();
         self.view(py, |dataset| dataset.masked(&keep))
+    }
+
+    fn windows(
+        &self,
+        py: Python<'_>,
+        outputs: &Bound<'_, PyAny>,
+        stride: u64,
+        pad: bool,
+        within: Option<String>,
+    ) -> PyResult<Self> {
+        let how = match outputs.extract() {
+            Ok(length) => Windows::of_length(length),
+            Err(_) => Windows::of_outputs(outputs.extract::<Vec<_>>()?),
+        };
+        let how = within.into_iter().fold(how.stride(stride).pad(pad), Windows::within);
+        self.view(py, |dataset| dataset.windows(&how))
+    }
+
+    fn patches(
+        &self,
+        py: Python<'_>,
+        shape: Vec<usize>,
+        per_row: u64,
+        seed: u64,
+        first_axes: bool,
+        columns: Option<Vec<String>>,
+    ) -> PyResult<Self> {
+        let how = Patches::new(shape).per_row(per_row).seed(seed).first_axes(first_axes);
+        let how = columns.into_iter().fold(how, Patches::columns);
+        self.view(py, |dataset| dataset.patches(&how))
     }
 
     fn split(

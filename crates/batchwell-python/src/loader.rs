@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use batchwell::{LoaderOptions, Order, Ranks, Shuffle, State};
+use batchwell::{LoaderOptions, Order, Ranks, Shuffle, State, Weights};
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
 use crate::{
@@ -20,8 +21,15 @@ enum ShuffleArgument {
 }
 
 #[derive(FromPyObject)]
+enum WeightsArgument<'py> {
+    Balance(String),
+    Rows(PyReadonlyArray1<'py, f64>),
+}
+
+#[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Options {
+struct Options<'py> {
+    weights: Option<WeightsArgument<'py>>,
     batch_size: u64,
     shuffle: ShuffleArgument,
     seed: u64,
@@ -41,7 +49,7 @@ pub(crate) struct Loader {
 #[pymethods]
 impl Loader {
     #[new]
-    fn new(py: Python<'_>, dataset: &Dataset, options: Options) -> PyResult<Self> {
+    fn new(py: Python<'_>, dataset: &Dataset, options: Options<'_>) -> PyResult<Self> {
         let shuffle = match options.shuffle {
             ShuffleArgument::Flag(true) => Shuffle::Auto,
             ShuffleArgument::Flag(false) => Order::Sequential.into(),
@@ -51,6 +59,10 @@ impl Loader {
         let mut own = LoaderOptions::new(options.batch_size).shuffle(shuffle).seed(options.seed);
         (own.rank, own.world_size, own.threads) =
             (options.rank, options.world_size, options.threads);
+        own.weights = options.weights.map(|weights| match weights {
+            WeightsArgument::Balance(name) => Weights::Balance(name),
+            WeightsArgument::Rows(rows) => Weights::Rows(rows.as_array().iter().copied().collect()),
+        });
         let own = own.drop_last(options.drop_last).memory_bytes(options.memory_bytes);
         let inner = detached(py, || batchwell::Loader::new(&dataset.inner, own))?;
         Ok(Self { inner, layout: dataset.layout.clone() })

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use batchwell::{Source, Type};
+use batchwell::{Genes, Slice, Source, Type};
 use pyo3::{prelude::*, types::PyDict};
 
 use crate::{
@@ -10,16 +10,6 @@ use crate::{
     dataset::Dataset,
     error::{OrRaise, detached},
 };
-
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct Options {
-    columns: Option<Vec<(String, String)>>,
-    types: Vec<(String, String)>,
-    format: Option<String>,
-    cache_dir: Option<PathBuf>,
-    allow_folders: Vec<PathBuf>,
-}
 
 /// The options of `batchwell.open`.
 #[pyclass(frozen, module = "batchwell._native")]
@@ -35,23 +25,56 @@ fn source(of: &Bound<'_, PyAny>) -> PyResult<Source> {
     parts.collect::<PyResult<_>>().map(Source::Beside)
 }
 
+/// Sets one option, which the package has checked.
+fn with(open: batchwell::Open, name: &str, value: &Bound<'_, PyAny>) -> PyResult<batchwell::Open> {
+    let (text, pairs) = (|| value.extract::<String>(), || value.extract::<Vec<(String, String)>>());
+    Ok(match name {
+        "columns" => pairs()?
+            .into_iter()
+            .fold(open.columns([""; 0]), |open, (name, stored)| open.column_as(name, stored)),
+        "types" => pairs()?
+            .into_iter()
+            .try_fold(open, |open, (name, to)| Ok(open.cast(name, to.parse::<Type>()?)))
+            .or_raise(value.py())?,
+        "format" => open.format(text()?),
+        "cache_dir" => open.cache_dir(value.extract::<PathBuf>()?),
+        "allow_folders" => {
+            value.extract::<Vec<PathBuf>>()?.into_iter().fold(open, batchwell::Open::allow_folder)
+        }
+        "memory_bytes" => open.memory_bytes(value.extract()?),
+        "dim" => open.dim(text()?),
+        "region" => {
+            let slices: Vec<(String, Option<i64>, Option<i64>, u64)> = value.extract()?;
+            slices.into_iter().fold(open, |open, (name, start, stop, step)| {
+                open.region(name, Slice { start, stop, step })
+            })
+        }
+        "decode" => open.decode(value.extract()?),
+        "check_coordinates" => open.check_coordinates(value.extract()?),
+        "genes" => open.genes(match text().as_deref() {
+            Ok("union") => Genes::Union,
+            Ok(_) => Genes::Intersection,
+            Err(_) => Genes::Named(value.extract()?),
+        }),
+        "dense" => open.dense(value.extract()?),
+        "rows" => open.rows_are_files(true),
+        _ => {
+            return Err(pyo3::exceptions::PyTypeError::new_err(format!(
+                "there is no option {name:?}"
+            )));
+        }
+    })
+}
+
 #[pymethods]
 impl Open {
     #[new]
-    fn new(py: Python<'_>, options: Options) -> PyResult<Self> {
-        let Options { columns, types, format, cache_dir, allow_folders } = options;
-        let mut open = batchwell::Open::new();
-        if let Some(columns) = columns {
-            let none = open.columns([""; 0]);
-            open =
-                columns.into_iter().fold(none, |open, (name, stored)| open.column_as(name, stored));
-        }
-        for (name, to) in types {
-            open = open.cast(name, to.parse::<Type>().or_raise(py)?);
-        }
-        let open = format.into_iter().fold(open, batchwell::Open::format);
-        let open = cache_dir.into_iter().fold(open, batchwell::Open::cache_dir);
-        Ok(Self(allow_folders.into_iter().fold(open, batchwell::Open::allow_folder)))
+    fn new(options: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let given = options.iter().filter(|(_, value)| !value.is_none());
+        let open = given.into_iter().try_fold(batchwell::Open::new(), |open, (name, value)| {
+            with(open, name.extract()?, &value)
+        });
+        open.map(Self)
     }
 
     fn dataset(&self, py: Python<'_>, sources: &Bound<'_, PyAny>) -> PyResult<Dataset> {

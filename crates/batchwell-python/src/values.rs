@@ -63,6 +63,8 @@ pub(crate) fn values(py: Python<'_>, of: Values) -> Object<'_> {
 /// What the batches of one dataset have in common.
 pub(crate) struct Layout {
     names: Vec<Py<PyString>>,
+    /// Whether each column comes as a list of arrays.
+    lists: Vec<bool>,
     /// The shape of a row of each mask, by name, where that is not `()`.
     mask_shapes: Py<PyDict>,
 }
@@ -74,7 +76,11 @@ impl Layout {
             mask_shapes.set_item(&field.name, PyTuple::new(py, &field.mask_shape)?)?;
         }
         let names = fields.iter().map(|field| PyString::new(py, &field.name).unbind()).collect();
-        Ok(Arc::new(Self { names, mask_shapes: mask_shapes.unbind() }))
+        Ok(Arc::new(Self {
+            names,
+            lists: fields.iter().map(|field| field.rows_are_arrays).collect(),
+            mask_shapes: mask_shapes.unbind(),
+        }))
     }
 
     /// A `batchwell.Batch`. Its `_about` has the fields of `_batch.About`.
@@ -87,8 +93,9 @@ impl Layout {
         static BATCH: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         let made = BATCH.import(py, "batchwell", "Batch")?.call0()?.cast_into::<PyDict>()?;
         let mut masks = None;
-        for (name, column) in self.names.iter().zip(batch.columns) {
-            made.set_item(name, values(py, column.values)?)?;
+        for ((name, &is_list), column) in self.names.iter().zip(&self.lists).zip(batch.columns) {
+            let value = values(py, column.values)?;
+            made.set_item(name, if is_list { value.call_method0("_arrays")? } else { value })?;
             if let Some(mask) = column.missing {
                 masks
                     .get_or_insert_with(|| PyDict::new(py))

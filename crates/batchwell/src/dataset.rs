@@ -6,11 +6,13 @@ use std::{
 };
 
 use batchwell_column::{Field, Result, ensure, error, text};
-use batchwell_engine::{Batch, Beside, ColumnOf, Fingerprint, Picks, Reader, Resources, Runtime, Selection, Subset};
+use batchwell_engine::{
+    Batch, Beside, ColumnOf, Fingerprint, Picks, Reader, Resources, Runtime, Selection, Subset,
+};
 use batchwell_store::{Store, block_on, default_threads};
 use serde::Serialize;
 
-use crate::reading::Reading;
+use crate::{constants::Constants, reading::Reading, views::Derived};
 
 /// What a dataset and its views have in common.
 #[derive(Default)]
@@ -19,6 +21,10 @@ pub(crate) struct Origin {
     /// How many of them each source of paths gave, in the order of the sources.
     pub(crate) listings: Vec<usize>,
     pub(crate) warnings: Vec<String>,
+    /// Of each of the sources side by side.
+    pub(crate) constants: Vec<Constants>,
+    /// Why a shuffled split of one of those sources would leak, if it would.
+    pub(crate) leak: Option<&'static str>,
     pub(crate) reading: Reading,
 }
 
@@ -31,9 +37,18 @@ pub(crate) struct Table {
     /// The virtual columns, which can be named but are not served unless they are.
     pub(crate) hidden: Vec<ColumnOf>,
     pub(crate) origin: Arc<Origin>,
+    /// The rows, rising, at which a sequence begins. No window reaches back past one.
+    pub(crate) cuts: Arc<[u64]>,
+    pub(crate) derived: Option<Arc<Derived>>,
 }
 
 impl Table {
+    /// One sequence of rows, of one or more columns.
+    pub(crate) fn new(columns: Vec<ColumnOf>, origin: Origin) -> Self {
+        let (hidden, cuts, derived) = Default::default();
+        Self { rows: columns[0].rows(), columns, hidden, origin: Arc::new(origin), cuts, derived }
+    }
+
     pub(crate) fn column(&self, name: &str) -> Result<&ColumnOf> {
         let all = || self.columns.iter().chain(&self.hidden);
         all().find(|column| column.field.name == name).ok_or_else(|| {

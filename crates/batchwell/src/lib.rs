@@ -16,10 +16,13 @@
 //! `examples/resume.rs` runs as it is.
 
 mod array;
+mod constants;
 mod dataset;
+mod labels;
 mod loader;
 mod open;
 mod reading;
+mod verify;
 mod views;
 
 pub use array::{Array, Indices};
@@ -28,13 +31,15 @@ pub use batchwell_column::{
     Result, Scalar, Sparse, Strings, TimeUnit, Values,
 };
 pub use batchwell_engine::{Batch, Stats};
-pub use batchwell_formats::{Attribute, Attributes, Entry};
+pub use batchwell_formats::{Attribute, Attributes, Entry, Slice};
 pub use batchwell_order::Order;
 pub use batchwell_store::{CacheEntry, IndexCache, set_interrupt_check};
+pub use constants::Constant;
 pub use dataset::{Dataset, ReadCost};
-pub use loader::{Loader, LoaderOptions, Pass, Ranks, Shuffle, State, Step};
-pub use open::{FileInfo, Open, Source, Type};
-pub use views::{Shares, SplitOptions};
+pub use loader::{Loader, LoaderOptions, Pass, Ranks, Shuffle, State, Step, Weights};
+pub use open::{FileInfo, Genes, Open, Source, Type};
+pub use verify::{Damage, Verdict};
+pub use views::{Patches, Shares, SplitOptions, Windows};
 
 /// Opens every column of a file, folder or glob. [`Open`] has the options.
 pub fn open(source: impl Into<Source>) -> Result<Dataset> {

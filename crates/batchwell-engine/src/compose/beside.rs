@@ -96,7 +96,7 @@ impl Beside {
         places
     }
 
-    async fn hold_unconverted(
+    async fn hold_each(
         &self,
         picks: &Picks,
         wanted: &[Wanted],
@@ -110,7 +110,13 @@ impl Beside {
             };
             let (reader, inner) = (&self.columns[group[0].0].reader, group.iter().map(inner));
             let inner: Vec<Wanted> = inner.collect();
-            async move { reader.hold(picks, &inner, cx).await }
+            let own: Vec<Wanted> = group.iter().map(|&(_, at)| wanted[at]).collect();
+            async move {
+                match own.iter().all(|wanted| self.columns[wanted.column].is_unconverted()) {
+                    true => reader.hold(picks, &inner, cx).await,
+                    false => hold_as_served(self, picks, &own, cx).await,
+                }
+            }
         };
         let holds: Vec<_> = places.chunk_by(|a, b| a.0 == b.0).map(hold).collect();
         let held = try_join_all(holds).await?.into_iter().flatten();
@@ -197,9 +203,6 @@ impl ColumnReader for Beside {
         wanted: &'a [Wanted],
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<Vec<Box<dyn Held>>>> {
-        match wanted.iter().all(|wanted| self.columns[wanted.column].is_unconverted()) {
-            true => self.hold_unconverted(picks, wanted, cx).boxed(),
-            false => hold_as_served(self, picks, wanted, cx).boxed(),
-        }
+        self.hold_each(picks, wanted, cx).boxed()
     }
 }

@@ -1,8 +1,8 @@
 //! A column whose rows are changed after they are read.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
-use batchwell_column::{Buffers, Column, Field, Result};
+use batchwell_column::{Buffers, Column, Field, Kind, Result, Shape};
 use futures_util::{FutureExt, future::BoxFuture};
 
 use crate::{
@@ -19,6 +19,11 @@ pub trait MapRows: Send + Sync + 'static {
 
     /// Adds what tells this change from others.
     fn describe(&self, to: &mut Fingerprint);
+
+    /// Whether each row is still the same array, in another form.
+    fn keeps_arrays(&self) -> bool {
+        false
+    }
 }
 
 /// The rows of a column, after a [`MapRows`].
@@ -57,6 +62,17 @@ impl ColumnReader for Mapped {
     fn describe(&self, _: usize, to: &mut Fingerprint) {
         self.source.describe(0, to);
         self.change.describe(to);
+    }
+
+    fn row_shape(&self, _: usize, row: u64) -> Option<Shape> {
+        match &self.field[0].kind {
+            Kind::Dense(_, shape) => Some(shape.clone()),
+            _ => self.source.row_shape(0, row).filter(|_| self.change.keeps_arrays()),
+        }
+    }
+
+    fn crop(&self, _: usize, row: u64, region: &[Range<u64>]) -> Result<Option<(ColumnOf, u64)>> {
+        if self.change.keeps_arrays() { self.source.crop(0, row, region) } else { Ok(None) }
     }
 
     fn read<'a>(

@@ -22,7 +22,8 @@ impl OneRow {
         Self::of(0..source.rows(), source)
     }
 
-    fn of(rows: Range<u64>, source: ColumnOf) -> Result<ColumnOf> {
+    /// Some rows of `source` as one row.
+    pub fn of(rows: Range<u64>, source: ColumnOf) -> Result<ColumnOf> {
         let field = source.field.stacked((rows.end - rows.start) as usize);
         if let Kind::Dense(..) = field.kind {
             ensure!(
@@ -60,10 +61,13 @@ impl ColumnReader for OneRow {
 
     fn cost(&self, _: usize) -> Cost {
         let source = self.source.cost(0);
-        let row_bytes = source.row_bytes * (self.rows.end - self.rows.start) as f64;
+        let (len, all) = (self.rows.end - self.rows.start, self.source.rows().max(1));
+        let row_bytes = source.row_bytes * len as f64;
+        let decoded_bytes =
+            source.decoded_bytes * (len + source.block_rows - 1).min(all) as f64 / all as f64;
         Cost {
-            decoded_bytes: source.decoded_bytes,
-            band_bytes: source.decoded_bytes,
+            decoded_bytes,
+            band_bytes: decoded_bytes,
             encoded: source.encoded,
             ..Cost::free(row_bytes)
         }

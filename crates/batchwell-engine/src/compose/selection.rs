@@ -15,7 +15,7 @@ pub struct Selection {
 
 impl Selection {
     /// These runs of rows, one after another.
-pub fn new(runs: impl IntoIterator<Item = Range<u64>>) -> Self {
+    pub fn new(runs: impl IntoIterator<Item = Range<u64>>) -> Self {
         let mut joined = Vec::new();
         runs.into_iter().for_each(|run| push_run(&mut joined, run));
         Self {
@@ -26,15 +26,19 @@ pub fn new(runs: impl IntoIterator<Item = Range<u64>>) -> Self {
     }
 
     /// These rows.
-pub fn of_rows(rows: impl IntoIterator<Item = u64>) -> Self {
+    pub fn of_rows(rows: impl IntoIterator<Item = u64>) -> Self {
         Self::new(rows.into_iter().map(|row| row..row + 1))
     }
 
     /// The number of positions.
-pub fn len(&self) -> u64 { self.positions.total() }
+    pub fn len(&self) -> u64 {
+        self.positions.total()
+    }
 
-/// Whether no row is chosen.
-pub fn is_empty(&self) -> bool { self.len() == 0 }
+    /// Whether no row is chosen.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
 
     /// Whether the rows never fall.
     pub fn is_sorted(&self) -> bool {
@@ -42,7 +46,7 @@ pub fn is_empty(&self) -> bool { self.len() == 0 }
     }
 
     /// The runs of consecutive rows.
-pub fn runs(&self) -> impl ExactSizeIterator<Item = Range<u64>> + '_ {
+    pub fn runs(&self) -> impl ExactSizeIterator<Item = Range<u64>> + '_ {
         self.first_rows.iter().enumerate().map(|(run, &first)| {
             let positions = self.positions.range(run);
             first..first + (positions.end - positions.start)
@@ -50,8 +54,8 @@ pub fn runs(&self) -> impl ExactSizeIterator<Item = Range<u64>> + '_ {
     }
 
     /// The row at `position`.
-#[inline]
-pub fn row(&self, position: u64) -> u64 {
+    #[inline]
+    pub fn row(&self, position: u64) -> u64 {
         let (run, offset) = self.positions.locate(position);
         self.first_rows[run] + offset
     }

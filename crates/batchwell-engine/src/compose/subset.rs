@@ -5,10 +5,11 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use batchwell_column::{Field, Result, Shape};
-use crate::{ColumnOf, 
-    BoxFuture, ColumnReader, Context, Cost, Fingerprint, Held, Picks, Reader, Target, Wanted,
+use crate::{
+    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Held, Picks, Reader, Target,
+    Wanted,
 };
+use batchwell_column::{Field, Result, Shape};
 use futures_util::FutureExt;
 
 use super::Selection;
@@ -80,9 +81,16 @@ impl ColumnReader for Subset {
         to.stream(self.selection.runs().flat_map(|run| [run.start, run.end]));
     }
 
-    fn row_shape(&self, column: usize, row: u64) -> Option<Shape> { self.source.row_shape(column, self.selection.row(row)) }
+    fn row_shape(&self, column: usize, row: u64) -> Option<Shape> {
+        self.source.row_shape(column, self.selection.row(row))
+    }
 
-    fn crop(&self, column: usize, row: u64, region: &[Range<u64>]) -> Result<Option<(ColumnOf, u64)>> {
+    fn crop(
+        &self,
+        column: usize,
+        row: u64,
+        region: &[Range<u64>],
+    ) -> Result<Option<(ColumnOf, u64)>> {
         self.source.crop(column, self.selection.row(row), region)
     }
 
@@ -104,4 +112,3 @@ impl ColumnReader for Subset {
         async move { self.source.hold(&self.selection.map(picks), wanted, cx).await }.boxed()
     }
 }
-

@@ -11,7 +11,8 @@ use super::{Annotated, Item, Items};
 use crate::{Contents, Opener, hdf5::Node};
 
 pub(super) fn recognises(root: &Node) -> bool {
-    let is_frame = |name| matches!(root.get(name), Ok(Some(node)) if index_of(&node, name).is_some());
+    let is_frame =
+        |name| matches!(root.get(name), Ok(Some(node)) if index_of(&node, name).is_some());
     root.attributes().text("encoding-type") == Some("anndata") || is_frame("obs") && is_frame("var")
 }
 
@@ -21,7 +22,10 @@ fn index_of(node: &Node, path: &str) -> Option<String> {
         true => node.attributes().text("_index").map(|index| format!("{path}/{index}")),
         false => {
             let first = node.own_entries(path).into_iter().next()?.name;
-            ["/index", "/smp_names", "/obs_names", "/var_names"].iter().any(|end| first.ends_with(end)).then_some(first)
+            ["/index", "/smp_names", "/obs_names", "/var_names"]
+                .iter()
+                .any(|end| first.ends_with(end))
+                .then_some(first)
         }
     }
 }
@@ -35,34 +39,71 @@ fn item(root: &Node, path: &str, in_frame: bool) -> Result<Item> {
     let Some(node) = root.get(path)?.filter(Node::is_group) else {
         let (frame, name) = path.rsplit_once('/').unwrap_or_default();
         let is_compound = !exists(root, path);
-        let older = if is_compound { format!("uns/{name}_categories") } else { format!("{frame}/__categories/{name}") };
-        let has_codes = || root.entry(path).ok().flatten().and_then(|e| e.kind.ok()?.dtype()).is_some_and(|t| t.is_integer());
+        let older = if is_compound {
+            format!("uns/{name}_categories")
+        } else {
+            format!("{frame}/__categories/{name}")
+        };
+        let has_codes = || {
+            root.entry(path)
+                .ok()
+                .flatten()
+                .and_then(|e| e.kind.ok()?.dtype())
+                .is_some_and(|t| t.is_integer())
+        };
         return Ok(match in_frame {
-            true if exists(root, &older) && has_codes() => Item::Category { codes: path.into(), categories: older },
+            true if exists(root, &older) && has_codes() => {
+                Item::Category { codes: path.into(), categories: older }
+            }
             true => Item::Series(path.into()),
             false => Item::Array(path.into()),
         });
     };
     let (attributes, inside) = (node.attributes(), |name: &str| format!("{path}/{name}"));
-    Ok(match attributes.text("encoding-type").or(attributes.text("h5sparse_format")).unwrap_or("group") {
-        "categorical" => {
-            let is_nullable = root.get(&inside("categories"))?.is_some_and(|node| node.is_group());
-            Item::Category { codes: inside("codes"), categories: inside(if is_nullable { "categories/values" } else { "categories" }) }
-        }
-        kind if kind.starts_with("nullable-") => Item::Nullable { values: inside("values"), mask: inside("mask") },
-        kind @ ("csr_matrix" | "csr" | "csc_matrix" | "csc") => {
-            let shape = attributes.get("shape").or(attributes.get("h5sparse_shape")).and_then(|s| s.numbers().ok()?.try_into().ok());
-            let shape = shape.ok_or_else(|| error!(Format, "its shape is missing or damaged"))?;
-            Item::Sparse { group: path.into(), shape, by_column: kind.starts_with("csc") }
-        }
-        other => bail!(Format, "its encoding, {other:?}, is not supported"),
-    })
+    Ok(
+        match attributes
+            .text("encoding-type")
+            .or(attributes.text("h5sparse_format"))
+            .unwrap_or("group")
+        {
+            "categorical" => {
+                let is_nullable =
+                    root.get(&inside("categories"))?.is_some_and(|node| node.is_group());
+                Item::Category {
+                    codes: inside("codes"),
+                    categories: inside(if is_nullable {
+                        "categories/values"
+                    } else {
+                        "categories"
+                    }),
+                }
+            }
+            kind if kind.starts_with("nullable-") => {
+                Item::Nullable { values: inside("values"), mask: inside("mask") }
+            }
+            kind @ ("csr_matrix" | "csr" | "csc_matrix" | "csc") => {
+                let shape = attributes
+                    .get("shape")
+                    .or(attributes.get("h5sparse_shape"))
+                    .and_then(|s| s.numbers().ok()?.try_into().ok());
+                let shape =
+                    shape.ok_or_else(|| error!(Format, "its shape is missing or damaged"))?;
+                Item::Sparse { group: path.into(), shape, by_column: kind.starts_with("csc") }
+            }
+            other => bail!(Format, "its encoding, {other:?}, is not supported"),
+        },
+    )
 }
 
 /// The paths of the members of a group, or of the fields of a compound dataset.
 fn members(node: &Node, path: &str) -> Vec<String> {
     match node.is_group() {
-        true => node.members().iter().filter(|name| **name != "__categories").map(|name| format!("{path}/{name}")).collect(),
+        true => node
+            .members()
+            .iter()
+            .filter(|name| **name != "__categories")
+            .map(|name| format!("{path}/{name}"))
+            .collect(),
         false => node.own_entries(path).into_iter().map(|entry| entry.name).collect(),
     }
 }
@@ -70,25 +111,40 @@ fn members(node: &Node, path: &str) -> Vec<String> {
 /// The index of the data frame at `path`, and its other columns.
 fn frame(root: &Node, path: &str) -> Result<(Result<Item>, Items)> {
     let node = root.get(path)?;
-    let Some((index, node)) = node.as_ref().and_then(|node| Some((index_of(node, path)?, node))) else {
-        bail!(Format, "this is not an AnnData file: {path:?} is no data frame; format=\"hdf5\" reads its arrays");
+    let Some((index, node)) = node.as_ref().and_then(|node| Some((index_of(node, path)?, node)))
+    else {
+        bail!(
+            Format,
+            "this is not an AnnData file: {path:?} is no data frame; format=\"hdf5\" reads its arrays"
+        );
     };
     let is_listed = |member: &String| match node.attributes().get("column-order") {
-        Some(crate::Attribute::Strings(_, names)) => names.iter().any(|name| member.as_bytes()[path.len() + 1..] == name[..]),
+        Some(crate::Attribute::Strings(_, names)) => {
+            names.iter().any(|name| member.as_bytes()[path.len() + 1..] == name[..])
+        }
         _ => false,
     };
-    let columns = members(node, path).into_iter().filter(|member| *member != index || is_listed(member));
-    Ok((item(root, &index, true), columns.map(|member| (member.clone(), item(root, &member, true))).collect()))
+    let columns =
+        members(node, path).into_iter().filter(|member| *member != index || is_listed(member));
+    Ok((
+        item(root, &index, true),
+        columns.map(|member| (member.clone(), item(root, &member, true))).collect(),
+    ))
 }
 
 pub(super) fn open(root: Node, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
     let ((cells, obs), (genes, var)) = (frame(&root, "obs")?, frame(&root, "var")?);
-    let matrix = |path: &str, genes: &Result<Item>| Ok(Item::Genes(item(&root, path, false)?.into(), genes.clone()?.into()));
-    let inside = |path: &str| root.get(path).ok().flatten().map_or(Vec::new(), |node| members(&node, path));
+    let matrix = |path: &str, genes: &Result<Item>| {
+        Ok(Item::Genes(item(&root, path, false)?.into(), genes.clone()?.into()))
+    };
+    let inside =
+        |path: &str| root.get(path).ok().flatten().map_or(Vec::new(), |node| members(&node, path));
 
     let mut columns = Items::new();
     let mut constants = vec![("var_names".to_owned(), genes.clone())];
-    if !matches!(root.get("X"), Ok(None)) && !matches!(root.get("X"), Ok(Some(x)) if !x.is_group() && x.shape().is_empty()) {
+    if !matches!(root.get("X"), Ok(None))
+        && !matches!(root.get("X"), Ok(Some(x)) if !x.is_group() && x.shape().is_empty())
+    {
         columns.push(("X".into(), matrix("X", &genes)));
     }
     if let Some(raw) = ["raw/", "raw."].into_iter().find(|raw| exists(&root, &format!("{raw}X"))) {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{Cast, Column, Conversion, DType, Field, Kind, Recode, Result, ensure, error};
+use batchwell_column::{
+    Cast, Column, Conversion, DType, Field, Kind, Recode, Result, ensure, error,
+};
 use batchwell_engine::{ColumnOf, Scanner};
 
 use super::nullable;
@@ -14,10 +16,20 @@ pub(super) enum Item {
     Array(String),
     /// A column of a data frame, where NaN means missing.
     Series(String),
-    Category { codes: String, categories: String },
-    Nullable { values: String, mask: String },
+    Category {
+        codes: String,
+        categories: String,
+    },
+    Nullable {
+        values: String,
+        mask: String,
+    },
     /// A group with `indptr`, `indices` and `data`.
-    Sparse { group: String, shape: [u64; 2], by_column: bool },
+    Sparse {
+        group: String,
+        shape: [u64; 2],
+        by_column: bool,
+    },
     /// A matrix, and the names of its genes.
     Genes(Box<Item>, Box<Item>),
 }
@@ -44,19 +56,40 @@ fn values(column: ColumnOf) -> Result<Arc<Column>> {
 }
 
 impl Item {
+    /// The datasets, and the groups of sparse matrices, that it is made of.
+    pub(super) fn paths(&self) -> Vec<&str> {
+        match self {
+            Self::Array(path) | Self::Series(path) | Self::Sparse { group: path, .. } => vec![path],
+            Self::Category { codes: first, categories: second }
+            | Self::Nullable { values: first, mask: second } => vec![first, second],
+            Self::Genes(matrix, _) => matrix.paths(),
+        }
+    }
+
     pub(super) fn entry(&self, root: &Node) -> Result<Entry> {
-        let stored = |path: &str| root.entry(path)?.ok_or_else(|| error!(Format, "{path:?} is missing"));
+        let stored =
+            |path: &str| root.entry(path)?.ok_or_else(|| error!(Format, "{path:?} is missing"));
         Ok(match self {
             Self::Array(path) | Self::Series(path) | Self::Nullable { values: path, .. } => {
-                stored(path).map(|entry| Entry { kind: entry.kind.clone().map(as_text), ..entry })?
+                stored(path)
+                    .map(|entry| Entry { kind: entry.kind.clone().map(as_text), ..entry })?
             }
-            Self::Category { codes, .. } => Entry { kind: Ok(Kind::scalar(DType::I64)), is_category: true, ..stored(codes)? },
+            Self::Category { codes, .. } => {
+                Entry { kind: Ok(Kind::scalar(DType::I64)), is_category: true, ..stored(codes)? }
+            }
             Self::Sparse { group, shape, by_column } => {
-                let (data, indices) = (stored(&format!("{group}/data"))?, stored(&format!("{group}/indices"))?);
-                let in_row = data.shape.first().map_or(1, |entries| entries / shape[0].max(1)).max(1);
-                let chunk_rows = data.chunks.as_ref().map(|chunks| if *by_column { shape[0] } else { chunks[0].div_ceil(in_row) });
+                let (data, indices) =
+                    (stored(&format!("{group}/data"))?, stored(&format!("{group}/indices"))?);
+                let in_row =
+                    data.shape.first().map_or(1, |entries| entries / shape[0].max(1)).max(1);
+                let chunk_rows = data
+                    .chunks
+                    .as_ref()
+                    .map(|chunks| if *by_column { shape[0] } else { chunks[0].div_ceil(in_row) });
                 Entry {
-                    kind: data.kind.clone().map(|kind| Kind::Sparse(kind.dtype().unwrap_or(DType::F32), shape[1] as usize)),
+                    kind: data.kind.clone().map(|kind| {
+                        Kind::Sparse(kind.dtype().unwrap_or(DType::F32), shape[1] as usize)
+                    }),
                     shape: shape.to_vec(),
                     chunks: chunk_rows.map(|rows| vec![rows, shape[1]]),
                     stored_bytes: data.stored_bytes + indices.stored_bytes,
@@ -79,22 +112,45 @@ impl Item {
             }
             Self::Category { codes, categories } => {
                 let (codes, categories) = (plain(root, codes)?, values(plain(root, categories)?)?);
-                let dtype = codes.field.kind.dtype().filter(|&t| t.is_integer() && codes.field.kind == Kind::scalar(t));
-                let dtype = dtype.ok_or_else(|| error!(Format, "the codes of {name:?} are not integers"))?;
+                let dtype = codes
+                    .field
+                    .kind
+                    .dtype()
+                    .filter(|&t| t.is_integer() && codes.field.kind == Kind::scalar(t));
+                let dtype = dtype
+                    .ok_or_else(|| error!(Format, "the codes of {name:?} are not integers"))?;
                 let checked = Recode::by((0..categories.rows() as i64).collect());
-                Ok(codes.converted(&Cast::between(dtype, DType::I64)?.then(&checked), Field::category(name, categories)))
+                Ok(codes.converted(
+                    &Cast::between(dtype, DType::I64)?.then(&checked),
+                    Field::category(name, categories),
+                ))
             }
-            Self::Nullable { values, mask } => nullable::column(plain(root, values)?, plain(root, mask)?),
+            Self::Nullable { values, mask } => {
+                nullable::column(plain(root, values)?, plain(root, mask)?)
+            }
             Self::Sparse { group, shape, by_column } => {
-                let [pointers, indices, values] = ["indptr", "indices", "data"].map(|part| find(root, &format!("{group}/{part}")));
-                Compressed::open(name, [pointers?, indices?, values?], *shape, *by_column, (root.store(), opener))
+                let [pointers, indices, values] = ["indptr", "indices", "data"]
+                    .map(|part| find(root, &format!("{group}/{part}")));
+                Compressed::open(
+                    name,
+                    [pointers?, indices?, values?],
+                    *shape,
+                    *by_column,
+                    (root.store(), opener),
+                )
             }
             Self::Genes(matrix, genes) => {
-                let (mut column, genes) = (matrix.column(name, root, opener)?, genes.column(name, root, opener)?);
+                let (mut column, genes) =
+                    (matrix.column(name, root, opener)?, genes.column(name, root, opener)?);
                 let (count, is_text) = (genes.rows() as usize, genes.field.kind == Kind::Text);
                 let fits = matches!(&column.field.kind, Kind::Sparse(_, width) if *width == count)
                     || matches!(&column.field.kind, Kind::Dense(_, shape) if shape[..] == [count]);
-                ensure!(fits, Format, "a row of {name:?} is {}, but there are {count} genes", column.field.kind);
+                ensure!(
+                    fits,
+                    Format,
+                    "a row of {name:?} is {}, but there are {count} genes",
+                    column.field.kind
+                );
                 column.field.genes = is_text.then(|| values(genes)).transpose()?;
                 Ok(column)
             }

@@ -31,7 +31,10 @@ pub(crate) const TENX: Format = Format {
     extensions: &[],
     recognises: |_, _| false,
     open: |store, opener| tenx::open(Node::root(store, opener)?, opener),
-    flavour: Some(Flavour { recognises: |root, _| !tenx::matrices(root).is_empty(), open: tenx::open }),
+    flavour: Some(Flavour {
+        recognises: |root, _| !tenx::matrices(root).is_empty(),
+        open: tenx::open,
+    }),
 };
 
 /// Named items, each with why it cannot be read if that is known.
@@ -48,9 +51,14 @@ struct Annotated {
 
 impl Annotated {
     fn column(&self, name: &str) -> Result<ColumnOf> {
-        let found = self.columns.iter().chain(&self.constants).find(|(known, _)| known == name.trim_start_matches('/'));
+        let found = self
+            .columns
+            .iter()
+            .chain(&self.constants)
+            .find(|(known, _)| known == name.trim_start_matches('/'));
         let item = found.ok_or_else(|| no_such_column(name, self))?.1.as_ref();
-        let item = item.map_err(|refusal| refusal.clone().at(format!("{name:?} cannot be read")))?;
+        let item =
+            item.map_err(|refusal| refusal.clone().at(format!("{name:?} cannot be read")))?;
         Ok(item.column(name, &self.root, &self.opener)?.renamed(name))
     }
 }
@@ -58,12 +66,29 @@ impl Annotated {
 impl Contents for Annotated {
     fn entries(&self) -> Vec<Entry> {
         let entry = |(name, item): &(String, Result<Item>), is_default| {
-            let described = item.as_ref().map_err(Clone::clone).and_then(|item| item.entry(&self.root));
-            let entry = described.unwrap_or_else(|refusal| Entry::new(name, Vec::new(), Err(refusal)));
+            let described =
+                item.as_ref().map_err(Clone::clone).and_then(|item| item.entry(&self.root));
+            let entry =
+                described.unwrap_or_else(|refusal| Entry::new(name, Vec::new(), Err(refusal)));
             Entry { name: name.clone(), is_default, ..entry }
         };
         let columns = self.columns.iter().map(|item| entry(item, true));
         columns.chain(self.constants.iter().map(|item| entry(item, false))).collect()
+    }
+
+    fn unlisted(&self) -> Vec<Entry> {
+        let items =
+            self.columns.iter().chain(&self.constants).filter_map(|(_, item)| item.as_ref().ok());
+        let paths: Vec<&str> = items.flat_map(Item::paths).collect();
+        let is_inside = |name: &str, path: &str| {
+            name.strip_prefix(path)
+                .is_some_and(|rest| ["", "/data", "/indices", "/indptr"].contains(&rest))
+        };
+        self.root
+            .entries()
+            .into_iter()
+            .filter(|entry| !paths.iter().any(|path| is_inside(&entry.name, path)))
+            .collect()
     }
 
     fn array(&self, name: &str) -> Result<Array> {
@@ -73,7 +98,11 @@ impl Contents for Annotated {
     fn columns(&self, names: &[String]) -> Result<Vec<ColumnOf>> {
         let column = |name: &String| {
             let is_constant = self.constants.iter().any(|(known, _)| known == name);
-            ensure!(!is_constant, Value, "{name:?} has a value for each gene, not each cell; read it from ds.constants");
+            ensure!(
+                !is_constant,
+                Value,
+                "{name:?} has a value for each gene, not each cell; read it from ds.constants"
+            );
             self.column(name)
         };
         names.iter().map(column).collect()
@@ -84,7 +113,10 @@ impl Contents for Annotated {
     }
 
     fn surroundings(&self, _: &[String]) -> Result<Surroundings> {
-        Ok(Surroundings { constants: self.constants.iter().map(|(name, _)| name.clone()).collect(), ..Surroundings::default() })
+        Ok(Surroundings {
+            constants: self.constants.iter().map(|(name, _)| name.clone()).collect(),
+            ..Surroundings::default()
+        })
     }
 
     fn is_bare(&self) -> bool {

@@ -11,15 +11,21 @@ use crate::{Contents, Opener, hdf5::Node};
 /// The groups that hold a matrix: `matrix` from version 3 on, and one for each genome before.
 pub(super) fn matrices(root: &Node) -> Vec<String> {
     let has = |group: &str, name: &str| matches!(root.get(&format!("{group}/{name}")), Ok(Some(_)));
-    let is_matrix = |group: &&str| ["barcodes", "data", "indices", "indptr", "shape"].iter().all(|name| has(group, name));
+    let is_matrix = |group: &&str| {
+        ["barcodes", "data", "indices", "indptr", "shape"].iter().all(|name| has(group, name))
+    };
     root.members().into_iter().take(64).filter(is_matrix).map(String::from).collect()
 }
 
 fn matrix(root: &Node, group: &str, genes: Item) -> Result<Item> {
     let damaged = || error!(Format, "its shape is damaged");
-    let shape = root.find_array(&format!("{group}/shape"))?.filter(|shape| shape.shape() == [2]).ok_or_else(damaged)?;
+    let shape = root
+        .find_array(&format!("{group}/shape"))?
+        .filter(|shape| shape.shape() == [2])
+        .ok_or_else(damaged)?;
     let shape: Vec<u64> = Scanner::all(&shape.reader(shape.whole())?)?.dense()?.to_vec()?;
-    let sparse = Item::Sparse { group: group.into(), shape: [shape[1], shape[0]], by_column: false };
+    let sparse =
+        Item::Sparse { group: group.into(), shape: [shape[1], shape[0]], by_column: false };
     Ok(Item::Genes(sparse.into(), genes.into()))
 }
 
@@ -28,12 +34,14 @@ pub(super) fn open(root: Node, opener: &Arc<Opener>) -> Result<Box<dyn Contents>
     ensure!(!groups.is_empty(), Format, "this is not a 10x file: it has no matrix with barcodes");
     let (mut columns, mut constants) = (Items::new(), Items::new());
     for group in &groups {
-        let name = |name: &str| if groups.len() == 1 { name.into() } else { format!("{group}/{name}") };
+        let name =
+            |name: &str| if groups.len() == 1 { name.into() } else { format!("{group}/{name}") };
         let found = |paths: &[&str]| {
             let mut paths = paths.iter().map(|path| format!("{group}/{path}"));
             paths.find(|path| matches!(root.get(path), Ok(Some(_)))).map(Item::Array)
         };
-        let genes = found(&["features/name", "gene_names"]).ok_or_else(|| error!(Format, "its genes have no names"));
+        let genes = found(&["features/name", "gene_names"])
+            .ok_or_else(|| error!(Format, "its genes have no names"));
         columns.push((name("X"), genes.clone().and_then(|genes| matrix(&root, group, genes))));
         columns.extend(found(&["barcodes"]).map(|item| (name("obs_names"), Ok(item))));
         constants.push((name("var_names"), genes));

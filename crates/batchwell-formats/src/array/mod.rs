@@ -104,7 +104,7 @@ impl Array {
         Self::shared_reader(&view, &[self])
     }
 
-    /// Like [`Array::reader`], for a view whose rows may have a step. 
+    /// Like [`Array::reader`], for a view whose rows may have a step.
     pub(crate) fn stepped(&self, mut view: Vec<Axis>) -> Result<ColumnOf> {
         let Axis { step, len, .. } = view[0];
         if step == 1 {
@@ -127,13 +127,17 @@ impl Array {
 
     /// A view of an array of characters, with its last axis made into strings. `place` is for errors.
     pub(crate) fn characters_as_text(&self, view: &[Axis], place: String) -> Result<ColumnOf> {
-        let bytes = Self { element: Element { meaning: Meaning::number(DType::U8, false), ..self.element.clone() }, ..self.clone() };
+        let bytes = Self {
+            element: Element { meaning: Meaning::number(DType::U8, false), ..self.element.clone() },
+            ..self.clone()
+        };
         let mut cells = bytes.stepped(view.into())?;
         if view.len() == 1 {
             cells = OneRow::column(cells)?;
         }
         let kind = (2..view.len()).fold(Kind::Text, |kind, _| Kind::Ragged(kind.into()));
-        let strings: Arc<dyn Assemble> = Arc::new(FixedStrings { place, padding: Padding::Zeros, encoding: Encoding::Utf8 });
+        let strings: Arc<dyn Assemble> =
+            Arc::new(FixedStrings { place, padding: Padding::Zeros, encoding: Encoding::Utf8 });
         let column = (Field::new(&self.name, kind), Some(strings));
         Ok(ColumnOf::only(assembled::Assembled::new(cells.alone()?, std::iter::once(column))))
     }

@@ -124,9 +124,9 @@ impl Node {
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
                 .insert(self.place, cells);
-return Ok(true);
-}
-Ok(false)
+            return Ok(true);
+        }
+        Ok(false)
     }
 
     /// The dataset at `path`, or the field that the end of the path names in a compound one.

@@ -60,8 +60,8 @@ pub(super) struct Dataset {
     /// `None` for a dataset that holds nothing, not even a single value.
     pub(super) shape: Option<Vec<u64>>,
     /// Whether its first axis may grow without end.
-pub(super) is_unlimited: bool,
-pub(super) datatype: Datatype,
+    pub(super) is_unlimited: bool,
+    pub(super) datatype: Datatype,
     /// One element, or nothing where the fill value is zero.
     pub(super) fill: Vec<u8>,
     pub(super) storage: Storage,

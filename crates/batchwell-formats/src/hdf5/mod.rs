@@ -16,14 +16,18 @@ use batchwell_column::Result;
 pub(crate) use metadata::has_signature;
 pub(crate) use tree::Node;
 
-use crate::{Array, Contents, Entry, contents::no_such_column, registry::{Flavour, Format}};
+use crate::{
+    Array, Contents, Entry,
+    contents::no_such_column,
+    registry::{Flavour, Format},
+};
 
 pub(crate) const FORMAT: Format = Format {
     name: "hdf5",
     extensions: &["h5", "hdf5", "hdf", "he5", "mat"],
     recognises: |_, file| has_signature(file),
     open: |store, opener| Ok(Box::new(Plain(Node::root(store, opener)?))),
-flavour: Some(Flavour { recognises: |_, _| true, open: |root, _| Ok(Box::new(Plain(root))) }),
+    flavour: Some(Flavour { recognises: |_, _| true, open: |root, _| Ok(Box::new(Plain(root))) }),
 };
 
 /// A file in which every dataset is a column.

@@ -76,9 +76,13 @@ impl Node {
     }
 
     /// What references to this object hold.
-    pub(crate) fn address(&self) -> u64 { self.object().address }
+    pub(crate) fn address(&self) -> u64 {
+        self.object().address
+    }
 
-    pub(crate) fn store(&self) -> &dyn Store { &*self.file.store }
+    pub(crate) fn store(&self) -> &dyn Store {
+        &*self.file.store
+    }
 
     pub(crate) fn is_group(&self) -> bool {
         matches!(self.object().body, Body::Group(_))

@@ -46,14 +46,19 @@ impl Unpack {
     #[inline(always)]
     fn run<A: Scalar, B: Float>(&self, from: &[u8], to: &mut [u8], widen: impl Fn(A) -> B) {
         let marks: Vec<A> = bytemuck::pod_collect_to_vec(&self.marks);
-        let (factor, offset) = self.packing.map_or((B::near(1.0), B::near(-0.0)), |(a, b)| (B::near(a), B::near(b)));
-        let value = |stored: A, is_missing: bool| if is_missing { B::near(f64::NAN) } else { widen(stored) * factor + offset };
+        let (factor, offset) =
+            self.packing.map_or((B::near(1.0), B::near(-0.0)), |(a, b)| (B::near(a), B::near(b)));
+        let value = |stored: A, is_missing: bool| {
+            if is_missing { B::near(f64::NAN) } else { widen(stored) * factor + offset }
+        };
         match marks[..] {
             [] => map_scalars(from, to, |stored: A| value(stored, false)),
             // The usual case, in a form that the compiler vectorises.
             [one] | [one, _] => {
                 let other = marks[marks.len() - 1];
-                map_scalars(from, to, |stored: A| value(stored, (stored == one) | (stored == other)));
+                map_scalars(from, to, |stored: A| {
+                    value(stored, (stored == one) | (stored == other))
+                });
             }
             _ => map_scalars(from, to, |stored: A| value(stored, marks.contains(&stored))),
         }
@@ -82,9 +87,18 @@ impl Convert for Unpack {
     fn convert(&self, from: &[u8], to: &mut [u8]) -> Result<()> {
         if self.packing.is_none() && matches!(self.from, DType::I64 | DType::U64) {
             for stored in from.as_chunks::<8>().0 {
-                let value = if self.from == DType::I64 { i64::from_le_bytes(*stored).into() } else { i128::from(u64::from_le_bytes(*stored)) };
-                let is_exact = value as f64 as i128 == value || self.marks.chunks(8).any(|mark| mark == stored);
-                ensure!(is_exact, Value, "the value {value} does not fit the float64 that its fill value calls for; pass decode=False");
+                let value = if self.from == DType::I64 {
+                    i64::from_le_bytes(*stored).into()
+                } else {
+                    i128::from(u64::from_le_bytes(*stored))
+                };
+                let is_exact = value as f64 as i128 == value
+                    || self.marks.chunks(8).any(|mark| mark == stored);
+                ensure!(
+                    is_exact,
+                    Value,
+                    "the value {value} does not fit the float64 that its fill value calls for; pass decode=False"
+                );
             }
         }
         unpack(self, from, to);
@@ -98,12 +112,16 @@ fn marks(attributes: &Attributes, stored: DType, dtype: DType) -> Result<Vec<u8>
     for name in ["_FillValue", "missing_value"] {
         let all = match attributes.get(name) {
             Some(numbers @ Attribute::Numbers(..)) => numbers.dense()?,
-            Some(other) => Dense::from_slice(other.text().and_then(|text| text.trim().parse::<f64>().ok()).as_slice()),
+            Some(other) => Dense::from_slice(
+                other.text().and_then(|text| text.trim().parse::<f64>().ok()).as_slice(),
+            ),
             None => continue,
         };
         for (value, near) in all.bytes().chunks(all.dtype().size()).zip(all.to_vec::<f64>()?) {
             let mut mark = vec![0; dtype.size()];
-            let mut fits = |to: DType| Cast::between(all.dtype(), to).and_then(|cast| cast.apply(value, &mut mark)).is_ok();
+            let mut fits = |to: DType| {
+                Cast::between(all.dtype(), to).and_then(|cast| cast.apply(value, &mut mark)).is_ok()
+            };
             if (dtype.is_float() || near.fract() == 0.0) && (fits(stored) || fits(dtype)) {
                 marks.extend(mark);
             }
@@ -132,8 +150,11 @@ impl Netcdf {
         };
         let bounded = || {
             let first = &self.variable(array.name()).ok()?.dimensions.first()?.name;
-            let coordinate = (self.find)(&self.variables.iter().find(|v| v.is_coordinate_of(first))?.entry.name).ok()?;
-            own(&coordinate).filter(|_| coordinate.attributes().text("bounds") == Some(array.name()))
+            let coordinate =
+                (self.find)(&self.variables.iter().find(|v| v.is_coordinate_of(first))?.entry.name)
+                    .ok()?;
+            own(&coordinate)
+                .filter(|_| coordinate.attributes().text("bounds") == Some(array.name()))
         };
         own(array).or_else(bounded)
     }
@@ -142,7 +163,9 @@ impl Netcdf {
     pub(super) fn decode(&self, column: ColumnOf, array: &Array, notes: bool) -> Result<ColumnOf> {
         let (attributes, mut field) = (array.attributes(), column.field.clone());
         let Kind::Dense(stored, _) = field.kind else {
-            let is_string = *field.kind.innermost() == Kind::Bytes && !array.is_characters() && array.is_in_heap();
+            let is_string = *field.kind.innermost() == Kind::Bytes
+                && !array.is_characters()
+                && array.is_in_heap();
             field.kind = if is_string { field.kind.with_innermost(Kind::Text) } else { field.kind };
             return Ok(column.converted(&Conversion::default(), field));
         };
@@ -156,32 +179,50 @@ impl Netcdf {
         };
         let from = DType::from_letter(letter, stored.size()).unwrap_or(stored);
         let marks = marks(attributes, stored, from)?;
-        let (factor, offset) = (packing(attributes, "scale_factor")?, packing(attributes, "add_offset")?);
+        let (factor, offset) =
+            (packing(attributes, "scale_factor")?, packing(attributes, "add_offset")?);
         let is_narrow = from.size() <= 2 || from == DType::F32;
         let to = match (factor, offset) {
-            (None, None) | (Some((_, DType::F32)), None | Some((_, DType::F32))) if is_narrow => DType::F32,
+            (None, None) | (Some((_, DType::F32)), None | Some((_, DType::F32))) if is_narrow => {
+                DType::F32
+            }
             _ => DType::F64,
         };
-        let packing = factor.or(offset).map(|_| (factor.map_or(1.0, |f| f.0), offset.map_or(-0.0, |o| o.0)));
+        let packing =
+            factor.or(offset).map(|_| (factor.map_or(1.0, |f| f.0), offset.map_or(-0.0, |o| o.0)));
         let unpacked = |to| Conversion::of(Unpack { from, to, marks: marks.clone(), packing });
         let typed = |dtype| field.with_kind(field.kind.with_dtype(dtype));
 
         let clock_text = self.clock_text(array);
-        if let Some((units, calendar)) = clock_text.as_ref().filter(|(units, _)| units.contains(" since ")) {
+        if let Some((units, calendar)) =
+            clock_text.as_ref().filter(|(units, _)| units.contains(" since "))
+        {
             let counts = column.clone().converted(&unpacked(DType::F64), typed(DType::F64));
             let is_whole = packing.is_none() && from.is_integer() && from != DType::U64;
-            let times = Clock::parse(units, calendar).and_then(|clock| clock.fitted(range_of(array, counts)));
+            let times = Clock::parse(units, calendar)
+                .and_then(|clock| clock.fitted(range_of(array, counts)));
             match times {
                 Ok(clock) if is_whole => {
-                    let marks = Dense::new(from, marks.len() / from.size(), &[], batchwell_column::Buffer::copy_of(&marks))?;
+                    let marks = Dense::new(
+                        from,
+                        marks.len() / from.size(),
+                        &[],
+                        batchwell_column::Buffer::copy_of(&marks),
+                    )?;
                     let times = Conversion::of(Times { clock, whole_marks: Some(marks.to_vec()?) });
-                    return Ok(column.converted(&Cast::between(from, DType::I64)?.then(&times), typed(clock.dtype()).marking_missing()));
+                    return Ok(column.converted(
+                        &Cast::between(from, DType::I64)?.then(&times),
+                        typed(clock.dtype()).marking_missing(),
+                    ));
                 }
                 Ok(clock) => {
-                    let times = unpacked(DType::F64).then(&Conversion::of(Times { clock, whole_marks: None }));
+                    let times = unpacked(DType::F64)
+                        .then(&Conversion::of(Times { clock, whole_marks: None }));
                     return Ok(column.converted(&times, typed(clock.dtype()).marking_missing()));
                 }
-                Err(reason) if notes => self.opener.warn(format!("{:?} stays in {units:?}, as numbers: {reason}", array.name())),
+                Err(reason) if notes => self
+                    .opener
+                    .warn(format!("{:?} stays in {units:?}, as numbers: {reason}", array.name())),
                 Err(_) => {}
             }
         }
@@ -197,9 +238,11 @@ impl Netcdf {
 
 /// The least and the greatest of a small variable's `counts`, which are float64.
 fn range_of(array: &Array, counts: ColumnOf) -> Option<(f64, f64)> {
-
-
     (array.shape().iter().product::<u64>() <= PROBED_VALUES).then_some(())?;
     let values = Scanner::all(&counts.alone().ok()?).ok()?.dense().ok()?.to_vec::<f64>().ok()?;
-    values.into_iter().filter(|count| count.abs() < UNWRITTEN).map(|count| (count, count)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    values
+        .into_iter()
+        .filter(|count| count.abs() < UNWRITTEN)
+        .map(|count| (count, count))
+        .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }

@@ -61,7 +61,11 @@ impl<'a> Parser<'a> {
         Ok(String::from_utf8_lossy(self.values(1)?).into())
     }
 
-    fn list<T>(&mut self, tag: u64, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    fn list<T>(
+        &mut self,
+        tag: u64,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let (found, count) = (self.from.be(4)?, self.count()?);
         ensure!(found == tag || (found, count) == (0, 0), Format, "its header is damaged");
         (0..count).map(|_| item(self)).collect()
@@ -71,7 +75,9 @@ impl<'a> Parser<'a> {
         use DType::*;
         match self.from.be(4)? {
             2 => Ok(None),
-            code @ 1..=11 => Ok(Some([I8, U8, I16, I32, F32, F64, U8, U16, U32, I64, U64][code as usize - 1])),
+            code @ 1..=11 => {
+                Ok(Some([I8, U8, I16, I32, F32, F64, U8, U16, U32, I64, U64][code as usize - 1]))
+            }
             code => bail!(Format, "its header is damaged: there is no type {code}"),
         }
     }
@@ -81,30 +87,56 @@ impl<'a> Parser<'a> {
             let (name, dtype) = (own.name()?, own.dtype()?);
             let stored = own.values(dtype.map_or(1, DType::size))?;
             let Some(dtype) = dtype else {
-                return Ok((name, Attribute::Strings(Vec::new(), vec![Padding::Zeros.strip(stored).into()])));
+                return Ok((
+                    name,
+                    Attribute::Strings(Vec::new(), vec![Padding::Zeros.strip(stored).into()]),
+                ));
             };
             let count = (stored.len() / dtype.size()) as u64;
             let native = stored.chunks(dtype.size()).flat_map(|value| value.iter().rev().copied());
-            Ok((name, Attribute::Numbers(dtype, if count == 1 { vec![] } else { vec![count] }, native.collect())))
+            Ok((
+                name,
+                Attribute::Numbers(
+                    dtype,
+                    if count == 1 { vec![] } else { vec![count] },
+                    native.collect(),
+                ),
+            ))
         };
         self.list(0x0c, attribute).map(Attributes)
     }
 
     fn header(bytes: &'a [u8]) -> Result<Header> {
-        let version = version(bytes).ok_or_else(|| error!(Format, "this is not a NetCDF file: it has no signature"))?;
+        let version = version(bytes)
+            .ok_or_else(|| error!(Format, "this is not a NetCDF file: it has no signature"))?;
         let width = |is_wide: bool| if is_wide { 8 } else { 4 };
-        let mut own = Self { from: Bytes(&bytes[4..]), count_bytes: width(version == 5), address_bytes: width(version > 1) };
-        let records = Some(own.count()?).filter(|&count| count != u64::MAX >> (64 - 8 * own.count_bytes));
+        let mut own = Self {
+            from: Bytes(&bytes[4..]),
+            count_bytes: width(version == 5),
+            address_bytes: width(version > 1),
+        };
+        let records =
+            Some(own.count()?).filter(|&count| count != u64::MAX >> (64 - 8 * own.count_bytes));
         let dimensions = own.list(0x0a, |own| Ok((own.name()?, own.count()?)))?;
         own.attributes()?;
         let variables = own.list(0x0b, |own| {
             let (name, rank) = (own.name()?, own.count()?);
-            let own_dimensions: Vec<usize> = (0..rank).map(|_| Ok(own.count()? as usize)).collect::<Result<_>>()?;
+            let own_dimensions: Vec<usize> =
+                (0..rank).map(|_| Ok(own.count()? as usize)).collect::<Result<_>>()?;
             let is_sound = own_dimensions.len() <= MOST_AXES
-                && own_dimensions.iter().enumerate().all(|(axis, &at)| dimensions.get(at).is_some_and(|d| d.1 > 0 || axis == 0));
+                && own_dimensions
+                    .iter()
+                    .enumerate()
+                    .all(|(axis, &at)| dimensions.get(at).is_some_and(|d| d.1 > 0 || axis == 0));
             ensure!(is_sound, Format, "its header is damaged at {name:?}");
             let (attributes, dtype, _size) = (own.attributes()?, own.dtype()?, own.count()?);
-            Ok(Declared { name, dimensions: own_dimensions, attributes, dtype, address: own.from.be(own.address_bytes)? })
+            Ok(Declared {
+                name,
+                dimensions: own_dimensions,
+                attributes,
+                dtype,
+                address: own.from.be(own.address_bytes)?,
+            })
         })?;
         Ok(Header { records, dimensions, variables })
     }
@@ -113,7 +145,8 @@ impl<'a> Parser<'a> {
 impl Header {
     /// Its length is known only once it is parsed, so ever more of the file is tried.
     fn read(store: &dyn Store) -> Result<Self> {
-        let (file, most, mut len) = (store.open(&Io::new())?, store.size().min(MOST_HEADER_BYTES), 16 << 10);
+        let (file, most, mut len) =
+            (store.open(&Io::new())?, store.size().min(MOST_HEADER_BYTES), 16 << 10);
         loop {
             let bytes = file.read(0..most.min(len))?;
             match Parser::header(&bytes) {
@@ -129,14 +162,19 @@ impl Header {
 
     /// The bytes from one record to the next, and the number of records.
     fn records(&self, file_bytes: u64) -> (u64, u64) {
-        let interleaved: Vec<&Declared> = self.variables.iter().filter(|v| self.is_record(v)).collect();
+        let interleaved: Vec<&Declared> =
+            self.variables.iter().filter(|v| self.is_record(v)).collect();
         let bytes = |variable: &&Declared| {
             let lengths = variable.dimensions[1..].iter().map(|&at| self.dimensions[at].1);
-            let bytes = lengths.fold(variable.dtype.map_or(1, DType::size) as u64, u64::saturating_mul);
+            let bytes =
+                lengths.fold(variable.dtype.map_or(1, DType::size) as u64, u64::saturating_mul);
             if interleaved.len() == 1 { bytes } else { bytes.saturating_add(3) & !3 }
         };
         let stride = interleaved.iter().map(bytes).fold(0, u64::saturating_add);
-        let stored = || file_bytes.saturating_sub(interleaved.first().map_or(0, |first| first.address)) / stride.max(1);
+        let stored = || {
+            file_bytes.saturating_sub(interleaved.first().map_or(0, |first| first.address))
+                / stride.max(1)
+        };
         (stride, self.records.unwrap_or_else(stored))
     }
 }
@@ -155,22 +193,48 @@ pub(super) fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<d
             if header.is_record(declared) {
                 strides[0] = record_bytes;
             }
-            let cells = StoredArray::plain(name, store.clone(), declared.address, cell_shape, bytes, strides)?;
+            let cells = StoredArray::plain(
+                name,
+                store.clone(),
+                declared.address,
+                cell_shape,
+                bytes,
+                strides,
+            )?;
             let characters = || {
                 let place = format!("{}: {name:?}", store.name());
-                Meaning::Assembled(Arc::new(FixedStrings { place, padding: Padding::Zeros, encoding: Encoding::Bytes }))
+                Meaning::Assembled(Arc::new(FixedStrings {
+                    place,
+                    padding: Padding::Zeros,
+                    encoding: Encoding::Bytes,
+                }))
             };
-            let element = Element::whole(bytes, declared.dtype.map_or_else(characters, |dtype| Meaning::number(dtype, true)));
+            let element = Element::whole(
+                bytes,
+                declared.dtype.map_or_else(characters, |dtype| Meaning::number(dtype, true)),
+            );
             let (is_scalar, attributes) = (shape.is_empty(), declared.attributes.clone());
             Ok(Array { name: name.clone(), cells: Arc::new(cells), is_scalar, element, attributes })
         };
         // A variable that does not fit means a file cut short, or a header that cannot be trusted.
-        let array: Array = array().map_err(|refusal: batchwell_column::Error| refusal.at(format!("{name:?}")))?;
+        let array: Array =
+            array().map_err(|refusal: batchwell_column::Error| refusal.at(format!("{name:?}")))?;
         let stored_bytes = shape.iter().product::<u64>() * bytes as u64;
-        let dimensions = own().map(|(name, len)| Dimension { name: name.clone(), is_unlimited: *len == 0 }).collect();
-        variables.push(Variable { entry: Entry { stored_bytes, ..Entry::new(name, shape, Ok(array.kind())) }, dimensions });
+        let dimensions = own()
+            .map(|(name, len)| Dimension { name: name.clone(), is_unlimited: *len == 0 })
+            .collect();
+        variables.push(Variable {
+            entry: Entry { stored_bytes, ..Entry::new(name, shape, Ok(array.kind())) },
+            dimensions,
+        });
         arrays.push(array);
     }
-    let find = move |name: &str| arrays.iter().find(|array| array.name == name).cloned().ok_or_else(|| error!(Internal, "{name:?} is lost"));
+    let find = move |name: &str| {
+        arrays
+            .iter()
+            .find(|array| array.name == name)
+            .cloned()
+            .ok_or_else(|| error!(Internal, "{name:?} is lost"))
+    };
     Netcdf::open(store.name(), variables, Box::new(find), opener)
 }

@@ -18,7 +18,9 @@ pub(super) fn recognises(root: &Node, opener: &Opener) -> bool {
         matches!(root.get(name), Ok(Some(node)) if has(&node, "_Netcdf4Dimid")
             || node.attributes().text("NAME").is_some_and(|name| name.starts_with(ONLY_A_DIMENSION)))
     };
-    has(root, "_NCProperties") || has(root, "_nc3_strict") || opener.options.dim.is_some()
+    has(root, "_NCProperties")
+        || has(root, "_nc3_strict")
+        || opener.options.dim.is_some()
         || root.members().iter().take(64).any(is_marked)
 }
 
@@ -50,7 +52,10 @@ pub(super) fn open(root: Node, opener: &Arc<Opener>) -> Result<Box<dyn Contents>
     let nodes = || datasets.iter().filter_map(|(path, node)| Some((path, node.as_ref().ok()?)));
     let (mut scales, mut by_id) = (HashMap::new(), HashMap::new());
     for (path, node) in nodes().filter(|(_, node)| is_scale(node)) {
-        scales.insert(node.address(), Dimension { name: last_name(path).into(), is_unlimited: node.is_unlimited() });
+        scales.insert(
+            node.address(),
+            Dimension { name: last_name(path).into(), is_unlimited: node.is_unlimited() },
+        );
         let id = node.attributes().get("_Netcdf4Dimid").and_then(|id| id.numbers::<i64>().ok());
         by_id.extend(id.into_iter().flatten().map(|id| (id, node.address())));
     }
@@ -58,8 +63,13 @@ pub(super) fn open(root: Node, opener: &Arc<Opener>) -> Result<Box<dyn Contents>
     let mut lengths: HashMap<u64, u64> = HashMap::new();
     for (_, node) in nodes() {
         for (scale, &len) in scales_of(node, &by_id).into_iter().zip(node.shape()) {
-            if let Some(scale) = scale.filter(|scale| scales.get(scale).is_some_and(|d| d.is_unlimited)) {
-                lengths.entry(scale).and_modify(|longest| *longest = len.max(*longest)).or_insert(len);
+            if let Some(scale) =
+                scale.filter(|scale| scales.get(scale).is_some_and(|d| d.is_unlimited))
+            {
+                lengths
+                    .entry(scale)
+                    .and_modify(|longest| *longest = len.max(*longest))
+                    .or_insert(len);
             }
         }
     }
@@ -67,10 +77,20 @@ pub(super) fn open(root: Node, opener: &Arc<Opener>) -> Result<Box<dyn Contents>
     let (mut variables, mut paths) = (Vec::new(), HashMap::new());
     for (path, node) in &datasets {
         let node = match node {
-            Ok(node) if node.attributes().text("NAME").is_some_and(|name| name.starts_with(ONLY_A_DIMENSION)) => continue,
+            Ok(node)
+                if node
+                    .attributes()
+                    .text("NAME")
+                    .is_some_and(|name| name.starts_with(ONLY_A_DIMENSION)) =>
+            {
+                continue;
+            }
             Ok(node) => node,
             Err(refusal) => {
-                variables.push(Variable { entry: Entry::new(path, Vec::new(), Err(refusal.clone())), dimensions: Vec::new() });
+                variables.push(Variable {
+                    entry: Entry::new(path, Vec::new(), Err(refusal.clone())),
+                    dimensions: Vec::new(),
+                });
                 paths.insert(path.clone(), path.clone());
                 continue;
             }
@@ -78,8 +98,11 @@ pub(super) fn open(root: Node, opener: &Arc<Opener>) -> Result<Box<dyn Contents>
         let own = scales_of(node, &by_id);
         let scale = |axis: usize| own.get(axis).copied().flatten();
         let axes = || node.shape().iter().copied().enumerate();
-        let shape: Vec<u64> = axes().map(|(axis, len)| scale(axis).and_then(|at| lengths.get(&at).copied()).unwrap_or(len)).collect();
-        let is_extended = shape != node.shape() && node.extend(path, shape.clone()).unwrap_or(false);
+        let shape: Vec<u64> = axes()
+            .map(|(axis, len)| scale(axis).and_then(|at| lengths.get(&at).copied()).unwrap_or(len))
+            .collect();
+        let is_extended =
+            shape != node.shape() && node.extend(path, shape.clone()).unwrap_or(false);
         let dimension = |(axis, _)| match scale(axis).and_then(|scale| scales.get(&scale)) {
             Some(known) => known.clone(),
             None => Dimension { name: format!("phony_dim_{axis}"), is_unlimited: false },
@@ -94,7 +117,9 @@ pub(super) fn open(root: Node, opener: &Arc<Opener>) -> Result<Box<dyn Contents>
     let file = root.store().name().to_owned();
     let find = move |name: &str| {
         let array = root.find_array(paths.get(name).map_or(name, String::as_str))?;
-        array.map(|array| Array { name: name.into(), ..array }).ok_or_else(|| error!(Key, "there is no variable {name:?}"))
+        array
+            .map(|array| Array { name: name.into(), ..array })
+            .ok_or_else(|| error!(Key, "there is no variable {name:?}"))
     };
     Netcdf::open(&file, variables, Box::new(find), opener)
 }

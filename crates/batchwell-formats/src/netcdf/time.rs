@@ -9,7 +9,8 @@ const DAY: i128 = 86_400 * SECOND;
 const FIRST_GREGORIAN_DAY: i128 = -141_427;
 /// A count this large is NetCDF's default fill value, and no time.
 pub(super) const UNWRITTEN: f64 = 1e36;
-const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const MONTHS: [&str; 12] =
+    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
 /// All in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +42,10 @@ fn date(text: &str) -> Option<([i128; 3], &str)> {
     if let Some(month) = MONTHS.iter().position(|name| text.starts_with(name)) {
         let (day, rest) = text.split_once(' ')?.1.split_once(',')?;
         let (year, rest) = rest.trim_start().split_once(' ').unwrap_or((rest, ""));
-        return Some(([year.trim().parse().ok()?, month as i128 + 1, day.trim().parse().ok()?], rest));
+        return Some((
+            [year.trim().parse().ok()?, month as i128 + 1, day.trim().parse().ok()?],
+            rest,
+        ));
     }
     let (date, rest) = text.split_once([' ', 't']).unwrap_or((text.trim_end_matches('z'), ""));
     let mut numbers = [1; 3];
@@ -53,27 +57,44 @@ fn date(text: &str) -> Option<([i128; 3], &str)> {
 
 /// Nanoseconds in `h`, `h:m` or `h:m:s.f`.
 fn clock_time(text: &str) -> Option<i128> {
-    let parts: Vec<f64> = text.split(':').map(|part| part.parse().ok().filter(|n| (0.0..=60.0).contains(n))).collect::<Option<_>>()?;
-    (parts.len() <= 3).then(|| parts.iter().zip([3600e9, 60e9, 1e9]).map(|(part, unit)| (part * unit).round() as i128).sum())
+    let parts: Vec<f64> = text
+        .split(':')
+        .map(|part| part.parse().ok().filter(|n| (0.0..=60.0).contains(n)))
+        .collect::<Option<_>>()?;
+    (parts.len() <= 3).then(|| {
+        parts
+            .iter()
+            .zip([3600e9, 60e9, 1e9])
+            .map(|(part, unit)| (part * unit).round() as i128)
+            .sum()
+    })
 }
 
 /// A time of day with any zone, as nanoseconds from midnight UTC.
 fn time_of_day(text: &str) -> Option<i128> {
-    let text = text.trim().trim_end_matches("utc").trim_end_matches("gmt").trim_end_matches('z').trim();
+    let text =
+        text.trim().trim_end_matches("utc").trim_end_matches("gmt").trim_end_matches('z').trim();
     let (time, zone) = text.split_at(text.find(['+', '-', ' ']).unwrap_or(text.len()));
     let (zone, digits) = (zone.trim(), zone.trim().trim_start_matches(['+', '-']));
     let offset = match digits.len() {
         0 => 0,
-        4 if digits.bytes().all(|byte| byte.is_ascii_digit()) => clock_time(&format!("{}:{}", &digits[..2], &digits[2..]))?,
+        4 if digits.bytes().all(|byte| byte.is_ascii_digit()) => {
+            clock_time(&format!("{}:{}", &digits[..2], &digits[2..]))?
+        }
         _ => clock_time(digits)?,
     };
-    Some(if time.is_empty() { 0 } else { clock_time(time)? } + if zone.starts_with('-') { offset } else { -offset })
+    Some(
+        if time.is_empty() { 0 } else { clock_time(time)? }
+            + if zone.starts_with('-') { offset } else { -offset },
+    )
 }
 
 /// Days since 1970.
 fn days([year, month, day]: [i128; 3], is_mixed: bool) -> Option<i128> {
     let gregorian = |year: i128, day: i128| {
-        let date = civil::Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok()?;
+        let date =
+            civil::Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?)
+                .ok()?;
         Some(date.duration_since(civil::date(1970, 1, 1)).as_nanos() / DAY)
     };
     if !is_mixed || [year, month, day] >= [1582, 10, 15] {
@@ -81,7 +102,8 @@ fn days([year, month, day]: [i128; 3], is_mixed: bool) -> Option<i128> {
     }
     // The Julian calendar keeps the leap days that the Gregorian drops. They agree in the 200s.
     let centuries = (year - i128::from(month <= 2)).div_euclid(100);
-    (year > 0 && (1..=31).contains(&day)).then_some(gregorian(year, 1)? + day - 1 + centuries - centuries.div_euclid(4) - 2)
+    (year > 0 && (1..=31).contains(&day))
+        .then_some(gregorian(year, 1)? + day - 1 + centuries - centuries.div_euclid(4) - 2)
 }
 
 impl Clock {
@@ -94,16 +116,26 @@ impl Clock {
         };
         let lower = units.to_lowercase();
         let (word, origin) = lower.split_once(" since ").unwrap_or_default();
-        let unit = unit(word.trim()).ok_or_else(|| format!("{word:?} is not a unit of fixed length"))?;
-        let parsed = date(origin.trim()).and_then(|(date, rest)| Some(days(date, is_mixed)? * DAY + time_of_day(rest)?));
-        Ok(Self { unit, origin: parsed.ok_or_else(|| format!("{origin:?} is not a date in its calendar"))?, tick: 1, is_mixed })
+        let unit =
+            unit(word.trim()).ok_or_else(|| format!("{word:?} is not a unit of fixed length"))?;
+        let parsed = date(origin.trim())
+            .and_then(|(date, rest)| Some(days(date, is_mixed)? * DAY + time_of_day(rest)?));
+        Ok(Self {
+            unit,
+            origin: parsed.ok_or_else(|| format!("{origin:?} is not a date in its calendar"))?,
+            tick: 1,
+            is_mixed,
+        })
     }
 
     /// The clock with nanoseconds if they hold this range of counts, else with microseconds.
     pub(super) fn fitted(self, range: Option<(f64, f64)>) -> Result<Self, String> {
         let Some((least, greatest)) = range else { return Ok(self) };
         let holds = |clock: &Self| clock.at(least).and(clock.at(greatest)).is_some();
-        [self, Self { tick: 1000, ..self }].into_iter().find(holds).ok_or_else(|| "datetime64 cannot hold its dates".into())
+        [self, Self { tick: 1000, ..self }]
+            .into_iter()
+            .find(holds)
+            .ok_or_else(|| "datetime64 cannot hold its dates".into())
     }
 
     pub(super) fn dtype(self) -> DType {
@@ -111,7 +143,10 @@ impl Clock {
     }
 
     fn after(self, nanoseconds: i128) -> Option<i64> {
-        let time = self.origin.checked_add(nanoseconds).filter(|&time| !self.is_mixed || time >= FIRST_GREGORIAN_DAY * DAY)?;
+        let time = self
+            .origin
+            .checked_add(nanoseconds)
+            .filter(|&time| !self.is_mixed || time >= FIRST_GREGORIAN_DAY * DAY)?;
         time.div_euclid(self.tick).try_into().ok().filter(|&time| time != NOT_A_TIME)
     }
 
@@ -142,12 +177,22 @@ impl Convert for Times {
             time.unwrap_or(NOT_A_TIME)
         };
         match &self.whole_marks {
-            Some(marks) => map_scalars(from, to, |count: i64| match count == NOT_A_TIME || marks.contains(&count) {
-                true => NOT_A_TIME,
-                false => checked(clock.after(i128::from(count) * clock.unit), count as f64),
+            Some(marks) => map_scalars(from, to, |count: i64| {
+                match count == NOT_A_TIME || marks.contains(&count) {
+                    true => NOT_A_TIME,
+                    false => checked(clock.after(i128::from(count) * clock.unit), count as f64),
+                }
             }),
-            None => map_scalars(from, to, |count: f64| if count.abs() < UNWRITTEN { checked(clock.at(count), count) } else { NOT_A_TIME }),
+            None => map_scalars(from, to, |count: f64| {
+                if count.abs() < UNWRITTEN { checked(clock.at(count), count) } else { NOT_A_TIME }
+            }),
         }
-        unfit.map_or(Ok(()), |count| Err(error!(Value, "the time {count:?} does not fit {}; pass decode=False", clock.dtype())))
+        unfit.map_or(Ok(()), |count| {
+            Err(error!(
+                Value,
+                "the time {count:?} does not fit {}; pass decode=False",
+                clock.dtype()
+            ))
+        })
     }
 }

@@ -24,14 +24,16 @@ pub(crate) const NPY: Format = Format {
     name: "npy",
     extensions: &["npy"],
     recognises: |head, _| head.starts_with(header::MAGIC),
-    open: open_npy, flavour: None,
+    open: open_npy,
+    flavour: None,
 };
 
 pub(crate) const NPZ: Format = Format {
     name: "npz",
     extensions: &["npz"],
     recognises: |head, _| head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06"),
-    open: archive::open, flavour: None,
+    open: archive::open,
+    flavour: None,
 };
 
 /// An `.npy` file has nothing to index: its header says it all.

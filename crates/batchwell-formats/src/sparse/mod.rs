@@ -3,7 +3,9 @@
 mod rows;
 mod transpose;
 
-use batchwell_column::{Cast, Conversion, Convert, DType, Field, Kind, Result, ensure, map_scalars, text};
+use batchwell_column::{
+    Cast, Conversion, Convert, DType, Field, Kind, Result, ensure, map_scalars, text,
+};
 use batchwell_engine::{ColumnOf, Peak, Reader, Scanner};
 use batchwell_store::{IndexKey, Store};
 
@@ -45,8 +47,17 @@ impl Convert for NarrowIndices {
 
 fn vector(array: &Array) -> Result<(ColumnOf, DType)> {
     let (name, shape) = (array.name(), text::shape(array.shape()));
-    let dtype = array.kind().dtype().filter(|&dtype| array.kind() == Kind::scalar(dtype) && array.shape().len() == 1);
-    let dtype = dtype.ok_or_else(|| batchwell_column::error!(Format, "{name:?} should be a vector of numbers, and is {} {shape}", array.kind()))?;
+    let dtype = array
+        .kind()
+        .dtype()
+        .filter(|&dtype| array.kind() == Kind::scalar(dtype) && array.shape().len() == 1);
+    let dtype = dtype.ok_or_else(|| {
+        batchwell_column::error!(
+            Format,
+            "{name:?} should be a vector of numbers, and is {} {shape}",
+            array.kind()
+        )
+    })?;
     Ok((ColumnOf::new(array.reader(array.whole())?, 0), dtype))
 }
 
@@ -73,7 +84,12 @@ impl Compressed {
     ) -> Result<ColumnOf> {
         let [lines, width] = if by_column { [shape[1], shape[0]] } else { shape };
         let fits = |len: u64| i32::try_from(len).is_ok();
-        ensure!(fits(shape[1]) && fits(width), Format, "{name:?} has the shape {}, and is too wide", text::shape(&shape));
+        ensure!(
+            fits(shape[1]) && fits(width),
+            Format,
+            "{name:?} has the shape {}, and is too wide",
+            text::shape(&shape)
+        );
         let mut matrix = Self {
             place: format!("{}: {name:?}", store.name()),
             line: if by_column { "column" } else { "row" },
@@ -84,12 +100,20 @@ impl Compressed {
             peak: Peak::default(),
         };
         let count = matrix.pointers.rows();
-        ensure!(count.checked_sub(1) == Some(lines), Format, "{name:?} has {count} pointers for {lines} {}s", matrix.line);
+        ensure!(
+            count.checked_sub(1) == Some(lines),
+            Format,
+            "{name:?} has {count} pointers for {lines} {}s",
+            matrix.line
+        );
         let key = |kind| IndexKey { source: store, kind, revision: REVISION };
         let (checked, transposed) = (format!("pointers of {name}"), format!("rows of {name}"));
         matrix.peak = match count < SAVED_CHECK_POINTERS {
             true => matrix.check_pointers(name)?,
-            false => opener.cache.get_or_build(key(&checked), |_| matrix.check_pointers(name))?.catalogue()?,
+            false => opener
+                .cache
+                .get_or_build(key(&checked), |_| matrix.check_pointers(name))?
+                .catalogue()?,
         };
         if by_column {
             matrix = matrix.transposed(key(&transposed), opener)?;
@@ -103,7 +127,8 @@ impl Compressed {
 
     /// One bad pointer would give its neighbours wrong values, so all are checked before any is used.
     fn check_pointers(&self, name: &str) -> Result<Peak> {
-        let (stored, entry_bytes) = (self.indices.rows().min(self.values.rows()), 4 + self.dtype().size());
+        let (stored, entry_bytes) =
+            (self.indices.rows().min(self.values.rows()), 4 + self.dtype().size());
         let (mut last, mut peak) = (0, Peak::default());
         Scanner::each(&self.pointers, |first, pointers| {
             for (nth, &pointer) in (first..).zip(pointers.dense()?.as_slice::<i64>()?) {
@@ -126,6 +151,9 @@ impl Compressed {
     fn out_of_range(&self, line: u64, index: i32) -> batchwell_column::Error {
         let Self { place, line: noun, width, .. } = self;
         let index = if index == i32::MIN { "beyond 32 bits".into() } else { index.to_string() };
-        batchwell_column::error!(Format, "{place}, {noun} {line}: it has the index {index}, but a {noun} has {width} places; the matrix is damaged")
+        batchwell_column::error!(
+            Format,
+            "{place}, {noun} {line}: it has the index {index}, but a {noun} has {width} places; the matrix is damaged"
+        )
     }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use batchwell_column::{Column, Field, Kind, Offsets, Result, Sparse, ensure};
 use batchwell_engine::{
-    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, Wanted, read_columns,
+    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, Wanted,
+    read_columns,
 };
 use futures_util::{FutureExt, future::try_join};
 
@@ -20,7 +21,8 @@ struct Rows {
 }
 
 pub(super) fn column(name: &str, matrix: Compressed) -> Result<ColumnOf> {
-    let [pointers, indices, values] = [&matrix.pointers, &matrix.indices, &matrix.values].map(|of| of.cost(0));
+    let [pointers, indices, values] =
+        [&matrix.pointers, &matrix.indices, &matrix.values].map(|of| of.cost(0));
     let in_row = matrix.values.rows() as f64 / matrix.pointers.rows() as f64;
     let row_bytes = 8.0 + in_row * (indices.row_bytes + values.row_bytes);
     let encoded = indices.encoded || values.encoded;
@@ -43,7 +45,12 @@ pub(super) fn column(name: &str, matrix: Compressed) -> Result<ColumnOf> {
     Ok(ColumnOf::only(Rows { matrix: Arc::new(matrix), field: [field], cost }))
 }
 
-async fn read_one(reader: &Reader, picks: &Picks, keep: bool, cx: &Context) -> Result<batchwell_column::Dense> {
+async fn read_one(
+    reader: &Reader,
+    picks: &Picks,
+    keep: bool,
+    cx: &Context,
+) -> Result<batchwell_column::Dense> {
     read_columns(&**reader, picks, &[Wanted { column: 0, keep }], cx).await?.remove(0).into_dense()
 }
 
@@ -57,12 +64,15 @@ impl Compressed {
     async fn read(&self, picks: &Picks, keep: bool, cx: &Context) -> Result<Column> {
         let around = Picks::from_runs(picks.iter().map(|pick| pick.row..pick.rows().end + 1));
         let pointers = read_one(&self.pointers, &around, true, cx).await?;
-        let (mut pointers, mut offsets) = (pointers.as_slice::<i64>()?, Offsets::with_capacity(picks.rows()));
+        let (mut pointers, mut offsets) =
+            (pointers.as_slice::<i64>()?, Offsets::with_capacity(picks.rows()));
         let mut entries = Picks::default();
         for pick in picks.iter() {
             let own;
             (own, pointers) = pointers.split_at(pick.len + 1);
-            let is_sound = own.is_sorted() && own[0] >= 0 && own[pick.len] as u64 <= self.values.rows().min(self.indices.rows());
+            let is_sound = own.is_sorted()
+                && own[0] >= 0
+                && own[pick.len] as u64 <= self.values.rows().min(self.indices.rows());
             ensure!(is_sound, Stale, "{}: its pointers changed after it was opened", self.place);
             entries.push(own[0] as u64..own[pick.len] as u64, offsets.items());
             own.windows(2).for_each(|ends| offsets.push((ends[1] - ends[0]) as usize));
@@ -71,14 +81,18 @@ impl Compressed {
             let indices = read_one(&self.indices, &entries, keep, cx).await?;
             let all = indices.as_slice::<i32>()?;
             if u64::from(largest(all)) >= self.width
-                && let Some(at) = all.iter().position(|&index| u64::from(index as u32) >= self.width)
+                && let Some(at) =
+                    all.iter().position(|&index| u64::from(index as u32) >= self.width)
             {
                 let nth = offsets.as_slice().partition_point(|&start| start as usize <= at) - 1;
-                return Err(self.out_of_range(picks.each().nth(nth).map_or(0, |(row, _)| row), all[at]));
+                return Err(
+                    self.out_of_range(picks.each().nth(nth).map_or(0, |(row, _)| row), all[at])
+                );
             }
             Ok(indices)
         };
-        let (indices, values) = try_join(checked, read_one(&self.values, &entries, keep, cx)).await?;
+        let (indices, values) =
+            try_join(checked, read_one(&self.values, &entries, keep, cx)).await?;
         Ok(Sparse::new(offsets, indices, values, self.width as usize)?.into())
     }
 }
@@ -97,13 +111,26 @@ impl ColumnReader for Rows {
     }
 
     fn describe(&self, _: usize, to: &mut Fingerprint) {
-        [&self.matrix.pointers, &self.matrix.indices, &self.matrix.values].iter().for_each(|of| of.describe(0, to));
+        [&self.matrix.pointers, &self.matrix.indices, &self.matrix.values]
+            .iter()
+            .for_each(|of| of.describe(0, to));
     }
 
-    fn read<'a>(&'a self, picks: &'a Picks, targets: &'a [Target], cx: &'a Context) -> BoxFuture<'a, Result<()>> {
+    fn read<'a>(
+        &'a self,
+        picks: &'a Picks,
+        targets: &'a [Target],
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<()>> {
         let work = move |picks: Picks, cx: Context| {
             let (matrix, targets) = (self.matrix.clone(), targets.to_vec());
-            async move { Target::put_all(&targets, &picks, matrix.read(&picks, targets[0].wanted.keep, &cx).await?) }
+            async move {
+                Target::put_all(
+                    &targets,
+                    &picks,
+                    matrix.read(&picks, targets[0].wanted.keep, &cx).await?,
+                )
+            }
         };
         cx.in_stretches(picks, self.cost, work).boxed()
     }

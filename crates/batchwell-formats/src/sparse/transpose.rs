@@ -36,7 +36,8 @@ struct Band {
 
 impl Band {
     fn flush(&mut self, file: &File) -> Result<()> {
-        file.write_all_at(&self.pending, self.address).at(|| "writing to the cache (free some space, or set cache_dir=)")?;
+        file.write_all_at(&self.pending, self.address)
+            .at(|| "writing to the cache (free some space, or set cache_dir=)")?;
         self.address += self.pending.len() as u64;
         self.pending.clear();
         Ok(())
@@ -64,14 +65,22 @@ impl Compressed {
     }
 
     /// Visits each entry with its row, its column and, if `with_values`, its value.
-    fn each_entry(&self, with_values: bool, mut visit: impl FnMut(usize, u32, &[u8]) -> Result<()>) -> Result<()> {
-        let (scanner, ends) = (Scanner::default(), Scanner::all(&self.pointers)?.dense()?.to_vec::<u64>()?);
+    fn each_entry(
+        &self,
+        with_values: bool,
+        mut visit: impl FnMut(usize, u32, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (scanner, ends) =
+            (Scanner::default(), Scanner::all(&self.pointers)?.dense()?.to_vec::<u64>()?);
         let (mut column, size) = (0, if with_values { self.dtype().size() } else { 0 });
         let total = ends[ends.len() - 1];
-        for entries in Scanner::stretches(&self.indices).take_while(|entries| entries.start < total) {
+        for entries in Scanner::stretches(&self.indices).take_while(|entries| entries.start < total)
+        {
             let entries = entries.start..entries.end.min(total);
             let rows = scanner.read(&self.indices, entries.clone())?.into_dense()?;
-            let values = scanner.read(&self.values, if with_values { entries.clone() } else { 0..0 })?.into_dense()?;
+            let values = scanner
+                .read(&self.values, if with_values { entries.clone() } else { 0..0 })?
+                .into_dense()?;
             for (nth, (entry, &row)) in entries.zip(rows.as_slice::<i32>()?).enumerate() {
                 while ends[column + 1] <= entry {
                     column += 1;
@@ -87,7 +96,8 @@ impl Compressed {
 
     fn write_by_rows(&self, writer: &mut IndexWriter, opener: &Opener) -> Result<Saved> {
         let (rows, value_bytes) = (self.width as usize, self.dtype().size());
-        let (entry_bytes, mut starts, mut peak) = (PLACE_BYTES + value_bytes, vec![0usize; rows + 1], Peak::default());
+        let (entry_bytes, mut starts, mut peak) =
+            (PLACE_BYTES + value_bytes, vec![0usize; rows + 1], Peak::default());
         self.each_entry(false, |row, _, _| {
             starts[row + 1] += 1;
             Ok(())
@@ -100,21 +110,31 @@ impl Compressed {
         let band_bytes = opener.options.memory_bytes as usize / 4;
         let mut bands: Vec<Band> = Vec::new();
         for row in 0..rows {
-            if bands.last().is_none_or(|band| (starts[row + 1] - starts[band.first_row]) * entry_bytes > band_bytes) {
-                bands.push(Band { first_row: row, address: (starts[row] * entry_bytes) as u64, pending: Vec::new() });
+            if bands.last().is_none_or(|band| {
+                (starts[row + 1] - starts[band.first_row]) * entry_bytes > band_bytes
+            }) {
+                bands.push(Band {
+                    first_row: row,
+                    address: (starts[row] * entry_bytes) as u64,
+                    pending: Vec::new(),
+                });
             }
         }
-        let in_cache = opener.cache.folder().ok().and_then(|folder| tempfile::tempfile_in(folder).ok());
+        let in_cache =
+            opener.cache.folder().ok().and_then(|folder| tempfile::tempfile_in(folder).ok());
         let dealt = in_cache.map_or_else(tempfile::tempfile, Ok)?;
         let pending_bytes = (band_bytes / bands.len().max(1)).min(1 << 20);
         self.each_entry(true, |row, column, value| {
             let band = bands.partition_point(|band| band.first_row <= row) - 1;
             let band = &mut bands[band];
-            [&(row as u32).to_le_bytes()[..], &column.to_le_bytes(), value].iter().for_each(|part| band.pending.extend_from_slice(part));
+            [&(row as u32).to_le_bytes()[..], &column.to_le_bytes(), value]
+                .iter()
+                .for_each(|part| band.pending.extend_from_slice(part));
             if band.pending.len() >= pending_bytes { band.flush(&dealt) } else { Ok(()) }
         })?;
         bands.iter_mut().try_for_each(|band| band.flush(&dealt))?;
-        let edges: Vec<usize> = bands.into_iter().map(|band| band.first_row).chain([rows]).collect();
+        let edges: Vec<usize> =
+            bands.into_iter().map(|band| band.first_row).chain([rows]).collect();
 
         let [mut pointers, mut indices, mut values] = [(); 3].map(|()| UnpackedWriter::default());
         pointers.push(bytemuck::cast_slice(&starts), writer)?;
@@ -126,12 +146,18 @@ impl Compressed {
             for entry in entries.chunks_exact(entry_bytes) {
                 let next = &mut starts[bytemuck::pod_read_unaligned::<u32>(&entry[..4]) as usize];
                 columns[(*next - first) * 4..][..4].copy_from_slice(&entry[4..PLACE_BYTES]);
-                numbers[(*next - first) * value_bytes..][..value_bytes].copy_from_slice(&entry[PLACE_BYTES..]);
+                numbers[(*next - first) * value_bytes..][..value_bytes]
+                    .copy_from_slice(&entry[PLACE_BYTES..]);
                 *next += 1;
             }
             indices.push(&columns, writer)?;
             values.push(&numbers, writer)?;
         }
-        Ok(Saved { pointers: pointers.finish(writer)?, indices: indices.finish(writer)?, values: values.finish(writer)?, peak })
+        Ok(Saved {
+            pointers: pointers.finish(writer)?,
+            indices: indices.finish(writer)?,
+            values: values.finish(writer)?,
+            peak,
+        })
     }
 }

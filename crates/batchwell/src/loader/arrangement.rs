@@ -6,9 +6,10 @@ use std::{
 };
 
 use batchwell_column::Result;
-use batchwell_engine::{Cost, Reader, Sampler, Selection, Source};
+use batchwell_engine::{Cost, Reader, Sampler, Selection, Source, Subset};
 use batchwell_order::{Order, Share, Window};
 
+use super::Weighing;
 use crate::Dataset;
 
 /// A dataset, and its rows in storage order if it has them in another.
@@ -16,11 +17,13 @@ pub(super) struct Arrangement {
     pub(super) dataset: Dataset,
     /// With the position that each of those rows has in the dataset.
     stored: OnceLock<(Dataset, Arc<Selection>)>,
+    weighing: Option<Weighing>,
+    costs: OnceLock<Vec<Cost>>,
 }
 
 impl Arrangement {
-    pub(super) fn new(dataset: Dataset) -> Self {
-        Self { dataset, stored: OnceLock::new() }
+    pub(super) fn new(dataset: Dataset, weighing: Option<Weighing>) -> Self {
+        Self { dataset, stored: OnceLock::new(), weighing, costs: OnceLock::new() }
     }
 
     fn unsorted(&self) -> Option<&Selection> {
@@ -29,7 +32,7 @@ impl Arrangement {
 
     /// What is read, and the dataset's position for each of its rows. Runs of rows are only cheap
     /// where they are neighbours in the files, so `in_runs` asks for storage order.
-    fn reader(&self, in_runs: bool) -> Result<(Reader, Option<Arc<Selection>>)> {
+    fn each_once(&self, in_runs: bool) -> Result<(Reader, Option<Arc<Selection>>)> {
         let Some(rows) = self.unsorted().filter(|_| in_runs) else {
             return Ok((self.dataset.reader().clone(), None));
         };
@@ -44,9 +47,24 @@ impl Arrangement {
         Ok((stored.reader().clone(), Some(positions.clone())))
     }
 
-    pub(super) fn costs(&self) -> Result<Vec<Cost>> {
-        let reader = self.reader(true)?.0;
-        Ok((0..reader.fields().len()).map(|column| reader.cost(column)).collect())
+    /// Like [`Arrangement::each_once`], for the rows that an epoch draws.
+    fn reader(&self, in_runs: bool, epoch: u64) -> Result<(Reader, Option<Arc<Selection>>)> {
+        let (reader, positions) = self.each_once(in_runs)?;
+        let Some(weighing) = &self.weighing else { return Ok((reader, positions)) };
+        let drawn = Arc::new(weighing.draw(epoch, positions.as_deref())?);
+        let positions =
+            positions.map_or(drawn.clone(), |positions| positions.narrowed(&drawn).into());
+        Ok((Subset::of(reader, &Some(drawn)), Some(positions)))
+    }
+
+    pub(super) fn costs(&self) -> Result<&[Cost]> {
+        if let Some(known) = self.costs.get() {
+            return Ok(known);
+        }
+        let reader = self.reader(true, 0)?.0;
+        Ok(self
+            .costs
+            .get_or_init(|| (0..reader.fields().len()).map(|column| reader.cost(column)).collect()))
     }
 
     /// The order as the files see it.
@@ -54,8 +72,8 @@ impl Arrangement {
         if order == Order::Sequential && self.unsorted().is_some() { Order::Exact } else { order }
     }
 
-    pub(super) fn source(&self, order: Order, share: Share) -> Result<Source> {
-        let (reader, positions) = self.reader(matches!(order, Order::Blocks { .. }))?;
+    pub(super) fn source(&self, order: Order, epoch: u64, share: Share) -> Result<Source> {
+        let (reader, positions) = self.reader(matches!(order, Order::Blocks { .. }), epoch)?;
         let sampler: Arc<dyn Sampler> = match positions {
             Some(positions) => Arc::new(Relabelled { share, positions }),
             None => Arc::new(share),

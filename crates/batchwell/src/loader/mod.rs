@@ -6,6 +6,7 @@ mod pass;
 mod progress;
 mod ranks;
 mod state;
+mod weights;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -20,6 +21,8 @@ use progress::{Position, Progress};
 pub use ranks::Ranks;
 use state::Identity;
 pub use state::State;
+use weights::Weighing;
+pub use weights::Weights;
 
 use crate::Dataset;
 
@@ -84,7 +87,7 @@ impl Shared {
             }
             (Shuffle::Auto, _) => {
                 let (rows, memory) = (self.identity.rows, self.options.memory_bytes);
-                let (order, warning) = choose_order(&self.rows.costs()?, rows, memory, ranks);
+                let (order, warning) = choose_order(self.rows.costs()?, rows, memory, ranks);
                 mutable.warn(warning);
                 order
             }
@@ -109,7 +112,7 @@ impl Shared {
     fn plan(&self, order: Order, split: Split) -> Result<Plan> {
         let (rows, memory) = (self.identity.rows, self.options.memory_bytes);
         Ok(Plan::new(
-            &self.rows.costs()?,
+            self.rows.costs()?,
             rows,
             self.rows.access(order),
             split,
@@ -145,10 +148,21 @@ impl Loader {
     pub fn new(dataset: &Dataset, options: LoaderOptions) -> Result<Self> {
         options.check()?;
         let LoaderOptions { seed, shuffle, .. } = options;
-        let identity =
-            Identity { fingerprint: dataset.fingerprint()?, rows: dataset.len(), seed, shuffle };
+        let weighing = options
+            .weights
+            .as_ref()
+            .map(|weights| Weighing::new(weights, dataset, seed))
+            .transpose()?;
+        let weights = weighing.as_ref().map(Weighing::digest);
+        let identity = Identity {
+            fingerprint: dataset.fingerprint()?,
+            rows: dataset.len(),
+            seed,
+            shuffle,
+            weights,
+        };
         let (mutable, memory, counters) = Default::default();
-        let rows = Arrangement::new(dataset.clone());
+        let rows = Arrangement::new(dataset.clone(), weighing);
         Ok(Self(Arc::new(Shared { rows, options, identity, mutable, memory, counters })))
     }
 

@@ -3,6 +3,8 @@
 use batchwell_column::{Result, ensure};
 use batchwell_order::Order;
 
+use super::Weights;
+
 /// A smaller budget is most likely a number of MiB or GiB.
 const LEAST_MEMORY_BYTES: u64 = 1 << 10;
 const MOST_THREADS: usize = 1024;
@@ -52,6 +54,8 @@ pub struct LoaderOptions {
     pub threads: Option<usize>,
     /// The budget for buffers: 1 GiB by default.
     pub memory_bytes: u64,
+    /// Draws each epoch's rows by weight, with repeats. By default each row comes once.
+    pub weights: Option<Weights>,
 }
 
 macro_rules! setters {
@@ -75,11 +79,12 @@ impl LoaderOptions {
             world_size: None,
             threads: None,
             memory_bytes: 1 << 30,
+            weights: None,
         }
     }
 
     setters!(shuffle: impl Into<Shuffle>, seed: u64, drop_last: bool, rank: u64, world_size: u64,
-        threads: usize, memory_bytes: u64);
+        threads: usize, memory_bytes: u64, weights: Weights);
 
     pub(super) fn check(&self) -> Result<()> {
         ensure!(self.batch_size > 0, Value, "batch_size must be at least 1");

@@ -88,8 +88,11 @@ impl<T: Send + 'static> Pass<T> {
             let random = key.with(batch.step).bits();
             transform(batch, Step { epoch, random })
         };
-        let source =
-            loader.rows.source(course.order, course.rest.share(course.split, course.rank))?;
+        let source = loader.rows.source(
+            course.order,
+            epoch,
+            course.rest.share(course.split, course.rank),
+        )?;
         let resources = Resources { epoch, ..loader.resources(&plan, course.order, course.split) };
         let pipeline =
             Pipeline::start(source, Arc::new(stage), course.steps.start, plan, resources);

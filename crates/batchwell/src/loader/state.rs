@@ -22,6 +22,9 @@ pub struct State {
     shuffle: Order,
     /// Under `shuffle=True`, the number of ranks that `shuffle` was picked for.
     picked_for_ranks: Option<u64>,
+    /// A digest of the weights, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    weights: Option<String>,
     pub(super) epoch: u64,
     /// The ranks, batch size and steps of each part of the epoch so far.
     pub(super) served: Vec<Resize>,
@@ -33,6 +36,7 @@ pub(super) struct Identity {
     pub(super) rows: u64,
     pub(super) seed: u64,
     pub(super) shuffle: Shuffle,
+    pub(super) weights: Option<String>,
 }
 
 impl State {
@@ -44,6 +48,7 @@ impl State {
             seed: of.seed,
             shuffle: picked.order,
             picked_for_ranks: (of.shuffle == Shuffle::Auto).then_some(picked.ranks),
+            weights: of.weights.clone(),
             epoch,
             served,
         }
@@ -107,6 +112,11 @@ impl State {
             "the state was saved for other data: {difference}; open the same files, columns and \
              views, or start afresh with set_epoch({})",
             self.epoch
+        );
+        ensure!(
+            self.weights == loader.weights,
+            Value,
+            "the state was saved with other weights= than the loader has"
         );
         Ok(Picked { order: shuffle, ranks: self.picked_for_ranks.unwrap_or(ranks) })
     }

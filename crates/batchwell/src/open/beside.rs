@@ -1,6 +1,6 @@
 //! Sources side by side.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use batchwell_column::{Context, Result, ensure, text};
 use batchwell_engine::ColumnOf;
@@ -59,16 +59,27 @@ impl Open {
             origin.stores.extend(dataset.table().origin.stores.iter().cloned());
             origin.listings.extend(dataset.files_by_source());
             origin.warnings.extend(dataset.warnings().iter().cloned());
+            origin.constants.extend(dataset.table().origin.constants.iter().cloned());
         }
         let hidden =
             first.table().hidden.iter().map(|column| first.column_reader(&column.field.name));
         let hidden = hidden.map(|reader| Ok(ColumnOf::new(reader?, 0))).collect::<Result<_>>()?;
-        let mut table = Table { rows: first.len(), columns, hidden, origin: Arc::new(origin) };
+        let cuts: BTreeSet<u64> = datasets.iter().flat_map(|(dataset, _)| dataset.cuts()).collect();
+        let leak = datasets.iter().find_map(|(dataset, _)| dataset.leak());
+        let mut table = Table {
+            hidden,
+            cuts: cuts.into_iter().collect(),
+            ..Table::new(columns, Origin { leak, ..origin })
+        };
         if let Some(names) = &self.columns {
             table = Dataset::new(table, None)?.select_as(names)?.table().clone();
         }
         types::check_names(&self.types, &table.columns)?;
-        table.columns = types::apply(&self.types, table.columns)?;
+        table.columns = table
+            .columns
+            .into_iter()
+            .map(|column| types::cast_if_named(&self.types, column))
+            .collect::<Result<_>>()?;
         Dataset::new(table, None)
     }
 }

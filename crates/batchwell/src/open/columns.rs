@@ -8,10 +8,12 @@ use batchwell_formats::{Entry, OpenedFile, Opener};
 pub(super) type Names = Vec<(String, String)>;
 
 /// The columns that are taken when none are named.
-pub(super) fn defaults(file: &OpenedFile, opener: &Opener) -> Result<Names> {
+pub(super) fn defaults(file: &OpenedFile, opener: &Opener, as_one_row: bool) -> Result<Names> {
     let entries = file.contents.entries();
-    let (readable, refused): (Vec<&Entry>, Vec<&Entry>) =
-        entries.iter().filter(|entry| entry.is_default).partition(|entry| entry.kind.is_ok());
+    let (readable, refused): (Vec<&Entry>, Vec<&Entry>) = entries
+        .iter()
+        .filter(|entry| entry.is_default || as_one_row && entry.shape.is_empty())
+        .partition(|entry| entry.kind.is_ok());
     let refusals = text::list(refused.iter().filter_map(|entry| {
         entry.kind.as_ref().err().map(|reason| format!("{:?} ({reason})", entry.name))
     }));
@@ -24,7 +26,7 @@ pub(super) fn defaults(file: &OpenedFile, opener: &Opener) -> Result<Names> {
         )),
         (false, true) => {}
     }
-    if readable.iter().any(|entry| entry.shape[0] != readable[0].shape[0]) {
+    if !as_one_row && readable.iter().any(|entry| entry.shape[0] != readable[0].shape[0]) {
         let shapes = readable.iter().map(|entry| (entry.name.as_str(), entry.shape.clone()));
         return Err(rows_disagree(shapes.collect()));
     }

@@ -2,17 +2,20 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use batchwell_column::{Context, Field, Kind, Result, bail, ensure, text};
+use batchwell_column::{Field, Kind, Result, ensure, text};
 use batchwell_engine::{Beside, ColumnOf, EndToEnd, Reader};
-use batchwell_formats::OpenedFile;
-use batchwell_store::Store;
+use batchwell_formats::Opener;
 
 use super::{
-    columns::{self, Names},
+    agree, categories,
+    columns::Names,
+    coordinates, densify, episodes, genes, lists,
+    parts::{Across, File, Part, Taker},
     source, types,
 };
 use crate::{
     Dataset, Open,
+    constants::Constants,
     dataset::{Origin, Table},
     views::PartCodes,
 };
@@ -20,54 +23,58 @@ use crate::{
 const FILE: &str = "@file";
 const EPISODE: &str = "@episode";
 
-pub(super) fn is_virtual(name: &str) -> bool {
+fn is_virtual(name: &str) -> bool {
     [FILE, EPISODE].contains(&name)
 }
 
-/// The chosen columns of one file.
-struct Part {
-    store: Arc<dyn Store>,
-    columns: Vec<ColumnOf>,
+fn parts(files: &[File]) -> impl Iterator<Item = (&File, &Part)> {
+    files.iter().flat_map(|file| file.parts.iter().map(move |part| (file, part)))
 }
 
-impl Part {
-    fn rows(&self) -> u64 {
-        self.columns[0].rows()
-    }
-
-    fn names(&self) -> impl Iterator<Item = &String> {
-        self.columns.iter().map(|column| &column.field.name)
-    }
-
-    /// Refuses a part that cannot follow `first`.
-    fn check_like(&self, first: &Self) -> Result<()> {
-        let other = first.store.name();
-        ensure!(
-            self.names().eq(first.names()),
-            Value,
-            "it has the columns {}, but {other} has {}; pass those that all files have as columns=",
-            text::names(self.names()),
-            text::names(first.names())
-        );
-        for (own, theirs) in self.columns.iter().zip(&first.columns) {
-            let (Field { name, kind, .. }, expected) = (&own.field, &theirs.field.kind);
-            if kind != expected {
-                let fix = match expected.dtype().is_some_and(|t| kind.with_dtype(t) == *expected) {
-                    true => format!("cast them to one type with types={{{name:?}: ...}}"),
-                    false
-                        if [kind, expected]
-                            .iter()
-                            .all(|k| matches!(k, Kind::Text | Kind::Bytes)) =>
-                    {
-                        format!("pass types={{{name:?}: \"str\"}}")
-                    }
-                    false => "open these files apart, or leave the column out".into(),
-                };
-                bail!(Value, "a row of {name:?} is {kind}, but in {other} it is {expected}; {fix}");
-            }
+/// Puts the columns of every part in the order of the first, and refuses a part that has others.
+fn align(files: &mut [File]) -> Result<()> {
+    let (other, order) =
+        (files[0].store.clone(), files[0].parts[0].names().cloned().collect::<Vec<_>>());
+    for File { store, parts, .. } in files {
+        for part in parts {
+            part.columns.sort_by_cached_key(|column| {
+                order.iter().position(|name| *name == column.field.name)
+            });
+            ensure!(
+                part.names().eq(&order),
+                Value,
+                "{}: it has the columns {}, but {} has {}; pass those that all files have as columns=",
+                store.name(),
+                text::names(part.names()),
+                other.name(),
+                text::names(&order)
+            );
         }
-        Ok(())
     }
+    Ok(())
+}
+
+/// The virtual columns, and the rows at which episodes begin.
+fn virtual_columns(files: &[File]) -> (Vec<ColumnOf>, Arc<[u64]>) {
+    let label = |(file, part): (&File, &Part)| match &part.episode {
+        Some(episode) if files.len() == 1 => episode.clone(),
+        Some(episode) => format!("{}:{episode}", file.store.name()),
+        None => file.store.name().into(),
+    };
+    let labels: Vec<String> = parts(files).map(label).collect();
+    let columns = vec![
+        PartCodes::column(FILE, files.iter().map(|file| (file.store.name(), file.rows()))),
+        PartCodes::column(
+            EPISODE,
+            labels.iter().zip(parts(files)).map(|(label, (_, part))| (&**label, part.rows())),
+        ),
+    ];
+    let (mut row, mut cuts) = (0u64, Vec::new());
+    for (_, part) in parts(files) {
+        cuts.extend(part.episode.as_ref().map(|_| row));
+        row = row.saturating_add(part.rows());
+    }
+    (columns, cuts.into())
 }
 
 impl Open {
@@ -77,61 +84,117 @@ impl Open {
             names.iter().filter(|(_, stored)| !is_virtual(stored)).cloned().collect()
         };
         let named = self.columns.as_ref().map(stored).filter(|names| !names.is_empty());
-        let (opener, casts, preferred) =
-            (self.opener(), self.types.clone(), preferred.map(String::from));
-        let warner = opener.clone();
-        let part = move |file: Result<OpenedFile>| {
-            let file = file?;
-            let has =
-                |name: &String| file.contents.entries().iter().any(|entry| entry.name == *name);
-            let names = match (&named, preferred.clone().filter(has)) {
-                (Some(names), _) => Ok(names.clone()),
-                (None, Some(name)) => Ok(vec![(name.clone(), name)]),
-                (None, None) => columns::defaults(&file, &warner),
-            };
-            let columns =
-                names.and_then(|names| types::apply(&casts, columns::named(&file, &names)?));
-            Ok(Part { columns: columns.at(|| file.store.name())?, store: file.store })
-        };
-        let mut parts = self.each_file(source::list(paths, self)?, &opener, part)?;
-        let order: Vec<String> = parts[0].names().cloned().collect();
-        for part in &mut parts {
-            part.columns
-                .sort_by_key(|column| order.iter().position(|name| *name == column.field.name));
-        }
-        types::check_names(&self.types, &parts[0].columns)?;
-        parts[1..]
+        let (opener, listings) = (self.opener(), source::list(paths, self)?);
+        let sources: Vec<usize> = listings
             .iter()
-            .try_for_each(|part| part.check_like(&parts[0]).at(|| part.store.name()))?;
+            .enumerate()
+            .flat_map(|(nth, files)| std::iter::repeat_n(nth, files.len()))
+            .collect();
+        let taker = Taker {
+            open: self.clone(),
+            opener: opener.clone(),
+            named,
+            preferred: preferred.map(String::from),
+            is_alone: sources.len() == 1,
+        };
+        let mut files =
+            self.each_file(listings.concat(), &opener, move |file| taker.take(file?))?;
+        files.iter_mut().zip(sources).for_each(|(file, source)| file.source = source);
+        coordinates::put_in_order(&mut files, &opener)?;
+        align(&mut files)?;
+        types::check_names(&self.types, &files[0].parts[0].columns)?;
 
-        let stores: Vec<_> = parts.iter().map(|part| part.store.clone()).collect();
-        let codes =
-            |name| PartCodes::column(name, parts.iter().map(|p| (p.store.name(), p.rows())));
-        let hidden = vec![codes(FILE), codes(EPISODE)];
-        let columns = end_to_end(parts)?;
+        let mut constants = Constants::new(
+            files.iter_mut().map(|file| (file.store.clone(), file.constants.take())),
+        );
+        let fields = self.reconcile(&mut files, &mut constants, &opener)?;
+        let (stores, (hidden, cuts)) = (
+            files.iter().map(|file| file.store.clone()).collect::<Vec<_>>(),
+            virtual_columns(&files),
+        );
+        let mut columns =
+            end_to_end(fields, files.into_iter().flat_map(|file| file.parts).collect())?;
+        if self.dense {
+            columns = columns.into_iter().map(densify::column).collect::<Result<_>>()?;
+        }
         let origin = Origin {
             listings: vec![stores.len()],
             stores,
             warnings: opener.take_warnings(),
+            constants: vec![constants],
             ..Origin::default()
         };
-        let table = Table { rows: columns[0].rows(), columns, hidden, origin: Arc::new(origin) };
-        let dataset = Dataset::new(table, None)?;
+        let dataset = Dataset::new(Table { hidden, cuts, ..Table::new(columns, origin) }, None)?;
+        let Some(names) = &self.columns else { return Ok(dataset) };
         let present = |(name, stored): &(String, String)| {
-            (name.clone(), if is_virtual(stored) { stored } else { name }.clone())
+            let served = dataset.fields().iter().map(|field| &field.name);
+            match is_virtual(stored) {
+                true => vec![(name.clone(), stored.clone())],
+                false if served.clone().any(|known| known == name) => {
+                    vec![(name.clone(), name.clone())]
+                }
+                false => served
+                    .filter(|known| episodes::captures(name, known).is_some())
+                    .map(|known| (known.clone(), known.clone()))
+                    .collect(),
+            }
         };
-        match &self.columns {
-            Some(names) => dataset.select_as(&names.iter().map(present).collect::<Vec<_>>()),
-            None => Ok(dataset),
+        dataset.select_as(&names.iter().flat_map(present).collect::<Vec<_>>())
+    }
+
+    /// Makes each column alike in all files, and gives its field.
+    fn reconcile(
+        &self,
+        files: &mut [File],
+        constants: &mut Constants,
+        opener: &Opener,
+    ) -> Result<Vec<Field>> {
+        let (names, is_bare) = (files[0].names.clone(), files.iter().all(|file| file.is_bare));
+        let mut columns: Vec<Across<'_>> =
+            files[0].parts[0].columns.iter().map(|_| Vec::new()).collect();
+        for File { store, parts, .. } in files {
+            for part in parts {
+                columns
+                    .iter_mut()
+                    .zip(&mut part.columns)
+                    .for_each(|(across, column)| across.push((store.name(), column)));
+            }
         }
+        let has_genes = columns.iter().any(|across| across[0].1.field.genes.is_some());
+        ensure!(
+            self.genes.is_none() || has_genes,
+            Value,
+            "genes= needs a matrix with gene names, such as \"X\" in an AnnData file"
+        );
+        let reconcile = |(mut across, (_, stored)): (Across<'_>, &(String, String))| {
+            categories::unify(&mut across)?;
+            if genes::unify(&mut across, self.genes.as_ref(), opener)? {
+                constants.follow_genes(stored, across[0].1.field.genes.clone());
+            }
+            let is_mixed =
+                across.iter().any(|(_, column)| !matches!(column.field.kind, Kind::Sparse(..)));
+            for (_, column) in &mut across {
+                **column = types::cast_if_named(&self.types, column.clone())?;
+                if self.dense && is_mixed {
+                    **column = densify::column(column.clone())?;
+                }
+            }
+            if !is_bare {
+                agree::widen(&mut across)?;
+            }
+            if self.rows_are_files {
+                lists::unify(&mut across)?;
+            }
+            agree::field(&across, opener)
+        };
+        columns.into_iter().zip(&names).map(reconcile).collect()
     }
 }
 
-fn end_to_end(mut parts: Vec<Part>) -> Result<Vec<ColumnOf>> {
+fn end_to_end(fields: Vec<Field>, mut parts: Vec<Part>) -> Result<Vec<ColumnOf>> {
     if parts.len() == 1 {
         return Ok(parts.remove(0).columns);
     }
-    let fields = parts[0].columns.iter().map(|column| column.field.clone()).collect();
     let readers = parts.into_iter().map(|part| Beside::new(part.rows(), part.columns));
     let joined: Reader = Arc::new(EndToEnd::new(fields, readers.collect::<Result<_>>()?)?);
     Ok(ColumnOf::all(&joined))

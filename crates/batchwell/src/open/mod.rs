@@ -1,8 +1,16 @@
 //! From paths and options to a dataset.
 
+mod agree;
 mod beside;
+mod categories;
 mod columns;
+mod coordinates;
+mod densify;
+mod episodes;
+mod genes;
 mod join;
+mod lists;
+mod parts;
 mod source;
 mod types;
 
@@ -15,8 +23,11 @@ use std::{
 };
 
 use batchwell_column::{Context, Result, bail, ensure, text};
-use batchwell_formats::{Entry, FormatOptions, OpenedFile, Opener};
+use batchwell_formats::{Entry, FormatOptions, OpenedFile, Opener, Slice};
 use batchwell_store::{IndexCache, LocalFile, Threads, default_threads};
+pub(crate) use categories::spell_out;
+pub use genes::Genes;
+pub(crate) use genes::places as gene_places;
 pub use source::Source;
 pub use types::Type;
 
@@ -37,6 +48,10 @@ pub struct Open {
     types: Vec<(String, Type)>,
     cache_dir: Option<PathBuf>,
     format: FormatOptions,
+    genes: Option<Genes>,
+    dense: bool,
+    rows_are_files: bool,
+    ignores_coordinates: bool,
     progress: Option<Progress>,
 }
 
@@ -97,18 +112,67 @@ impl Open {
         self
     }
 
+    /// Bounds the memory for building an index or a copy in the cache; 256 MiB by default.
+    pub fn memory_bytes(mut self, bytes: u64) -> Self {
+        self.format.memory_bytes = bytes;
+        self
+    }
+
+    /// NetCDF: the dimension that counts rows.
+    pub fn dim(mut self, name: impl Into<String>) -> Self {
+        self.format.dim = Some(name.into());
+        self
+    }
+
+    /// NetCDF: takes only these indices of a dimension.
+    pub fn region(mut self, dimension: impl Into<String>, indices: impl Into<Slice>) -> Self {
+        self.format.region.push((dimension.into(), indices.into()));
+        self
+    }
+
+    /// NetCDF: whether to decode by the CF conventions, as by default.
+    pub fn decode(mut self, decode: bool) -> Self {
+        self.format.undecoded = !decode;
+        self
+    }
+
+    /// NetCDF: whether to order and check files by their coordinates, as by default.
+    pub fn check_coordinates(self, check: bool) -> Self {
+        Self { ignores_coordinates: !check, ..self }
+    }
+
+    /// Which genes matrices have, matched by name.
+    pub fn genes(self, genes: Genes) -> Self {
+        Self { genes: Some(genes), ..self }
+    }
+
+    /// Serves sparse columns as dense ones.
+    pub fn dense(self, dense: bool) -> Self {
+        Self { dense, ..self }
+    }
+
+    /// Makes each file one row.
+    pub fn rows_are_files(self, rows_are_files: bool) -> Self {
+        Self { rows_are_files, ..self }
+    }
+
     /// Calls `report` after each file, with the number of files that are done and their total.
     pub fn progress(mut self, report: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
         self.progress = Some(Arc::new(report));
         self
     }
 
-    fn opener(&self) -> Arc<Opener> {
+    /// The files that `paths` name, in order.
+    pub(crate) fn files(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        Ok(source::list(paths, self)?.concat())
+    }
+
+    pub(crate) fn opener(&self) -> Arc<Opener> {
         Arc::new(Opener::new(IndexCache::new(self.cache_dir.as_deref()), self.format.clone()))
     }
 
     /// Opens the files in parallel, and applies `work` to each.
-    fn each_file<T: Send + 'static>(
+    pub(crate) fn each_file<T: Send + 'static>(
         &self,
         paths: Vec<PathBuf>,
         opener: &Arc<Opener>,
@@ -148,8 +212,7 @@ impl Open {
             format,
             entries: contents.entries(),
         };
-        let infos =
-            self.each_file(source::list(paths, self)?, &opener, move |file| Ok(file.map(info)))?;
+        let infos = self.each_file(self.files(paths)?, &opener, move |file| Ok(file.map(info)))?;
         Ok((infos, opener.take_warnings()))
     }
 

@@ -37,14 +37,14 @@ impl From<Vec<PathBuf>> for Source {
     }
 }
 
-/// The files that `paths` name, in order.
-pub(super) fn list(paths: &[PathBuf], open: &Open) -> Result<Vec<PathBuf>> {
+/// The files that each of `paths` names, in order.
+pub(super) fn list(paths: &[PathBuf], open: &Open) -> Result<Vec<Vec<PathBuf>>> {
     ensure!(!paths.is_empty(), Value, "the list of files is empty");
     let mut files = Vec::new();
     for path in paths {
         match list_files(path)? {
-            Listing::File(file) => files.push(file),
-            Listing::Glob(matches) => files.extend(matches),
+            Listing::File(file) => files.push(vec![file]),
+            Listing::Glob(matches) => files.push(matches),
             Listing::Folder(mut inside) => {
                 inside.retain(|file| has_known_extension(file, open.format.format.as_deref()));
                 ensure!(
@@ -56,7 +56,7 @@ pub(super) fn list(paths: &[PathBuf], open: &Open) -> Result<Vec<PathBuf>> {
                     text::list(format_names()),
                     path.join("*").display()
                 );
-                files.extend(inside);
+                files.push(inside);
             }
         }
     }

@@ -5,6 +5,8 @@ use std::str::FromStr;
 use batchwell_column::{Cast, Context, Conversion, DType, Error, Kind, Result, bail, ensure, text};
 use batchwell_engine::ColumnOf;
 
+use super::categories;
+
 /// What a column can be cast to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -15,6 +17,8 @@ pub enum Type {
     Text,
     /// Bytes, from text.
     Bytes,
+    /// Codes of the distinct values, which are sorted. The column is read once to find them.
+    Category,
 }
 
 impl From<DType> for Type {
@@ -23,7 +27,7 @@ impl From<DType> for Type {
     }
 }
 
-/// Reads `"str"`, `"bytes"` or NumPy's name for a type.
+/// Reads `"str"`, `"bytes"`, `"category"` or NumPy's name for a type.
 impl FromStr for Type {
     type Err = Error;
 
@@ -31,12 +35,18 @@ impl FromStr for Type {
         match name {
             "str" => Ok(Self::Text),
             "bytes" => Ok(Self::Bytes),
+            "category" => Ok(Self::Category),
             _ => name.parse().map(Self::Number),
         }
     }
 }
 
 fn cast(column: ColumnOf, to: Type) -> Result<ColumnOf> {
+    let column = match to {
+        Type::Category => return categories::categorize(column),
+        Type::Text | Type::Bytes => categories::spell_out(column)?,
+        Type::Number(_) => column,
+    };
     let mut field = column.field.clone();
     let conversion = match (field.kind.dtype(), to) {
         (Some(from), Type::Number(to)) => {
@@ -68,12 +78,20 @@ pub(super) fn check_names(types: &[(String, Type)], columns: &[ColumnOf]) -> Res
     Ok(())
 }
 
-/// Casts those of `columns` that `types` names.
-pub(super) fn apply(types: &[(String, Type)], columns: Vec<ColumnOf>) -> Result<Vec<ColumnOf>> {
-    let typed = |column: ColumnOf| match types.iter().rfind(|(name, _)| *name == column.field.name)
-    {
+/// Casts `column`, if `types` names it.
+pub(super) fn cast_if_named(types: &[(String, Type)], column: ColumnOf) -> Result<ColumnOf> {
+    match types.iter().rfind(|(name, _)| *name == column.field.name) {
         Some((name, to)) => cast(column, *to).at(|| format!("types= for {name:?}")),
         None => Ok(column),
-    };
-    columns.into_iter().map(typed).collect()
+    }
+}
+
+/// Makes the casts that decide whether a column has categories, since files must agree on those.
+pub(super) fn before_joining(
+    types: &[(String, Type)],
+    columns: Vec<ColumnOf>,
+) -> Result<Vec<ColumnOf>> {
+    let early: Vec<_> =
+        types.iter().filter(|(_, to)| !matches!(to, Type::Number(_))).cloned().collect();
+    columns.into_iter().map(|column| cast_if_named(&early, column)).collect()
 }

@@ -1,13 +1,16 @@
 //! Views: datasets that are made of another's rows, with no copy of the data.
 
+mod derived;
 mod groups;
 mod part_codes;
-
+mod patches;
 mod split;
 mod subset;
+mod windows;
 
+pub(crate) use derived::Derived;
 pub(crate) use groups::Groups;
 pub(crate) use part_codes::PartCodes;
-
+pub use patches::Patches;
 pub use split::{Shares, SplitOptions};
-
+pub use windows::Windows;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use batchwell_column::{Result, ensure};
+use batchwell_column::{Result, bail, ensure};
 use batchwell_engine::Selection;
 use batchwell_order::{Key, Permutation, push_run};
 
@@ -79,8 +79,11 @@ impl Dataset {
     pub fn split(&self, shares: &Shares, options: &SplitOptions) -> Result<Vec<Self>> {
         let ends = shares.ends(self.len())?;
         let key = options.shuffle.then(|| Key::new(options.seed, "split"));
+        if let Some(leak) = self.leak().filter(|_| options.shuffle && options.by.is_none()) {
+            bail!(Value, "{leak}");
+        }
         let parts = match &options.by {
-            Some(name) => deal_groups(&Groups::of(&self.column_reader(name)?)?, name, &ends, key)?,
+            Some(name) => deal_groups(&self.groups(name)?, name, &ends, key)?,
             None => deal_rows(self.len(), &ends, key)?,
         };
         parts

@@ -105,7 +105,14 @@ impl File {
             stored_bytes = 0;
         }
         let endless = u64::MAX >> (64 - 8 * self.addressing.length_bytes.clamp(1, 8));
-Ok(Dataset { shape, is_unlimited: most.first().is_some_and(|&most| most >= endless), datatype, fill, storage, stored_bytes })
+        Ok(Dataset {
+            shape,
+            is_unlimited: most.first().is_some_and(|&most| most >= endless),
+            datatype,
+            fill,
+            storage,
+            stored_bytes,
+        })
     }
 
     fn filters(&self, header: &Header) -> Result<Vec<FilterSpec>> {

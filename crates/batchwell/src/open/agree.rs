@@ -1,0 +1,64 @@
+//! Giving a column one type in every file, or saying why it cannot have one.
+
+use batchwell_column::{Cast, Field, Kind, Result, bail, ensure};
+use batchwell_formats::Opener;
+
+use super::parts::Across;
+
+/// Widens numbers to a type that holds those of every file, if there is one.
+pub(super) fn widen(across: &mut Across<'_>) -> Result<()> {
+    let mut dtypes = across.iter().map(|(_, column)| column.field.kind.dtype());
+    let Some(to) = dtypes
+        .next()
+        .flatten()
+        .and_then(|first| dtypes.try_fold(first, |all, dtype| all.common(dtype?)))
+    else {
+        return Ok(());
+    };
+    for (_, column) in across {
+        let (field, from) =
+            (column.field.with_kind(column.field.kind.with_dtype(to)), column.field.kind.dtype());
+        **column = column.clone().converted(&Cast::between(from.unwrap_or(to), to)?, field);
+    }
+    Ok(())
+}
+
+/// The field of the joined column.
+pub(super) fn field(across: &Across<'_>, opener: &Opener) -> Result<Field> {
+    let (other, first) = (across[0].0, &across[0].1.field);
+    for (file, column) in across {
+        let (Field { name, kind, units, .. }, expected) = (&column.field, &first.kind);
+        if kind != expected {
+            let fix = match expected.dtype().is_some_and(|t| kind.with_dtype(t) == *expected) {
+                true => format!("cast them to one type with types={{{name:?}: ...}}"),
+                false if [kind, expected].iter().all(|k| matches!(k, Kind::Text | Kind::Bytes)) => {
+                    format!("pass types={{{name:?}: \"str\"}}")
+                }
+                false
+                    if matches!(kind, Kind::Sparse(..)) != matches!(expected, Kind::Sparse(..)) =>
+                {
+                    "pass dense=True".into()
+                }
+                false => "open these files apart, or leave the column out".into(),
+            };
+            bail!(
+                Value,
+                "{file}: a row of {name:?} is {kind}, but in {other} it is {expected}; {fix}"
+            );
+        }
+        if let Some((own, theirs)) =
+            units.as_ref().zip(first.units.as_ref()).filter(|(own, theirs)| own != theirs)
+        {
+            let difference =
+                format!("{file}: {name:?} is in {own:?}, but in {other} it is in {theirs:?}");
+            ensure!(
+                !own.contains(" since "),
+                Value,
+                "{difference}; leave the column out, or pass decode=False"
+            );
+            opener.warn(format!("{difference}; units are not converted"));
+        }
+    }
+    let marks_missing = across.iter().any(|(_, column)| column.field.marks_missing);
+    Ok(if marks_missing { first.clone().marking_missing() } else { first.clone() })
+}

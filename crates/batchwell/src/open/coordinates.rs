@@ -1,0 +1,220 @@
+//! Putting files in order by the coordinate of their rows, and checking that their grids agree.
+
+use batchwell_column::{Column, DType, Kind, Result, bail, ensure};
+use batchwell_engine::{ColumnOf, Scanner};
+use batchwell_formats::{Contents, Opener, Surroundings};
+
+use super::parts::File;
+
+const DAY: f64 = 86_400.0;
+const WAY_OUT: &str = "pass check_coordinates=False to join the files as they are";
+
+/// What one file's coordinates are.
+#[derive(Default)]
+pub(super) struct Coordinates {
+    rows: Option<Course>,
+    axes: Vec<(String, Column)>,
+}
+
+/// How the coordinate of the rows runs. Times are in seconds.
+struct Course {
+    name: String,
+    is_time: bool,
+    units: Option<String>,
+    first: f64,
+    last: f64,
+    /// The least and the greatest step.
+    steps: (f64, f64),
+}
+
+const NO_STEPS: (f64, f64) = (f64::INFINITY, f64::NEG_INFINITY);
+
+impl Course {
+    fn of(column: ColumnOf) -> Result<Option<Self>> {
+        let (field, Kind::Dense(dtype, _)) = (column.field.clone(), column.field.kind.clone())
+        else {
+            return Ok(None);
+        };
+        let seconds = if let DType::DateTime(unit) = dtype {
+            unit.nanoseconds().map(|length| length as f64 / 1e9)
+        } else {
+            None
+        };
+        if seconds.is_none() && !dtype.is_float() && !dtype.is_integer() {
+            return Ok(None);
+        }
+        let (mut ends, mut steps) = (None::<(f64, f64)>, NO_STEPS);
+        Scanner::each(&column.alone()?, |_, rows| {
+            let values = match seconds {
+                Some(length) => rows
+                    .dense()?
+                    .as_slice::<i64>()?
+                    .iter()
+                    .map(|&count| count as f64 * length)
+                    .collect(),
+                None => rows.dense()?.to_vec::<f64>()?,
+            };
+            let is_known = |&(row, value): &(usize, f64)| {
+                value.is_finite() && rows.missing.as_ref().is_none_or(|mask| mask.bytes()[row] == 0)
+            };
+            for (_, value) in values.into_iter().enumerate().filter(is_known) {
+                steps = ends.map_or(steps, |(_, last)| {
+                    (steps.0.min(value - last), steps.1.max(value - last))
+                });
+                ends = Some((ends.map_or(value, |(first, _)| first), value));
+            }
+            Ok(())
+        })?;
+        Ok(ends.map(|(first, last)| Self {
+            name: field.name,
+            is_time: seconds.is_some(),
+            units: field.units,
+            first,
+            last,
+            steps,
+        }))
+    }
+
+    fn shown(&self, value: f64) -> String {
+        let time = jiff::Timestamp::from_millisecond((value * 1e3).round() as i64)
+            .ok()
+            .filter(|_| self.is_time);
+        time.map_or(value.to_string(), |time| time.to_string())
+    }
+
+    fn step(&self, step: f64) -> String {
+        match [(DAY, "days"), (3600.0, "hours"), (1.0, "seconds")]
+            .iter()
+            .find(|(unit, _)| self.is_time && (step % unit == 0.0 || *unit == 1.0))
+        {
+            Some((unit, name)) => format!("{} {name}", step / unit),
+            None => step.to_string(),
+        }
+    }
+
+    /// Months and years are even steps too.
+    fn is_even(&self, (least, greatest): (f64, f64)) -> bool {
+        let unit = self
+            .units
+            .as_deref()
+            .and_then(|units| units.split_once(" since "))
+            .map(|(unit, _)| unit.trim().to_lowercase());
+        let day = match unit.as_deref().map(|unit| unit.trim_end_matches('s')) {
+            Some("day") => 1.0,
+            Some("hour") => 24.0,
+            _ => DAY,
+        };
+        let is_monthly =
+            (self.is_time || unit.is_some()) && least >= 28.0 * day && greatest <= 31.0 * day;
+        is_monthly || greatest - least <= 0.01 * greatest.abs().max(least.abs())
+    }
+}
+
+impl Coordinates {
+    pub(super) fn read(
+        contents: &dyn Contents,
+        around: &Surroundings,
+        is_alone: bool,
+    ) -> Result<Self> {
+        let axis =
+            |name: &String| Ok((name.clone(), Scanner::all(&contents.whole(name)?.0.alone()?)?));
+        let axes = around.axes.iter().filter(|_| !is_alone).map(axis).collect::<Result<_>>()?;
+        let is_time = |column: &ColumnOf| {
+            matches!(column.field.kind.dtype(), Some(DType::DateTime(_)))
+                || column.field.units.as_ref().is_some_and(|units| units.contains(" since "))
+        };
+        let rows = around.coordinate.clone().filter(|column| !is_alone || is_time(column));
+        Ok(Self { rows: rows.map(Course::of).transpose()?.flatten(), axes })
+    }
+}
+
+/// Equal, but for the rounding of float32.
+fn is_near(a: &Column, b: &Column) -> bool {
+    let numbers = |column: &Column| column.dense().and_then(|dense| dense.to_vec::<f64>()).ok();
+    let is_float = |column: &Column| column.dense().is_ok_and(|dense| dense.dtype().is_float());
+    let slack = if is_float(a) || is_float(b) { 2.0 * f64::from(f32::EPSILON) } else { 0.0 };
+    a == b
+        || numbers(a).zip(numbers(b)).is_some_and(|(a, b)| {
+            let scale = a.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
+            a.len() == b.len() && a.iter().zip(&b).all(|(a, b)| (a - b).abs() <= slack * scale)
+        })
+}
+
+fn check_axes(files: &[File]) -> Result<()> {
+    let first = &files[0];
+    for file in &files[1..] {
+        for (name, own) in &file.coordinates.axes {
+            let theirs = first.coordinates.axes.iter().find(|(known, _)| known == name);
+            ensure!(
+                theirs.is_none_or(|(_, theirs)| is_near(own, theirs)),
+                Value,
+                "{}: its {name:?} differs from that of {}, so the grids do not match; open the files apart, or {WAY_OUT}",
+                file.store.name(),
+                first.store.name()
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Sorts the files of each glob or folder, and refuses those whose rows do not follow on.
+pub(super) fn put_in_order(files: &mut [File], opener: &Opener) -> Result<()> {
+    check_axes(files)?;
+    fn courses(files: &[File]) -> Vec<(&str, &Course)> {
+        files
+            .iter()
+            .filter_map(|file| Some((file.store.name(), file.coordinates.rows.as_ref()?)))
+            .collect()
+    }
+    let all = courses(files);
+    let Some(&(first_file, first)) = all.first() else { return Ok(()) };
+    let alike = |course: &Course| course.is_time == first.is_time && course.units == first.units;
+    let lacking = files
+        .iter()
+        .find(|file| file.rows() > 0 && !file.coordinates.rows.as_ref().is_some_and(alike));
+    if let Some(file) = lacking {
+        let (file, name) = (file.store.name(), &first.name);
+        opener.warn(format!("{file}: its {name:?} is missing, or in other units than in {first_file}, so the order of the files is unchecked"));
+        return Ok(());
+    }
+    let falls = all.iter().any(|(_, course)| course.steps != NO_STEPS)
+        && all.iter().all(|(_, course)| course.steps.1 < 0.0);
+    let sign = if falls { -1.0 } else { 1.0 };
+    let start = |file: &File| {
+        file.coordinates.rows.as_ref().map_or(f64::NEG_INFINITY, |course| sign * course.first)
+    };
+    files.sort_by(|a, b| a.source.cmp(&b.source).then(start(a).total_cmp(&start(b))));
+
+    let all = courses(files);
+    let (mut steps, mut warning) = (NO_STEPS, None);
+    for (nth, &(file, course)) in all.iter().enumerate() {
+        let Course { name, first, last, .. } = course;
+        steps = (steps.0.min(course.steps.0), steps.1.max(course.steps.1));
+        if let Some(&(other, before)) = nth.checked_sub(1).map(|before| &all[before]) {
+            if sign * first <= sign * before.last {
+                let [a, b, c, d] =
+                    [*first, *last, before.first, before.last].map(|value| course.shown(value));
+                let cause = match sign * last < sign * before.first {
+                    true => {
+                        "they are out of order; reorder the list, or pass a glob or folder, which is put in order"
+                    }
+                    false => "they overlap; leave one out",
+                };
+                bail!(
+                    Value,
+                    "{file}: its {name:?} runs from {a} to {b}, and follows {other}, from {c} to {d}, so {cause}; or {WAY_OUT}"
+                );
+            }
+            steps = (steps.0.min(first - before.last), steps.1.max(first - before.last));
+        }
+        if steps != NO_STEPS && !course.is_even(steps) {
+            let (least, greatest) = (course.step(steps.0), course.step(steps.1));
+            warning.get_or_insert(format!(
+                "{file}: the steps of {name:?} are uneven, from {least} to {greatest}; windows count rows, and so pass over gaps. \
+                 check_coordinates=False silences this"
+            ));
+        }
+    }
+    warning.into_iter().for_each(|warning| opener.warn(warning));
+    Ok(())
+}

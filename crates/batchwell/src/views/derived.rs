@@ -1,0 +1,145 @@
+//! Views whose rows are each made from a stretch of another dataset's rows.
+
+use std::{ops::Range, sync::Arc};
+
+use batchwell_column::{Field, Result, ensure};
+use batchwell_engine::{
+    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target,
+};
+use futures_util::FutureExt;
+
+use super::Groups;
+use crate::{Dataset, dataset::Table};
+
+/// Which of the base's rows each row is made from.
+pub(crate) trait Cover: Send + Sync + 'static {
+    fn rows(&self) -> u64;
+
+    /// The row that stands for the stretch.
+    fn anchor(&self, row: u64) -> u64;
+
+    fn span(&self, row: u64) -> Range<u64>;
+
+    /// Why a shuffled split would leak, if it would.
+    fn leak(&self) -> Option<&'static str>;
+
+    fn describe(&self, to: &mut Fingerprint);
+}
+
+pub(crate) struct Derived {
+    pub(crate) base: Dataset,
+    pub(crate) cover: Arc<dyn Cover>,
+    /// Each column of the view, with the name of the base's column that it is made from.
+    pub(crate) sources: Vec<(ColumnOf, String)>,
+}
+
+impl Derived {
+    /// The view. Its virtual columns are the base's at each anchor, and `hidden`.
+    pub(crate) fn dataset(self, mut hidden: Vec<ColumnOf>, cuts: Arc<[u64]>) -> Result<Dataset> {
+        for column in &self.base.table().hidden {
+            hidden.push(at_anchors(self.base.column_reader(&column.field.name)?, &self.cover));
+        }
+        let (rows, origin) = (self.cover.rows(), self.base.table().origin.clone());
+        let columns = self.sources.iter().map(|(column, _)| column.clone()).collect();
+        Dataset::new(
+            Table { rows, columns, hidden, origin, cuts, derived: Some(Arc::new(self)) },
+            None,
+        )
+    }
+}
+
+impl Dataset {
+    /// Why a shuffled split of these rows would leak, if it would.
+    pub(crate) fn leak(&self) -> Option<&'static str> {
+        let Some(derived) = &self.table().derived else { return self.table().origin.leak };
+        derived.cover.leak().or_else(|| derived.base.leak())
+    }
+
+    /// The rows, grouped by a column. In a derived view that is a column of the base.
+    pub(crate) fn groups(&self, name: &str) -> Result<Groups> {
+        let Some(derived) = &self.table().derived else {
+            return Groups::of(&self.column_reader(name)?);
+        };
+        let is_same = |column: &ColumnOf| {
+            self.table().column(name).is_ok_and(|own| {
+                Arc::ptr_eq(&own.reader, &column.reader) && own.column == column.column
+            })
+        };
+        let base = derived.base.groups(
+            derived
+                .sources
+                .iter()
+                .find(|(column, _)| is_same(column))
+                .map_or(name, |(_, source)| source),
+        )?;
+        let (mut groups, mut numbers, mut run) =
+            (Groups::default(), vec![None; base.sizes.len()], 0);
+        for position in 0..self.len() {
+            let span = derived
+                .cover
+                .span(self.selection().as_ref().map_or(position, |rows| rows.row(position)));
+            if !base.runs[run].0.contains(&span.start) {
+                batchwell_store::check_interrupt()?;
+                run = base.runs.partition_point(|(rows, _)| rows.end <= span.start);
+            }
+            let (rows, group) = &base.runs[run];
+            ensure!(
+                span.end <= rows.end,
+                Value,
+                "window {position} spans two values of {name:?}; pass within={name:?} to windows()"
+            );
+            let next = groups.sizes.len();
+            groups.push(*numbers[*group].get_or_insert(next), 1);
+        }
+        Ok(groups)
+    }
+}
+
+/// The one column of `source`, at each row's anchor.
+pub(super) fn at_anchors(source: Reader, cover: &Arc<dyn Cover>) -> ColumnOf {
+    ColumnOf::only(AtAnchors { source, cover: cover.clone() })
+}
+
+struct AtAnchors {
+    source: Reader,
+    cover: Arc<dyn Cover>,
+}
+
+impl ColumnReader for AtAnchors {
+    fn fields(&self) -> &[Field] {
+        self.source.fields()
+    }
+
+    fn rows(&self) -> u64 {
+        self.cover.rows()
+    }
+
+    fn cost(&self, _: usize) -> Cost {
+        let source = self.source.cost(0);
+        if source.block_rows == 1 {
+            return source;
+        }
+        let block_rows =
+            source.block_rows as f64 * self.rows() as f64 / self.source.rows().max(1) as f64;
+        Cost { block_rows: (block_rows as u64).max(1), aligned: false, ..source }
+    }
+
+    fn describe(&self, _: usize, to: &mut Fingerprint) {
+        self.source.describe(0, to);
+        self.cover.describe(to);
+    }
+
+    fn read<'a>(
+        &'a self,
+        picks: &'a Picks,
+        targets: &'a [Target],
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<()>> {
+        let mut anchors = Picks::default();
+        for (row, slot) in picks.each() {
+            let anchor = self.cover.anchor(row);
+            anchors.push(anchor..anchor + 1, slot);
+        }
+        async move { self.source.read(&anchors, targets, cx).await }.boxed()
+    }
+}
