@@ -3,12 +3,16 @@
 import os
 import sys
 
-from . import dense
+from . import dense, science
 from .workloads import FOLDER
 
 ROWS = {
     row.__name__: row
-    for row in (dense.images, dense.table, dense.table_raw, dense.whole, dense.resume)
+    for rows in (
+        (dense.images, dense.table, dense.table_raw, dense.whole, dense.resume),
+        (science.cells, science.cells_gzip, science.episodes),
+    )
+    for row in rows
 }
 
 if __name__ == "__main__":

@@ -6,8 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import anndata as ad
 import h5py
 import numpy as np
+import pandas as pd
+import scipy.sparse as sp
 
 FOLDER = Path(os.environ.get("BATCHWELL_BENCH_DATA", Path(__file__).parents[1] / ".bench"))
 
@@ -34,10 +37,34 @@ def table(path: Path, rng: np.random.Generator, **filters: Any) -> None:
         file["y"] = np.arange(count)
 
 
+def cells(path: Path, rng: np.random.Generator, **filters: Any) -> None:
+    """60,000 cells with counts for 1,000 of 20,000 genes, sorted into 14 plates."""
+    count, genes, each = 60_000, 20_000, 1000
+    indices = rng.integers(1, 38, (count, each), dtype="i4").cumsum(1, dtype="i4")
+    counts = rng.geometric(0.6, count * each).astype("f4")
+    parts = (counts, indices.clip(max=genes - 1).ravel(), np.arange(count + 1) * each)
+    matrix = sp.csr_matrix(parts, (count, genes))
+    matrix.sum_duplicates()
+    plates = {"plate": pd.Categorical(np.arange(count) * 14 // count)}
+    obs = pd.DataFrame(plates, index=[f"c{cell}" for cell in range(count)])
+    ad.AnnData(matrix, obs).write_h5ad(path, **filters)
+
+
+def episodes(path: Path, rng: np.random.Generator) -> None:
+    """2,000 episodes of 100 to 400 steps, each in a group of its own."""
+    with h5py.File(path, "w") as file:
+        for nth, steps in enumerate(rng.integers(100, 400, 2000)):
+            file[f"data/demo_{nth}/obs"] = rng.standard_normal((steps, 128), dtype="f4")
+            file[f"data/demo_{nth}/actions"] = rng.standard_normal((steps, 7), dtype="f4")
+
+
 WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "images.h5": images,
     "table.h5": partial(table, compression="gzip", shuffle=True),
     "table_raw.h5": table,
+    "cells.h5ad": cells,
+    "cells_gzip.h5ad": partial(cells, compression="gzip"),
+    "episodes.h5": episodes,
 }
 
 

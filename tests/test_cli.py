@@ -1,5 +1,6 @@
 import json
 
+import h5py
 import numpy as np
 import pytest
 from helpers import command, numbered, write_h5
@@ -89,3 +90,23 @@ def test_a_bad_file_hides_no_other(path, tmp_path):
     (tmp_path / "empty.h5").touch()
     done = command("inspect", tmp_path / "empty.h5", path)
     assert (done.returncode, "a.h5" in done.stdout, "empty.h5" in done.stderr) == (1, True, True)
+
+
+def test_verify_lists_each_damaged_chunk_with_its_rows(tmp_path):
+    x = (np.arange(8000).reshape(1000, 8), {"chunks": (100, 4), "compression": "gzip"})
+    path = write_h5(tmp_path / "a.h5", x=x, y=np.arange(1000), odd=np.ones(3, np.longdouble))
+    assert command("verify", path).returncode == 0
+    with h5py.File(path) as file:
+        chunks = [file["x"].id.get_chunk_info_by_coord(at) for at in [(200, 0), (200, 4), (900, 4)]]
+    with path.open("r+b") as file:
+        for chunk in chunks:
+            file.seek(chunk.byte_offset + chunk.size // 2)
+            file.write(b"oops")
+    (tmp_path / "b.h5").write_bytes(path.read_bytes()[:100])
+    done = command("verify", tmp_path, "--json")
+    first, second = json.loads(done.stdout)["files"]
+    found = [(each["column"], *each["rows"].values()) for each in first["damaged"]]
+    assert found == [("x", 200, 300), ("x", 200, 300), ("x", 900, 1000)]
+    assert [each["column"] for each in first["unchecked"]] == ["odd"]
+    assert (done.returncode, len(second["damaged"])) == (1, 1)
+    assert 'damaged "x", rows 900 to 999' in command("verify", path).stdout

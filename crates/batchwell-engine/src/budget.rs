@@ -335,7 +335,8 @@ impl Plan {
         self.window_rows = Some((run_rows, listed));
         self.windows = ((2 * most).min(busy) / window).clamp(2, 64) as usize;
         self.decode_factor = layout.decode_factor(run.max(1), window);
-        if self.decode_factor >= NOTABLE_FACTOR {
+        // Raw data that would fit is streamed by choice, so that a rank reads only its share.
+        if self.decode_factor >= NOTABLE_FACTOR && decoded > layout.memory * CACHE_SHARE_ALONE {
             self.warning = Some(self.explain(layout, order, decoded));
         }
     }

@@ -17,6 +17,8 @@ const FORMATS: &[Format] =
 
 type Open = fn(&Arc<dyn Store>, &Arc<Opener>) -> Result<Box<dyn Contents>>;
 
+type OpenRoot = fn(Node, &Arc<Opener>) -> Result<Box<dyn Contents>>;
+
 pub(crate) struct Format {
     pub(crate) name: &'static str,
     pub(crate) extensions: &'static [&'static str],
@@ -29,7 +31,7 @@ pub(crate) struct Format {
 /// How a format that is built on HDF5 is told from the others, and opened.
 pub(crate) struct Flavour {
     pub(crate) recognises: fn(&Node, &Opener) -> bool,
-    pub(crate) open: fn(Node, &Arc<Opener>) -> Result<Box<dyn Contents>>,
+    pub(crate) open: OpenRoot,
 }
 
 impl Format {

@@ -58,7 +58,8 @@ impl<'a> Parser<'a> {
     }
 
     fn name(&mut self) -> Result<String> {
-        Ok(String::from_utf8_lossy(self.values(1)?).into())
+        // Some writers count a final zero as part of the name.
+        Ok(String::from_utf8_lossy(self.values(1)?).trim_end_matches('\0').into())
     }
 
     fn list<T>(

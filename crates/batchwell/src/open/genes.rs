@@ -178,54 +178,58 @@ fn moved(mut column: ColumnOf, places: Vec<i32>, width: usize, found: usize) -> 
     let share = if matches!(kind, Kind::Sparse(..)) { found } else { width } as f64
         / places.len().max(1) as f64;
     let field = column.field.with_kind(kind);
-    Mapped::column(column, field, MoveGenes { places, width, share })
+    Mapped::column(
+        column,
+        field,
+        MoveGenes {
+            is_kept: places.iter().map(|&place| place >= 0).collect(),
+            places,
+            width,
+            share,
+        },
+    )
 }
 
 struct MoveGenes {
     places: Vec<i32>,
+    /// Whether each has a place. This is small enough for the first-level cache.
+    is_kept: Vec<bool>,
     width: usize,
     /// The size of a row after, over its size before.
     share: f64,
 }
 
 impl MoveGenes {
-    /// Each entry is written, and kept only if its gene is: a branch would be guessed wrong too often.
+    /// Each entry is listed, and counted only if its gene is: a branch would be guessed wrong too often.
     fn sparse<const N: usize>(&self, rows: &Sparse, buffers: &Buffers) -> Result<Sparse> {
         let (indices, values) =
             (rows.indices().as_slice::<i32>()?, rows.data().bytes().as_chunks::<N>().0);
-        let (mut places, mut sources) = (Vec::new(), Vec::<u32>::new());
-        let mut offsets = Offsets::with_capacity(rows.offsets().rows());
-        let (mut kept_places, mut kept_values) =
-            (buffers.get(4 * indices.len())?, buffers.get(N * values.len())?);
+        let (mut offsets, mut sources, mut kept) =
+            (Offsets::with_capacity(rows.offsets().rows()), buffers.get(4 * indices.len())?, 0);
+        ensure!(
+            u32::try_from(indices.len()).is_ok(),
+            Memory,
+            "{} values are too many at once",
+            indices.len()
+        );
+        let (sources, is_kept) =
+            (bytemuck::cast_slice_mut::<u8, u32>(&mut sources), &self.is_kept[..]);
         for row in (0..rows.offsets().rows()).map(|row| rows.offsets().row(row)) {
-            if places.len() < row.len() {
-                places.resize(row.len(), [0; 4]);
-                sources.resize(row.len(), 0);
+            for (source, &index) in (row.start as u32..).zip(&indices[row]) {
+                sources[kept] = source;
+                kept += usize::from(is_kept[index as usize]);
             }
-            let mut kept = 0;
-            for (source, &index) in (0..).zip(&indices[row.clone()]) {
-                let place = self.places[index as usize];
-                (places[kept], sources[kept]) = (place.to_le_bytes(), source);
-                kept += usize::from(place >= 0);
-            }
-            let (done, values) = (offsets.items(), &values[row]);
-            kept_places[4 * done..][..4 * kept].copy_from_slice(places[..kept].as_flattened());
-            for (to, &source) in
-                kept_values[N * done..].as_chunks_mut::<N>().0.iter_mut().zip(&sources[..kept])
-            {
-                *to = values[source as usize];
-            }
-            offsets.push(kept);
+            offsets.push(kept - offsets.items());
         }
-        // A window holds these, so they should take no more than they need.
-        let tight = |roomy: &[u8], dtype: DType| {
-            let mut tight = Dense::blank(dtype, offsets.items(), &[], buffers)?;
-            tight.bytes_mut().copy_from_slice(&roomy[..offsets.items() * dtype.size()]);
-            Ok::<_, batchwell_column::Error>(tight)
-        };
-        let (indices, data) =
-            (tight(&kept_places, DType::I32)?, tight(&kept_values, rows.data().dtype())?);
-        Sparse::new(offsets, indices, data, self.width)
+        let blank = |dtype| Dense::blank(dtype, kept, &[], buffers);
+        let (mut places, mut data) = (blank(DType::I32)?, blank(rows.data().dtype())?);
+        let entries =
+            places.as_mut_slice::<i32>()?.iter_mut().zip(data.bytes_mut().as_chunks_mut::<N>().0);
+        for ((place, value), &source) in entries.zip(&*sources) {
+            (*place, *value) =
+                (self.places[indices[source as usize] as usize], values[source as usize]);
+        }
+        Sparse::new(offsets, places, data, self.width)
     }
 
     fn dense<const N: usize>(&self, rows: &Dense, buffers: &Buffers) -> Result<Dense> {

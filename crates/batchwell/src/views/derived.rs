@@ -65,13 +65,12 @@ impl Dataset {
                 Arc::ptr_eq(&own.reader, &column.reader) && own.column == column.column
             })
         };
-        let base = derived.base.groups(
-            derived
-                .sources
-                .iter()
-                .find(|(column, _)| is_same(column))
-                .map_or(name, |(_, source)| source),
-        )?;
+        let name = derived
+            .sources
+            .iter()
+            .find(|(column, _)| is_same(column))
+            .map_or(name, |(_, source)| source);
+        let base = derived.base.groups(name)?;
         let (mut groups, mut numbers, mut run) =
             (Groups::default(), vec![None; base.sizes.len()], 0);
         for position in 0..self.len() {
