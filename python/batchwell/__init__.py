@@ -9,12 +9,15 @@ for batch in bw.Loader(bw.open("train.h5"), 256, shuffle=True):
 from . import errors
 from ._array import Array, array
 from ._batch import Batch
+from ._condition import Column, Condition, col
 from ._dataset import Dataset
 from ._loader import Blocks, Loader
+from ._memory import from_arrays
 from ._native import __version__
+from ._nested import Nested
 from ._open import open
 from ._ragged import Ragged
-from ._schema import Field
+from ._schema import Field, Skipped
 from ._sparse import Sparse
 from ._strings import Strings
 from .errors import Error, FormatError, StaleError, Warning
@@ -23,18 +26,24 @@ __all__ = [
     "Array",
     "Batch",
     "Blocks",
+    "Column",
+    "Condition",
     "Dataset",
     "Error",
     "Field",
     "FormatError",
     "Loader",
+    "Nested",
     "Ragged",
+    "Skipped",
     "Sparse",
     "StaleError",
     "Strings",
     "Warning",
     "__version__",
     "array",
+    "col",
     "errors",
+    "from_arrays",
     "open",
 ]

@@ -8,10 +8,11 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from . import _check, _native
+from . import _check, _condition, _native
 from ._batch import Batch
+from ._nested import Nested
 from ._ragged import Ragged
-from ._schema import Constants, Field, Schema
+from ._schema import Constants, Field, Schema, Skipped
 from ._strings import Strings
 from .errors import ArgumentError, ArgumentTypeError, StaleError
 
@@ -53,6 +54,20 @@ class Dataset:
         """The files, in the order of their rows."""
         return self._native.files()
 
+    @property
+    def skipped(self) -> list[Skipped]:
+        """The bad records that `on_error="skip"` left out, up to 100,000 for each file."""
+        return [Skipped(*record) for record in self._native.skipped()[0]]
+
+    @property
+    def skipped_count(self) -> int:
+        """How many bad records `on_error="skip"` left out."""
+        return self._native.skipped()[1]
+
+    def lookup(self, keys: Iterable[Any], on: str) -> Batch:
+        """The rows whose column `on` has these keys, in their order."""
+        return self._native.lookup(_condition.literals("lookup()", keys), _check.text("on", on))
+
     def take(self, rows: Any) -> Batch:
         """The given rows, in any order, repeats allowed. A slice or a mask will do too."""
         if isinstance(rows, numbers.Integral):
@@ -88,7 +103,8 @@ class Dataset:
             yield from self.__getitems__(range(start, min(start + step, len(self))))
 
     def _view(self, method: str, *arguments: Any) -> "Dataset":
-        view = getattr(self._native, method)(*arguments)
+        view = _call(self._native, method, arguments)
+        _check.warn(filter(None, [view.note()]))
         return Dataset(view, self._recipe, (*self._views, (method, arguments, None)))
 
     def select(self, columns: _check.Columns) -> "Dataset":
@@ -128,6 +144,28 @@ class Dataset:
             Dataset(part, self._recipe, (*self._views, ("split", arguments, nth)))
             for nth, part in parts
         ]
+
+    def filter(self, condition: _condition.Condition) -> "Dataset":
+        """A view of the rows for which a condition holds, such as `bw.col("n") > 3`."""
+        return self._view("filter", _condition.parts(condition))
+
+    def join(
+        self, other: "Dataset", on: str | tuple[str, str], how: Literal["inner", "left"] = "inner"
+    ) -> "Dataset":
+        """A view of these rows, with the columns of the row of `other` that has their key.
+
+        `on` names the key, or is a pair of its names here and there. A row whose key `other` lacks
+        is left out; under `how="left"` it stays, and the added columns are missing in it.
+        """
+        if not isinstance(other, Dataset):
+            raise ArgumentTypeError(
+                f"join() takes a dataset from bw.open() or bw.from_arrays(), not {other!r:.60}"
+            )
+        if how not in ("inner", "left"):
+            raise ArgumentError(f'how must be "inner" or "left", not {how!r}')
+        names = on if isinstance(on, tuple) and len(on) == 2 else (on, on)
+        keys = tuple(_check.text("on", name) for name in names)
+        return self._view("join", other, keys, how == "inner")
 
     def windows(
         self,
@@ -190,6 +228,11 @@ class Dataset:
         return self._native.describe()
 
 
+def _call(native: _native.Dataset, method: str, arguments: tuple[Any, ...]) -> Any:
+    natives = [part._native if isinstance(part, Dataset) else part for part in arguments]
+    return getattr(native, method)(*natives)
+
+
 def _outputs(given: Any) -> list[tuple[str, str, list[int]]]:
     outputs = []
     for name, output in given.items():
@@ -208,7 +251,7 @@ def _outputs(given: Any) -> list[tuple[str, str, list[int]]]:
 def _each_row(values: Any) -> Any:
     if isinstance(values, np.ndarray | list):
         return values
-    if isinstance(values, Ragged) and isinstance(values.values, Strings):
+    if isinstance(values, Ragged) and isinstance(values.values, Strings | Nested):
         return values.to_list()
     return [values[row] for row in range(len(values))]
 
@@ -217,7 +260,7 @@ def _reopen(recipe: Recipe, views: Views, fingerprint: str) -> Dataset:
     make, arguments = recipe
     native = make(*arguments)
     for method, arguments, nth in views:
-        made = getattr(native, method)(*arguments)
+        made = _call(native, method, arguments)
         native = made if nth is None else made[nth]
     if native.fingerprint() != fingerprint:
         files = native.files()

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from . import _check, _frameworks, _native
 from ._batch import Batch, convert, pin, register_as_tree
@@ -55,6 +55,19 @@ def _weights(given: Any) -> Any:
     return weights.astype("f8")
 
 
+def _lengths(given: Any) -> Any:
+    if given is None or isinstance(given, str):
+        return given
+    lengths = _check.host_array(given)
+    if lengths.ndim != 1 or (len(lengths) and lengths.dtype.kind not in "iu"):
+        raise ArgumentTypeError(
+            f"length must be an integer for each row, or a column's name, not {given!r:.60}"
+        )
+    if lengths.min(initial=0) < 0:
+        raise ArgumentError(f"the length of row {lengths.argmin()} is {lengths.min()}")
+    return lengths.astype("u8").clip(max=2**32 - 1).astype("u4")
+
+
 class _Sampler:
     """Where frameworks look for `set_epoch`."""
 
@@ -70,7 +83,7 @@ class Loader:
 
     Args:
         dataset: What `batchwell.open` gave, or a view of it.
-        batch_size: Rows in one rank's batch.
+        batch_size: Rows in one rank's batch; 256 by default.
         shuffle: False, "exact", `Blocks(rows, mix)`, or True to pick one of the last two.
         seed: Decides every epoch's order. All ranks need the same.
         drop_last: Leaves out a last step in which some rank's batch would be short.
@@ -81,6 +94,9 @@ class Loader:
         transform: Is called on each batch ahead of time, on the loader's threads, and may return
             anything.
         to: "numpy", "torch" or "jax".
+        max_tokens: In place of `batch_size`: batches of rows of similar lengths, with at most this
+            many items once they are padded.
+        length: For `max_tokens`: a ragged, text or integer column, or a length for each row.
         weights: A weight for each row, or a column whose classes are to be balanced. Each epoch
             then draws its rows by weight, with repeats.
         pin_memory: Puts tensors in page-locked memory, if there is an accelerator.
@@ -89,7 +105,7 @@ class Loader:
     def __init__(
         self,
         dataset: Dataset,
-        batch_size: int = 256,
+        batch_size: int | None = None,
         shuffle: Shuffle = False,
         seed: int = 0,
         drop_last: bool = False,
@@ -100,6 +116,8 @@ class Loader:
         transform: Callable[[Batch], Any] | None = None,
         to: Literal["numpy", "torch", "jax"] = "numpy",
         *,
+        max_tokens: int | None = None,
+        length: Any = None,
         weights: Any = None,
         pin_memory: bool = False,
     ) -> None:
@@ -115,8 +133,16 @@ class Loader:
             register_as_tree(to)
         if isinstance(memory_bytes, float) and memory_bytes % 1 == 0:
             memory_bytes = int(memory_bytes)
+        if (max_tokens is None) != (length is None):
+            raise ArgumentError('max_tokens and length go together, as in length="tokens"')
+        if max_tokens is None:
+            batch_size = _check.count("batch_size", 256 if batch_size is None else batch_size, 1)
+        elif batch_size is not None:
+            raise ArgumentError("max_tokens takes the place of batch_size; give only one")
         self._options: dict[str, Any] = {
-            "batch_size": _check.count("batch_size", batch_size, least=1),
+            "batch_size": batch_size,
+            "max_tokens": None if length is None else _check.count("max_tokens", max_tokens, 1),
+            "length": _lengths(length),
             "shuffle": shuffle,
             "seed": _check.count("seed", seed),
             "drop_last": _check.flag("drop_last", drop_last),
@@ -130,9 +156,8 @@ class Loader:
             "pin_memory": pin_memory,
         }
         self._dataset = dataset
-        self._native = _native.Loader(
-            dataset._native, {**self._options, "shuffle": _shuffle(shuffle)}
-        )
+        own = {"shuffle": _shuffle(shuffle), "batch_size": batch_size or self.max_tokens}
+        self._native = _native.Loader(dataset._native, self._options | own)
         self.sampler = _Sampler(self._native)
 
     @property
@@ -140,8 +165,13 @@ class Loader:
         return self._dataset
 
     @property
-    def batch_size(self) -> int:
-        return int(self._options["batch_size"])
+    def batch_size(self) -> int | None:
+        """None, where batches go by `max_tokens`."""
+        return cast(int | None, self._options["batch_size"])
+
+    @property
+    def max_tokens(self) -> int | None:
+        return cast(int | None, self._options["max_tokens"])
 
     @property
     def seed(self) -> int:
@@ -180,7 +210,7 @@ class Loader:
         self.sampler.set_epoch(epoch)
 
     def __len__(self) -> int:
-        """The steps that each rank takes in a whole epoch."""
+        """The steps that each rank takes in a whole epoch. Under `max_tokens`, epochs differ."""
         return _in_group(self._native).steps()
 
     def __iter__(self) -> Iterator[Any]:
@@ -217,7 +247,8 @@ class Loader:
 
     def __repr__(self) -> str:
         shuffle = self._options["shuffle"]
-        return f"Loader({self._dataset}, batch_size={self.batch_size}, shuffle={shuffle!r})"
+        size = "batch_size" if self.batch_size else "max_tokens"
+        return f"Loader({self._dataset}, {size}={self._options[size]}, shuffle={shuffle!r})"
 
 
 def _in_group(loader: _native.Loader) -> _native.Loader:

@@ -1,16 +1,14 @@
 """From paths and options to a dataset."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Literal
 
-import numpy as np
-
-from . import _check, _native
+from . import _check, _native, _options
 from ._check import StrPath
 from ._dataset import Dataset
-from .errors import ArgumentError, ArgumentTypeError
+from .errors import ArgumentTypeError
 
 Paths = StrPath | Iterable[StrPath]
 
@@ -30,7 +28,18 @@ def open(
     decode: bool = True,
     check_coordinates: bool = True,
     genes: Iterable[str] | Literal["intersection", "union"] | None = None,
+    genes_by: str | None = None,
     dense: bool = False,
+    on_error: Literal["raise", "skip"] = "raise",
+    encoding: str | None = None,
+    block_bytes: int | None = None,
+    separator: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    header: bool | Iterable[str] | None = None,
+    skip_lines: int | Iterable[int] | None = None,
+    day_first: bool | None = None,
+    na_values: str | Iterable[str] | None = None,
+    streams: Mapping[str, tuple[Literal["dense", "sparse"], int]] | None = None,
 ) -> Dataset:
     """Opens files as a dataset, indexing them where they lie.
 
@@ -49,26 +58,42 @@ def open(
         decode: NetCDF: False gives stored values, with no CF decoding.
         check_coordinates: NetCDF: False joins files as they are, whatever their coordinates.
         genes: Matches genes by name: a list, "intersection" or "union".
+        genes_by: The column of `var` that names the genes, in place of its index.
         dense: Serves sparse columns as dense ones.
+        on_error: Text formats: "skip" leaves bad records out, and `Dataset.skipped` lists them.
+        encoding: Text formats: such as "windows-1252" or "shift_jis".
+        block_bytes: Text formats: the most bytes in a block of several records; 64 KiB by default.
+        separator: CSV: what stands between fields. A space means any run of spaces and tabs.
+        decimal: CSV: the decimal sign.
+        header: CSV: whether the first row has the names, or the names of a file that has none.
+        skip_lines: CSV: how many lines to leave out at the top, or a list of lines, counted from 1.
+        day_first: Whether 01/02/2024 is in February.
+        na_values: CSV: more cells that mean a missing number.
+        streams: CTF: the streams to take, each with its kind and the length of a sample.
     """
-    if types is not None and not isinstance(types, Mapping):
-        raise ArgumentTypeError(f'types must be a dict, such as {{"x": "float32"}}, not {types!r}')
-    if rows not in (None, "file"):
-        raise ArgumentError(f'rows must be "file" or None, not {rows!r:.60}; see also subset()')
     options = {
         **file_options(format, cache_dir, allow_folders),
-        "columns": None if columns is None else _check.columns(columns),
-        "types": [
-            (_check.text("a column", name), _type_name(to)) for name, to in (types or {}).items()
-        ],
+        "columns": _unless_none(_check.columns, columns),
+        "types": _unless_none(_options.types, types),
         "memory_bytes": _check.count("memory_bytes", memory_bytes, least=1 << 16),
-        "rows": rows,
-        "dim": None if dim is None else _check.text("dim", dim),
-        "region": None if region is None else _region(region),
+        "rows": _options.choice("rows", rows, "file", None),
+        "dim": _unless_none(_check.text, dim, "dim"),
+        "region": _unless_none(_options.region, region),
         "decode": _check.flag("decode", decode),
         "check_coordinates": _check.flag("check_coordinates", check_coordinates),
-        "genes": None if genes is None else _genes(genes),
+        "genes": _unless_none(_options.genes, genes),
+        "genes_by": _unless_none(_check.text, genes_by, "genes_by"),
         "dense": _check.flag("dense", dense),
+        "on_error": _options.choice("on_error", on_error, "raise", "skip"),
+        "encoding": _unless_none(_check.text, encoding, "encoding"),
+        "block_bytes": _unless_none(_check.count, block_bytes, "block_bytes"),
+        "separator": _unless_none(_options.sign, separator, "separator"),
+        "decimal": _unless_none(_options.sign, decimal, "decimal"),
+        "header": _unless_none(_options.header, header),
+        "skip_lines": _unless_none(_options.skip_lines, skip_lines),
+        "day_first": _unless_none(_check.flag, day_first, "day_first"),
+        "na_values": _unless_none(_options.texts, na_values, "na_values"),
+        "streams": _unless_none(_options.streams, streams),
     }
     sources = _sources(source)
     native = _open(sources, options)
@@ -77,30 +102,8 @@ def open(
     return Dataset(native, (_open, (found, options)))
 
 
-def _region(region: Any) -> list[tuple[str, int | None, int | None, int]]:
-    if not isinstance(region, Mapping) or not all(isinstance(p, slice) for p in region.values()):
-        raise ArgumentTypeError(f'region must look like {{"lat": slice(10, 50)}}, not {region!r}')
-
-    def index(end: Any) -> int | None:
-        if end is None:
-            return None
-        return max(-1 << 62, min(_check.integer("an index in region=", end), 1 << 62))
-
-    def step(part: slice) -> int:
-        return 1 if part.step is None else _check.count("a step in region=", part.step, least=1)
-
-    return [
-        (_check.text("a dimension", name), index(part.start), index(part.stop), step(part))
-        for name, part in region.items()
-    ]
-
-
-def _genes(genes: Any) -> str | list[str]:
-    if isinstance(genes, str) and genes in ("intersection", "union"):
-        return genes
-    if isinstance(genes, str | set | frozenset) or not isinstance(genes, Iterable):
-        raise ArgumentError(f'genes must be a list, "intersection" or "union", not {genes!r:.60}')
-    return [_check.text("a gene", gene) for gene in genes]
+def _unless_none(check: Callable[..., Any], value: Any, *name: str) -> Any:
+    return None if value is None else check(*name, value)
 
 
 def _found(sources: Any, files: Iterator[str], counts: Iterator[int]) -> Any:
@@ -138,19 +141,6 @@ def _sources(source: Any) -> Any:
     if isinstance(source, Mapping):
         return {_check.text("a name", name): _sources(part) for name, part in source.items()}
     return source if isinstance(source, Dataset) else _paths("source", source)
-
-
-def _type_name(to: Any) -> str:
-    if to is None:
-        raise ArgumentTypeError("a type in types= is None; leave the column out to keep its type")
-    if to in (str, bytes):
-        return str(to.__name__)
-    if to in ("str", "bytes"):
-        return str(to)
-    try:
-        return str(np.dtype(to).name)
-    except TypeError:
-        return str(to).removeprefix("torch.")
 
 
 def _open(sources: Any, options: dict[str, Any]) -> _native.Dataset:

@@ -8,14 +8,13 @@ import numpy as np
 
 from . import _check
 from ._sparse import Sparse
-from ._strings import Strings
 from .errors import ArgumentError, ArgumentTypeError
 
 
 class Ragged:
     """Sequences end to end: row `i` is `values[offsets[i]:offsets[i + 1]]`.
 
-    `values` is an array, a `Sparse`, a `Strings` or another `Ragged`.
+    `values` is an array, a `Sparse`, a `Strings`, a `Nested` or another `Ragged`.
     """
 
     __slots__ = ("offsets", "values")
@@ -45,14 +44,14 @@ class Ragged:
     def to_list(self) -> list[Any]:
         """Nested Python lists. A sparse item becomes a dense one."""
         values = self.values.to_dense() if isinstance(self.values, Sparse) else self.values
-        items = values.to_list() if isinstance(values, Ragged | Strings) else values.tolist()
+        items = values.to_list() if hasattr(values, "to_list") else values.tolist()
         return [items[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
     def padded(self, value: Any = 0, side: Literal["left", "right"] = "right") -> tuple[Any, Any]:
         """One array, padded with `value` on `side`, and a mask that is True where real."""
         if side not in ("left", "right"):
             raise ArgumentError(f'side must be "left" or "right", not {side!r}')
-        if isinstance(self.values, Ragged | Strings):
+        if hasattr(self.values, "to_list"):
             raise ArgumentTypeError("only sequences of numbers can be padded; use to_list()")
         items = self.values.to_dense() if isinstance(self.values, Sparse) else self.values
         lengths = _check.host_array(self.lengths)[:, None]

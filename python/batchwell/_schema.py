@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,9 @@ class Field:
     """The name and type of a column."""
 
     name: str
-    #: "arrays" are those of differing shapes, which come as a list.
-    kind: Literal["dense", "sparse", "ragged", "strings", "arrays"]
-    #: A NumPy dtype, or `str` or `bytes`.
+    #: "arrays" are those of differing shapes, which come as a list. "nested" is any JSON value.
+    kind: Literal["dense", "sparse", "ragged", "strings", "arrays", "nested"]
+    #: A NumPy dtype, or `str`, `bytes` or `object`.
     dtype: Any
     #: The shape of one row. None is an axis whose length varies.
     shape: tuple[int | None, ...]
@@ -30,6 +30,14 @@ class Field:
     units: str | None = field(default=None, repr=False)
 
 
+class Skipped(NamedTuple):
+    """A bad record that `on_error="skip"` left out."""
+
+    file: str
+    line: int
+    reason: str
+
+
 def _as_list(values: Any) -> list[Any] | None:
     if values is None:
         return None
@@ -38,9 +46,9 @@ def _as_list(values: Any) -> list[Any] | None:
 
 class Schema(dict[str, Field]):
     def __init__(self, native: _native.Dataset) -> None:
-        for name, (kind, dtype, shape), is_list, categories, genes, units in native.fields():
+        for name, (kind, dtype, shape), form, categories, genes, units in native.fields():
             names = _as_list(categories), _as_list(genes)
-            self[name] = Field(name, "arrays" if is_list else kind, dtype, shape, *names, units)
+            self[name] = Field(name, form or kind, object if form == "nested" else dtype, shape, *names, units)
 
     def __missing__(self, name: str) -> Field:
         raise UnknownKeyError(f"the dataset has no column {name!r}; it has {list(self)}")

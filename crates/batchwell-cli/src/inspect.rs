@@ -30,6 +30,7 @@ fn as_json(file: &FileInfo) -> Value {
             "name": entry.name,
             "type": entry.kind.as_ref().ok().map(ToString::to_string),
             "is_category": entry.is_category,
+        "is_nested": entry.is_json,
         "shape": entry.shape,
         "dimensions": entry.dimensions,
             "chunks": entry.chunks,
@@ -52,7 +53,13 @@ fn as_row(entry: &Entry) -> [String; 7] {
     [
         entry.name.clone(),
         entry.kind.as_ref().map_or("refused".into(), |kind| {
-            if entry.is_category { "category".into() } else { kind.to_string() }
+            if entry.is_category {
+                "category".into()
+            } else if entry.is_json {
+                "nested".into()
+            } else {
+                kind.to_string()
+            }
         }),
         match entry.dimensions.len() == entry.shape.len() {
             true => text::shape(

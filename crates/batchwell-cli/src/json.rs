@@ -13,6 +13,9 @@ pub(crate) fn row(batch: &Batch, row: usize) -> Value {
 
 fn cell(field: &Field, column: &Column, row: usize) -> Value {
     let mut value = item(&column.values, row);
+    if field.is_json {
+        value = unquoted(value);
+    }
     if let Some((categories, code)) = field.categories.as_ref().zip(value.as_u64()) {
         value = item(&categories.values, code as usize);
     }
@@ -20,6 +23,15 @@ fn cell(field: &Field, column: &Column, row: usize) -> Value {
         blank(&mut value, &item_of(mask, row));
     }
     value
+}
+
+/// JSON text as its value. Text that only Python reads, such as `[NaN]`, stays text.
+fn unquoted(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(unquoted).collect(),
+        Value::String(text) => serde_json::from_str(&text).unwrap_or(text.into()),
+        other => other,
+    }
 }
 
 /// Makes null what `mask`, which has the shape of the leading axes, marks.

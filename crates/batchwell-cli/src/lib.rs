@@ -7,6 +7,7 @@ mod inspect;
 mod json;
 mod screen;
 mod source;
+mod text;
 mod verify;
 
 use std::ffi::OsString;

@@ -18,6 +18,17 @@ const FLAGS: &[(&str, &str)] = &[
     ("check_coordinates=False", "--no-check-coordinates"),
     ("genes=", "--genes"),
     ("dense=True", "--dense"),
+    ("genes_by=", "--genes-by COLUMN"),
+    ("format=", "--format NAME"),
+    ("encoding=", "--encoding NAME"),
+    ("on_error=", "--on-error skip"),
+    ("separator=", "--separator SIGN"),
+    ("decimal=", "--decimal SIGN"),
+    ("header=", "--header true|false|NAMES"),
+    ("skip_lines=", "--skip-lines FIRST-LAST,LINE"),
+    ("day_first=", "--day-first true|false"),
+    ("na_values=", "--na-values A,B"),
+    ("streams=", "--streams NAME=KIND:LENGTH"),
 ];
 
 pub(crate) struct Screen {

@@ -27,6 +27,8 @@ pub(crate) struct Files {
     /// NetCDF: give stored values, with no CF decoding
     #[arg(long)]
     no_decode: bool,
+    #[command(flatten)]
+    text: crate::text::Arguments,
 }
 
 #[derive(clap::Args)]
@@ -48,6 +50,9 @@ pub(crate) struct Columns {
     /// Match genes by name: intersection, union, or names with commas between them
     #[arg(long, value_delimiter = ',')]
     genes: Vec<String>,
+    /// Take the names of genes from this column of var
+    #[arg(long, value_name = "COLUMN")]
+    genes_by: Option<String>,
     /// Give sparse rows as dense ones
     #[arg(long)]
     dense: bool,
@@ -84,7 +89,7 @@ impl Files {
 
     pub(crate) fn quiet_options(&self) -> Open {
         let open = self.format.iter().fold(Open::new().decode(!self.no_decode), Open::format);
-        let open = self.dim.iter().fold(open, Open::dim);
+        let open = self.dim.iter().fold(open, Open::dim).text(|options| self.text.set(options));
         let open = self.cache_dir.iter().fold(open, Open::cache_dir);
         self.allow_folder.iter().fold(open, Open::allow_folder)
     }
@@ -113,6 +118,7 @@ impl Columns {
             .rows_are_files(self.row_per_file)
             .check_coordinates(!self.no_check_coordinates);
         open = self.region.iter().fold(open, |open, (name, indices)| open.region(name, *indices));
+        open = self.genes_by.iter().fold(open, Open::genes_by);
         open = match &self.genes[..] {
             [] => open,
             [word] if word == "intersection" => open.genes(Genes::Intersection),

@@ -111,6 +111,12 @@ impl DerefMut for Buffer {
     }
 }
 
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl Clone for Buffer {
     fn clone(&self) -> Self {
         Self::copy_of(self)

@@ -121,6 +121,8 @@ pub struct Field {
     pub units: Option<String>,
     /// Whether each ragged row is an array, whose sequences at one depth are all equally long.
     pub rows_are_arrays: bool,
+    /// Whether its text is the JSON of nested values. An empty one is a null.
+    pub is_json: bool,
 }
 
 impl Field {
@@ -135,7 +137,29 @@ impl Field {
             genes: None,
             units: None,
             rows_are_arrays: false,
+            is_json: false,
         }
+    }
+
+    /// The field of plain values.
+    pub fn of(name: impl Into<String>, column: &Column) -> Self {
+        fn kind(values: &Values) -> Kind {
+            match values {
+                Values::Dense(dense) => Kind::Dense(dense.dtype(), dense.row_shape().into()),
+                Values::Sparse(rows) => Kind::Sparse(rows.data().dtype(), rows.width()),
+                Values::Ragged(rows) => Kind::Ragged(kind(rows.items()).into()),
+                Values::Strings(strings) => {
+                    if strings.is_text() {
+                        Kind::Text
+                    } else {
+                        Kind::Bytes
+                    }
+                }
+            }
+        }
+        let mask_shape =
+            column.missing.as_ref().map(|mask| mask.row_shape().into()).unwrap_or_default();
+        Self { mask_shape, ..Self::new(name, kind(&column.values)) }
     }
 
     /// A column of codes into `categories`.
@@ -152,6 +176,28 @@ impl Field {
     /// The same column, with rows of another kind.
     pub fn with_kind(&self, kind: Kind) -> Self {
         Self { kind, ..self.clone() }
+    }
+
+    /// One row that is missing.
+    pub fn blank(&self) -> Result<Column> {
+        let (none, empty) =
+            (|dtype| Dense::new(dtype, 0, &[], Buffer::copy_of(&[])), Offsets::from_lengths([0]));
+        let filled = |dtype: DType, shape: &[usize], value: &[u8]| {
+            Dense::new(dtype, 1, shape, Buffer::copy_of(&value.repeat(shape.iter().product())))
+        };
+        let values = match &self.kind {
+            Kind::Dense(dtype, shape) if self.categories.is_some() => {
+                filled(*dtype, shape, &vec![0xff; dtype.size()])?.into()
+            }
+            Kind::Dense(dtype, shape) => filled(*dtype, shape, &dtype.missing_value())?.into(),
+            Kind::Sparse(dtype, width) => {
+                Sparse::new(empty, none(DType::I32)?, none(*dtype)?, *width)?.into()
+            }
+            Kind::Ragged(items) => Ragged::new(empty, items.empty()?)?.into(),
+            Kind::Text => Strings::from_text([""]).into(),
+            Kind::Bytes => Strings::from_text([""]).into_bytes().into(),
+        };
+        Ok(Column { values, missing: Some(filled(DType::Bool, &self.mask_shape, &[1])?) })
     }
 
     /// The column whose rows are each `len` rows of this one.

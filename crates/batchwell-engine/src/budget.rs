@@ -59,7 +59,8 @@ impl Layout {
         share: f64,
         worth: impl Fn(&Cost) -> bool,
     ) -> Self {
-        let mut by_size: Vec<usize> = (0..costs.len()).filter(|&c| worth(&costs[c])).collect();
+        let mut by_size: Vec<usize> =
+            (0..costs.len()).filter(|&c| costs[c].is_scattered || worth(&costs[c])).collect();
         by_size.sort_by(|&a, &b| costs[a].decoded_bytes.total_cmp(&costs[b].decoded_bytes));
         let mut kept = vec![false; costs.len()];
         let mut room = memory * share - costs.iter().map(|cost| cost.lookup_bytes).sum::<f64>();
@@ -67,7 +68,10 @@ impl Layout {
             room -= costs[column].decoded_bytes - costs[column].lookup_bytes;
             kept[column] = room >= 0.0;
         }
-        let streamed = costs.iter().zip(&kept).filter(|(c, kept)| !**kept && c.decoded_bytes > 0.0);
+        let streamed = costs
+            .iter()
+            .zip(&kept)
+            .filter(|(c, kept)| !**kept && c.decoded_bytes > 0.0 && !c.is_scattered);
         Self {
             rows,
             memory,
@@ -305,6 +309,15 @@ impl Plan {
         };
         if has_windows {
             plan.size_windows(&layout, order, threads, decoded_bytes(costs));
+        }
+        if costs.iter().zip(&plan.keep).any(|(cost, is_kept)| cost.is_scattered && !is_kept) {
+            let needed: f64 =
+                costs.iter().filter(|cost| cost.is_scattered).map(|cost| cost.decoded_bytes).sum();
+            plan.warning = Some(format!(
+                "the joined columns take {}, which does not fit, so they are read at random, and that is slow; {} would hold them",
+                text::bytes(needed as u64),
+                suggest(needed / CACHE_SHARE_BESIDE_WINDOWS)
+            ));
         }
         plan
     }

@@ -231,6 +231,11 @@ impl Context {
         if self.shared.resources.recheck { store.open(self.io()).map(drop) } else { Ok(()) }
     }
 
+    /// Runs `work`, and counts its time as decoding.
+    pub fn decoding<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.counters().decoding.time(work)
+    }
+
     /// Counts bytes of decoded blocks.
     pub fn count_decoded(&self, bytes: usize) {
         self.counters().bytes_decoded.fetch_add(bytes as u64, Relaxed);

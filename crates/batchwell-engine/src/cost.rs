@@ -23,6 +23,8 @@ pub struct Cost {
     pub encoded: bool,
     /// Whether every multiple of `block_rows` is a block boundary.
     pub aligned: bool,
+    /// Whether neighbouring rows lie anywhere in the blocks, so that only keeping those helps.
+    pub is_scattered: bool,
 }
 
 /// Finds [`Cost::peak`] from the sizes of rows, in order.
@@ -69,6 +71,7 @@ impl Cost {
             band_bytes: 0.0,
             encoded: false,
             aligned: true,
+            is_scattered: false,
         }
     }
 
@@ -94,6 +97,7 @@ impl Cost {
             lookup_bytes: filled.iter().map(|(_, cost)| cost.lookup_bytes).sum(),
             block_rows,
             band_bytes: mean(|cost| cost.band_bytes),
+            is_scattered: false,
             encoded: filled.iter().any(|(_, cost)| cost.encoded),
             aligned: filled.iter().all(|(_, cost)| cost.aligned && cost.block_rows == block_rows)
                 && earlier.iter().all(|(rows, _)| rows % block_rows == 0),

@@ -21,7 +21,9 @@ mod stretches;
 
 pub use budget::{Plan, choose_order};
 pub use cache::{BlockCache, Claim, Shelf, ShelfId};
-pub use compose::{Beside, ColumnOf, EndToEnd, MapRows, Mapped, OneRow, Selection, Subset, stack};
+pub use compose::{
+    Beside, ColumnOf, EndToEnd, InMemory, MapRows, Mapped, OneRow, Selection, Subset, stack,
+};
 pub use context::{Context, Counters, Resources, Runtime, Stats};
 pub use cost::{Cost, Peak};
 pub use fetch::{BlockSink, IN_PLACE_BYTES, Request};

@@ -138,6 +138,25 @@ impl Output {
                     self.conversion.apply(from, to)
                 })?;
                 if let Some(missing) = &column.missing {
+                    // What stood for a null in the old type is a value in the new.
+                    if !self.conversion.is_identity()
+                        && mask_shape.is_empty()
+                        && kind.dtype().is_some_and(|dtype| !dtype.is_integer())
+                    {
+                        let blank = kind
+                            .dtype()
+                            .map(DType::missing_value)
+                            .unwrap_or_default()
+                            .repeat(row_bytes / self.value_bytes());
+                        for (slot, _) in picks
+                            .iter()
+                            .flat_map(Pick::slots)
+                            .zip(missing.bytes())
+                            .filter(|(_, flag)| **flag != 0)
+                        {
+                            self.lease(slot..slot + 1)?.copy_from_slice(&blank);
+                        }
+                    }
                     let width: usize = mask_shape.iter().product();
                     let blank = Buffer::zeroed(self.slots.rows * width)?;
                     let mask = mask.get_or_init(|| Canvas::new(blank));

@@ -1,9 +1,11 @@
 //! What every format offers once a file is open.
 
+use std::sync::Arc;
+
 use batchwell_column::{Error, Kind, Result, error, text};
 use batchwell_engine::ColumnOf;
 
-use crate::Array;
+use crate::{Array, Schema, Skipped, captures};
 
 /// Something in a file that may serve as a column.
 #[derive(Clone, Debug)]
@@ -17,6 +19,8 @@ pub struct Entry {
     pub kind: Result<Kind>,
     /// Whether its values are codes of categories.
     pub is_category: bool,
+    /// Whether its values are nested ones, as JSON.
+    pub is_json: bool,
     /// The name of each axis, where the format has them.
     pub dimensions: Vec<String>,
     /// The shape of its chunks, if it has any.
@@ -32,12 +36,13 @@ pub struct Entry {
 impl Entry {
     pub(crate) fn new(name: impl Into<String>, shape: Vec<u64>, kind: Result<Kind>) -> Self {
         let is_default = !shape.is_empty() || kind.is_err();
-        let (chunks, filters, is_category, dimensions) = Default::default();
+        let (chunks, filters, is_category, is_json, dimensions) = Default::default();
         Self {
             name: name.into(),
             shape,
             kind,
             is_category,
+            is_json,
             dimensions,
             chunks,
             filters,
@@ -55,6 +60,8 @@ pub struct Surroundings {
     pub constants: Vec<String>,
     /// Those of the constants that label an axis of the columns, and so must agree across files.
     pub axes: Vec<String>,
+    /// For each column, the names of its axes with the rows first.
+    pub dimensions: Vec<Vec<String>>,
     /// The times or numbers that put the rows of several files in order.
     pub coordinate: Option<ColumnOf>,
 }
@@ -63,6 +70,31 @@ pub struct Surroundings {
 pub trait Contents: Send + Sync {
     /// Everything that the file holds, readable or not.
     fn entries(&self) -> Vec<Entry>;
+
+    /// The names that match a pattern with `*`.
+    fn matches(&self, pattern: &str) -> Result<Vec<String>> {
+        let mut entries = self.entries();
+        entries.retain(|entry| captures(pattern, &entry.name).is_some());
+        Ok(entries.into_iter().map(|entry| entry.name).collect())
+    }
+
+    /// The columns that are taken when none are named, where one that cannot be read is an error.
+    fn default_columns(&self) -> Option<Vec<String>> {
+        None
+    }
+
+    /// What the file's records hold, where the types of its columns come from their values.
+    fn schema(&self) -> Option<&Schema> {
+        None
+    }
+
+    /// Takes its types from what the records of all joined files hold.
+    fn adopt(&mut self, _joint: &Arc<Schema>) {}
+
+    /// The bad records that were left out, as far as they are listed, and how many there are.
+    fn skipped(&self) -> (Vec<Skipped>, u64) {
+        Default::default()
+    }
 
     /// Arrays that are in the file but in no entry. [`Contents::array`] reads them.
     fn unlisted(&self) -> Vec<Entry> {

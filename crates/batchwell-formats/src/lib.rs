@@ -3,22 +3,30 @@
 
 mod anndata;
 mod array;
+mod arrow;
 mod attribute;
 mod bytes;
 mod contents;
+mod decoded;
 mod filters;
 mod hdf5;
 mod netcdf;
 mod npy;
 mod opener;
 mod options;
+mod parquet;
+mod pattern;
+mod records;
 mod registry;
 mod sparse;
 mod unpacked;
 
 pub use array::{Array, Axis};
+pub use arrow::from_arrow;
 pub use attribute::{Attribute, Attributes};
 pub use contents::{Contents, Entry, Surroundings};
 pub use opener::Opener;
-pub use options::{FormatOptions, Slice};
-pub use registry::{OpenedFile, format_names, has_known_extension};
+pub use options::{FormatOptions, Hint, Slice};
+pub use pattern::captures;
+pub use records::{Header, Schema, Skipped, Stream, TextOptions};
+pub use registry::{OpenedFile, data_files, format_names};

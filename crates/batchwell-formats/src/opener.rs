@@ -1,8 +1,12 @@
 //! What formats share while a dataset is being opened.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{
+    Mutex, PoisonError,
+    atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+};
 
-use batchwell_store::IndexCache;
+use batchwell_column::{Result, ensure};
+use batchwell_store::{IndexCache, default_threads};
 
 use crate::FormatOptions;
 
@@ -11,12 +15,50 @@ pub struct Opener {
     pub(crate) cache: IndexCache,
     pub(crate) options: FormatOptions,
     warnings: Mutex<Vec<String>>,
+    /// The files that are being scanned.
+    scans: AtomicUsize,
+    is_abandoned: AtomicBool,
+}
+
+/// The threads that one scan may use.
+pub(crate) struct Turn<'a> {
+    pub(crate) threads: usize,
+    scans: &'a AtomicUsize,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.scans.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Opener {
     /// An opener that keeps indexes in `cache`.
     pub fn new(cache: IndexCache, options: FormatOptions) -> Self {
-        Self { cache, options, warnings: Mutex::default() }
+        Self {
+            cache,
+            options,
+            warnings: Mutex::default(),
+            scans: 0.into(),
+            is_abandoned: false.into(),
+        }
+    }
+
+    pub(crate) fn share_threads(&self) -> Turn<'_> {
+        Turn {
+            threads: default_threads().div_ceil(1 + self.scans.fetch_add(1, Relaxed)),
+            scans: &self.scans,
+        }
+    }
+
+    /// Ends the scans that are still running, since no one waits for them.
+    pub fn abandon(&self) {
+        self.is_abandoned.store(true, Relaxed);
+    }
+
+    pub(crate) fn check_wanted(&self) -> Result<()> {
+        ensure!(!self.is_abandoned.load(Relaxed), Io, "opening it was given up");
+        Ok(())
     }
 
     /// Notes something for the user, once. A thousand files do not give a thousand warnings.

@@ -2,9 +2,18 @@
 
 use std::path::PathBuf;
 
-use batchwell_column::{Result, ensure};
+use batchwell_column::{DType, Result, ensure};
 
-use crate::Axis;
+use crate::{Axis, TextOptions};
+
+/// What a column is to be read as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs)]
+pub enum Hint {
+    Number(DType),
+    Text,
+    Json,
+}
 
 /// Indices as a Python slice gives them: a negative one counts from the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,24 +70,53 @@ pub struct FormatOptions {
     pub region: Vec<(String, Slice)>,
     /// NetCDF: whether to give stored values, with no CF decoding.
     pub undecoded: bool,
+    /// AnnData and 10x: the column of `var` that names the genes, in place of its index.
+    pub genes_by: Option<String>,
+    /// For text formats.
+    pub text: TextOptions,
+    /// The types that are asked for, by the name in the file. They guide formats whose types are found.
+    pub types: Vec<(String, Hint)>,
 }
 
 impl Default for FormatOptions {
     fn default() -> Self {
-        let (format, allow_folders, dim, region, undecoded) = Default::default();
-        Self { format, allow_folders, memory_bytes: 256 << 20, dim, region, undecoded }
+        let (format, allow_folders, dim, region, undecoded, genes_by, text, types) =
+            Default::default();
+        Self {
+            format,
+            allow_folders,
+            memory_bytes: 256 << 20,
+            dim,
+            region,
+            undecoded,
+            genes_by,
+            text,
+            types,
+        }
     }
 }
 
 impl FormatOptions {
+    pub(crate) fn hint(&self, name: &str) -> Option<Hint> {
+        self.types.iter().rfind(|(known, _)| known == name).map(|(_, hint)| *hint)
+    }
+
     /// Refuses an option that `format` would not heed.
     pub(crate) fn check_for(&self, format: &str) -> Result<()> {
         let for_netcdf = [("dim", self.dim.is_some()), ("region", !self.region.is_empty())];
-        for (option, _) in for_netcdf.iter().filter(|(_, is_set)| *is_set) {
+        let for_netcdf = for_netcdf
+            .into_iter()
+            .filter(|(_, is_set)| *is_set)
+            .map(|(option, _)| (option, &["netcdf"][..]));
+        for (option, formats) in for_netcdf
+            .chain(self.genes_by.as_ref().map(|_| ("genes_by", &["h5ad", "10x"][..])))
+            .chain(self.text.in_use())
+        {
             ensure!(
-                format == "netcdf",
+                formats.contains(&format),
                 Value,
-                "{option}= needs the named dimensions of NetCDF, and this is {format}"
+                "{option}= is for {}, and this is {format}; leave it out, or pass format=",
+                formats.join(", ")
             );
         }
         Ok(())

@@ -1,19 +1,34 @@
 //! The list of formats, and how a file finds its own.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use batchwell_column::{Context, Result, bail, ensure, text};
 use batchwell_store::{Io, ReadAt, Store};
 
 use crate::{
-    Contents, Opener, anndata,
+    Contents, Opener, Schema, anndata, arrow,
     hdf5::{self, Node},
-    netcdf, npy,
+    netcdf, npy, parquet, records,
 };
 
 /// The first that recognises a file reads it.
-const FORMATS: &[Format] =
-    &[npy::NPY, npy::NPZ, netcdf::FORMAT, anndata::H5AD, anndata::TENX, hdf5::FORMAT];
+const FORMATS: &[Format] = &[
+    npy::NPY,
+    npy::NPZ,
+    netcdf::FORMAT,
+    anndata::H5AD,
+    anndata::TENX,
+    parquet::FORMAT,
+    arrow::FORMAT,
+    hdf5::FORMAT,
+    records::JSON,
+    records::CTF,
+    records::CSV,
+    records::LINES,
+];
 
 type Open = fn(&Arc<dyn Store>, &Arc<Opener>) -> Result<Box<dyn Contents>>;
 
@@ -34,10 +49,19 @@ pub(crate) struct Flavour {
     pub(crate) open: OpenRoot,
 }
 
+/// In lower case, and without an ending such as `.gz` after it.
+fn extension(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let unpacked = [".gz", ".zst", ".zstd"]
+        .iter()
+        .find_map(|ending| name.strip_suffix(ending))
+        .unwrap_or(&name);
+    unpacked.rsplit_once('.').map_or(String::new(), |(_, extension)| extension.into())
+}
+
 impl Format {
     fn is_named_like(&self, path: &Path) -> bool {
-        let extension = path.extension().unwrap_or_default();
-        self.extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
+        self.extensions.contains(&&*extension(path))
     }
 }
 
@@ -46,12 +70,26 @@ pub fn format_names() -> Vec<&'static str> {
     FORMATS.iter().map(|format| format.name).collect()
 }
 
-/// Whether a file in a folder is taken to be data. `format=` narrows that to its own extensions.
-pub fn has_known_extension(path: &Path, format: Option<&str>) -> bool {
-    match format.and_then(named).filter(|format| !format.extensions.is_empty()) {
-        Some(format) => format.is_named_like(path),
-        None => FORMATS.iter().any(|format| format.is_named_like(path)),
-    }
+/// The files of a folder that are taken to be its data, and those of known formats that are not.
+///
+/// Text beside data is mostly notes or labels, so it counts only where there is nothing better.
+/// `format=` narrows the files to its own extensions.
+pub fn data_files(mut files: Vec<PathBuf>, format: Option<&str>) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let format = format.and_then(named).filter(|format| !format.extensions.is_empty());
+    files.retain(|file| {
+        format.map_or(FORMATS, std::slice::from_ref).iter().any(|format| format.is_named_like(file))
+    });
+    let rank = |file: &PathBuf| match &*extension(file) {
+        "txt" | "text" => 3,
+        "json" => 2,
+        _ => usize::from(
+            [records::JSON, records::CSV, records::CTF]
+                .iter()
+                .any(|format| format.is_named_like(file)),
+        ),
+    };
+    let best = files.iter().map(rank).min();
+    files.into_iter().partition(|file| Some(rank(file)) == best)
 }
 
 /// The format that has this name, or this extension.
@@ -71,6 +109,25 @@ pub struct OpenedFile {
 }
 
 impl OpenedFile {
+    /// Gives the files whose types come from their values the types that fit them all.
+    pub fn share_schemas(files: &mut [Self]) {
+        let mut joint: Vec<Schema> = Vec::new();
+        for own in
+            files.iter().filter(|_| files.len() > 1).filter_map(|file| file.contents.schema())
+        {
+            match joint.iter_mut().find(|known| known.is_like(own)) {
+                Some(known) => known.merge(own),
+                None => joint.push(own.clone()),
+            }
+        }
+        for schema in joint.into_iter().map(Arc::new) {
+            let alike = files
+                .iter_mut()
+                .filter(|file| file.contents.schema().is_some_and(|own| own.is_like(&schema)));
+            alike.for_each(|file| file.contents.adopt(&schema));
+        }
+    }
+
     /// Opens `store` as the format that was asked for, else by its content, else by its extension.
     pub fn new(store: Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Self> {
         let file = store.open(&Io::new())?;
@@ -117,11 +174,18 @@ fn choose(file: &dyn ReadAt, path: &Path, opener: &Opener) -> Result<&'static Fo
         }
     }
     let head = file.read(0..file.size().min(512))?;
-    let by_content = FORMATS.iter().find(|format| (format.recognises)(&head, file));
+    // A table with bars between its fields can pass for CTF.
+    let is_likely =
+        |format: &&Format| format.name != records::CTF.name || !records::CSV.is_named_like(path);
+    let by_content =
+        FORMATS.iter().filter(is_likely).find(|format| (format.recognises)(&head, file));
     match by_content.or_else(|| FORMATS.iter().find(|format| format.is_named_like(path))) {
         Some(format) => Ok(format),
         None => {
-            bail!(Format, "neither its content nor its name is that of a known format: {known}")
+            bail!(
+                Format,
+                "neither its content nor its name is that of a known format; pass one of {known} as format="
+            )
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use batchwell_column::{DType, Result};
 use batchwell_engine::Reader;
-use batchwell_store::{Index, IndexWriter, TableRef};
+use batchwell_store::{Index, IndexWriter, MemoryStore, TableRef};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -17,6 +17,8 @@ const BLOCK_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
 pub(crate) struct UnpackedWriter {
+    /// Up to this size the stream is a table of the index, used in place.
+    inline_bytes: u64,
     block: Vec<u8>,
     blocks: Vec<Block>,
     bytes: u64,
@@ -27,11 +29,27 @@ pub(crate) struct UnpackedWriter {
 pub(crate) struct Unpacked {
     table: TableRef,
     bytes: u64,
+    is_inline: bool,
 }
 
 impl UnpackedWriter {
+    /// A writer that spares a small stream the blocks, and the wait for them to reach the disk.
+    pub(crate) fn inline_if_small() -> Self {
+        Self { inline_bytes: 12 << 20, ..Self::default() }
+    }
+
     pub(crate) fn push(&mut self, mut bytes: &[u8], writer: &mut IndexWriter) -> Result<()> {
         self.bytes += bytes.len() as u64;
+        if self.bytes <= self.inline_bytes {
+            self.block.extend_from_slice(bytes);
+            return Ok(());
+        }
+        if self.block.len() >= BLOCK_BYTES {
+            let held = std::mem::take(&mut self.block);
+            self.bytes -= held.len() as u64;
+            self.inline_bytes = 0;
+            self.push(&held, writer)?;
+        }
         while let Some(filling) = bytes.split_off(..BLOCK_BYTES - self.block.len()) {
             self.block.extend_from_slice(filling);
             self.write_block(writer)?;
@@ -53,6 +71,14 @@ impl UnpackedWriter {
     }
 
     pub(crate) fn finish(mut self, writer: &mut IndexWriter) -> Result<Unpacked> {
+        if self.bytes <= self.inline_bytes {
+            let words: Vec<u64> = bytemuck::pod_collect_to_vec(&self.block);
+            return Ok(Unpacked {
+                table: writer.table(&words),
+                bytes: self.bytes,
+                is_inline: true,
+            });
+        }
         if !self.block.is_empty() {
             self.write_block(writer)?;
         }
@@ -61,15 +87,28 @@ impl UnpackedWriter {
         Ok(Unpacked {
             table: writer.table(&BlockTable::encode(numbered.collect())?),
             bytes: self.bytes,
+            is_inline: false,
         })
     }
 }
 
 impl Unpacked {
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     /// The stream as a vector of numbers.
     pub(crate) fn numbers(&self, index: &Index, dtype: DType) -> Result<Reader> {
         let (name, size) =
             ("a copy in the cache, which `batchwell cache --clear` deletes,", dtype.size());
+        if self.is_inline {
+            return Array::vector(
+                name,
+                Arc::new(MemoryStore::over("the cache", index.table(self.table)?)),
+                0..self.bytes,
+                dtype,
+            );
+        }
         let table = Some(BlockTable::new(index.table(self.table)?, 1)?);
         let blocks =
             Blocks::Listed { table, filters: vec![Filter::Fletcher32], fill: vec![0; size] };

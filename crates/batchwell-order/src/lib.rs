@@ -20,6 +20,7 @@
 
 mod epoch;
 mod key;
+mod lengths;
 mod locator;
 pub mod mixing;
 mod permutation;
@@ -29,6 +30,7 @@ mod window;
 
 pub use epoch::{Epoch, Order, Resize, Split};
 pub use key::Key;
+pub use lengths::{Batches, ByLength};
 pub use locator::Locator;
 pub use permutation::Permutation;
 pub use share::Share;

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use batchwell::{Column, Field, Patches, Result, Shares, SplitOptions, Windows};
+use batchwell::{Column, Field, Join, Patches, Result, Shares, SplitOptions, Windows};
 use numpy::PyReadonlyArray1;
 use pyo3::{IntoPyObjectExt, prelude::*};
 
 use crate::{
+    condition,
     error::detached,
     values::{self, Layout},
 };
@@ -50,17 +51,23 @@ impl Dataset {
                 all.as_ref().map(|all| values::values(py, all.values.clone())).transpose()
             };
             let kind = values::kind(py, &field.kind)?;
-            (
-                &field.name,
-                kind,
-                field.rows_are_arrays,
-                names(&field.categories)?,
-                names(&field.genes)?,
-                &field.units,
-            )
+            let form = [(field.rows_are_arrays, "arrays"), (field.is_json, "nested")]
+                .into_iter()
+                .find(|(is_so, _)| *is_so)
+                .map(|(_, form)| form);
+            (&field.name, kind, form, names(&field.categories)?, names(&field.genes)?, &field.units)
                 .into_bound_py_any(py)
         };
         self.inner.fields().iter().map(describe).collect()
+    }
+
+    fn note(&self) -> Option<&str> {
+        self.inner.note()
+    }
+
+    fn skipped(&self) -> (Vec<(&str, u64, &str)>, u64) {
+        let (listed, count) = self.inner.skipped();
+        (listed.iter().map(|record| (&*record.file, record.line, &*record.reason)).collect(), count)
     }
 
     fn constant_names(&self) -> Vec<&str> {
@@ -120,6 +127,32 @@ impl Dataset {
     fn masked(&self, py: Python<'_>, keep: PyReadonlyArray1<'_, u8>) -> PyResult<Self> {
         let keep: Vec<bool> = keep.as_array().iter().map(|&flag| flag != 0).collect();
         self.view(py, |dataset| dataset.masked(&keep))
+    }
+
+    fn lookup<'py>(&self, keys: &Bound<'py, PyAny>, on: &str) -> PyResult<Bound<'py, PyAny>> {
+        let (py, keys) = (keys.py(), condition::literals(keys)?);
+        self.layout.batch(py, detached(py, || self.inner.lookup(&keys, on))?, None)
+    }
+
+    fn filter(&self, py: Python<'_>, parts: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let condition = condition::condition(parts)?;
+        self.view(py, |dataset| dataset.filter(&condition))
+    }
+
+    fn join(
+        &self,
+        py: Python<'_>,
+        other: &Self,
+        on: (String, String),
+        is_inner: bool,
+    ) -> PyResult<Self> {
+        self.view(py, |dataset| {
+            dataset.join(
+                &other.inner,
+                (&on.0, &on.1),
+                if is_inner { Join::Inner } else { Join::Left },
+            )
+        })
     }
 
     fn windows(

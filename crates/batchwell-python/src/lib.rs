@@ -2,9 +2,11 @@
 //! and releases the GIL around all work.
 
 mod array;
+mod condition;
 mod dataset;
 mod error;
 mod loader;
+mod memory;
 mod ndarray;
 mod open;
 mod pass;
@@ -29,6 +31,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<loader::Loader>()?;
     module.add_class::<pass::Pass>()?;
     module.add_class::<open::Open>()?;
+    module.add_function(wrap_pyfunction!(memory::from_columns, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(strings::strings_to_arrow, module)?)?;
     module.add_function(wrap_pyfunction!(strings::strings_to_list, module)?)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use batchwell::{LoaderOptions, Order, Ranks, Shuffle, State, Weights};
+use batchwell::{Lengths, LoaderOptions, Order, Ranks, Shuffle, State, Weights};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
@@ -21,15 +21,16 @@ enum ShuffleArgument {
 }
 
 #[derive(FromPyObject)]
-enum WeightsArgument<'py> {
-    Balance(String),
-    Rows(PyReadonlyArray1<'py, f64>),
+enum ForEachRow<'py, T: numpy::Element> {
+    Column(String),
+    Rows(PyReadonlyArray1<'py, T>),
 }
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 struct Options<'py> {
-    weights: Option<WeightsArgument<'py>>,
+    weights: Option<ForEachRow<'py, f64>>,
+    length: Option<ForEachRow<'py, u32>>,
     batch_size: u64,
     shuffle: ShuffleArgument,
     seed: u64,
@@ -60,8 +61,12 @@ impl Loader {
         (own.rank, own.world_size, own.threads) =
             (options.rank, options.world_size, options.threads);
         own.weights = options.weights.map(|weights| match weights {
-            WeightsArgument::Balance(name) => Weights::Balance(name),
-            WeightsArgument::Rows(rows) => Weights::Rows(rows.as_array().iter().copied().collect()),
+            ForEachRow::Column(name) => Weights::Balance(name),
+            ForEachRow::Rows(rows) => Weights::Rows(rows.as_array().iter().copied().collect()),
+        });
+        own.lengths = options.length.map(|length| match length {
+            ForEachRow::Column(name) => Lengths::Column(name),
+            ForEachRow::Rows(rows) => Lengths::Rows(rows.as_array().iter().copied().collect()),
         });
         let own = own.drop_last(options.drop_last).memory_bytes(options.memory_bytes);
         let inner = detached(py, || batchwell::Loader::new(&dataset.inner, own))?;
@@ -79,7 +84,7 @@ impl Loader {
     }
 
     fn steps(&self, py: Python<'_>) -> PyResult<u64> {
-        self.inner.steps().or_raise(py)
+        detached(py, || self.inner.steps())
     }
 
     /// The order in use, as JSON.

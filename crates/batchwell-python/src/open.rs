@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use batchwell::{Genes, Slice, Source, Type};
+use batchwell::{Genes, Header, Slice, Source, Stream, Type};
 use pyo3::{prelude::*, types::PyDict};
 
 use crate::{
@@ -56,6 +56,46 @@ fn with(open: batchwell::Open, name: &str, value: &Bound<'_, PyAny>) -> PyResult
             Ok(_) => Genes::Intersection,
             Err(_) => Genes::Named(value.extract()?),
         }),
+        "genes_by" => open.genes_by(text()?),
+        "encoding" => text().map(|label| open.text(|options| options.encoding = Some(label)))?,
+        "on_error" => {
+            text().map(|word| open.text(|options| options.skips_errors = word == "skip"))?
+        }
+        "block_bytes" => {
+            value.extract().map(|bytes| open.text(|options| options.block_bytes = Some(bytes)))?
+        }
+        "separator" => {
+            value.extract().map(|sign| open.text(|options| options.separator = Some(sign)))?
+        }
+        "decimal" => {
+            value.extract().map(|sign| open.text(|options| options.decimal = Some(sign)))?
+        }
+        "day_first" => {
+            value.extract().map(|flag| open.text(|options| options.day_first = Some(flag)))?
+        }
+        "na_values" => {
+            value.extract().map(|words| open.text(|options| options.na_values = words))?
+        }
+        "header" => {
+            let header = match value.extract() {
+                Ok(true) => Header::FirstRow,
+                Ok(false) => Header::None,
+                Err(_) => Header::Names(value.extract()?),
+            };
+            open.text(|options| options.header = Some(header))
+        }
+        "skip_lines" => {
+            let lines =
+                value.extract::<Vec<(u64, u64)>>()?.into_iter().map(|(start, end)| start..end);
+            open.text(|options| options.skip_lines = lines.collect())
+        }
+        "streams" => {
+            let stream = |(name, is_sparse, len)| {
+                (name, if is_sparse { Stream::Sparse(len) } else { Stream::Dense(len) })
+            };
+            let streams = value.extract::<Vec<(String, bool, usize)>>()?.into_iter().map(stream);
+            open.text(|options| options.streams = streams.collect())
+        }
         "dense" => open.dense(value.extract()?),
         "rows" => open.rows_are_files(true),
         _ => {

@@ -63,8 +63,7 @@ pub(crate) fn values(py: Python<'_>, of: Values) -> Object<'_> {
 /// What the batches of one dataset have in common.
 pub(crate) struct Layout {
     names: Vec<Py<PyString>>,
-    /// Whether each column comes as a list of arrays.
-    lists: Vec<bool>,
+    fields: Vec<Field>,
     /// The shape of a row of each mask, by name, where that is not `()`.
     mask_shapes: Py<PyDict>,
 }
@@ -76,11 +75,7 @@ impl Layout {
             mask_shapes.set_item(&field.name, PyTuple::new(py, &field.mask_shape)?)?;
         }
         let names = fields.iter().map(|field| PyString::new(py, &field.name).unbind()).collect();
-        Ok(Arc::new(Self {
-            names,
-            lists: fields.iter().map(|field| field.rows_are_arrays).collect(),
-            mask_shapes: mask_shapes.unbind(),
-        }))
+        Ok(Arc::new(Self { names, fields: fields.into(), mask_shapes: mask_shapes.unbind() }))
     }
 
     /// A `batchwell.Batch`. Its `_about` has the fields of `_batch.About`.
@@ -90,12 +85,19 @@ impl Layout {
         batch: Batch,
         random: Option<u64>,
     ) -> Object<'py> {
+        static NESTED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         static BATCH: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         let made = BATCH.import(py, "batchwell", "Batch")?.call0()?.cast_into::<PyDict>()?;
         let mut masks = None;
-        for ((name, &is_list), column) in self.names.iter().zip(&self.lists).zip(batch.columns) {
-            let value = values(py, column.values)?;
-            made.set_item(name, if is_list { value.call_method0("_arrays")? } else { value })?;
+        for ((name, field), column) in self.names.iter().zip(&self.fields).zip(batch.columns) {
+            let value = match values(py, column.values)? {
+                value if field.rows_are_arrays => value.call_method0("_arrays")?,
+                value if field.is_json => {
+                    NESTED.import(py, "batchwell._nested", "wrap")?.call1((value,))?
+                }
+                value => value,
+            };
+            made.set_item(name, value)?;
             if let Some(mask) = column.missing {
                 masks
                     .get_or_insert_with(|| PyDict::new(py))

@@ -114,6 +114,12 @@ impl Deref for Table {
     }
 }
 
+impl AsRef<[u8]> for Table {
+    fn as_ref(&self) -> &[u8] {
+        &self.body[self.bytes.clone()]
+    }
+}
+
 /// What is known about one source file.
 #[derive(Clone)]
 pub struct Index {

@@ -10,13 +10,22 @@ use crate::{Io, ReadAt, Store};
 #[derive(Clone)]
 pub struct MemoryStore {
     name: Arc<str>,
-    bytes: Arc<[u8]>,
+    bytes: Arc<dyn AsRef<[u8]> + Send + Sync>,
 }
 
 impl MemoryStore {
     /// A store that messages call `name`.
     pub fn new(name: &str, bytes: impl Into<Arc<[u8]>>) -> Self {
-        Self { name: name.into(), bytes: bytes.into() }
+        Self::over(name, bytes.into())
+    }
+
+    /// Like [`MemoryStore::new`], with no copy.
+    pub fn over(name: &str, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        Self { name: name.into(), bytes: Arc::new(bytes) }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        (*self.bytes).as_ref()
     }
 }
 
@@ -26,11 +35,11 @@ impl Store for MemoryStore {
     }
 
     fn size(&self) -> u64 {
-        self.bytes.len() as u64
+        self.bytes().len() as u64
     }
 
     fn version(&self) -> String {
-        xxhash_rust::xxh3::xxh3_128(&self.bytes).to_string()
+        xxhash_rust::xxh3::xxh3_128(self.bytes()).to_string()
     }
 
     fn open(&self, _: &Io) -> Result<Arc<dyn ReadAt>> {
@@ -44,11 +53,11 @@ impl Store for MemoryStore {
 
 impl ReadAt for MemoryStore {
     fn size(&self) -> u64 {
-        self.bytes.len() as u64
+        self.bytes().len() as u64
     }
 
     fn read_into(&self, offset: u64, into: &mut [u8]) -> Result<()> {
-        let bytes = self.bytes.get(offset as usize..).and_then(|rest| rest.get(..into.len()));
+        let bytes = self.bytes().get(offset as usize..).and_then(|rest| rest.get(..into.len()));
         let past_end = || error!(Format, "{}: byte {offset} is past the end", self.name);
         into.copy_from_slice(bytes.ok_or_else(past_end)?);
         Ok(())

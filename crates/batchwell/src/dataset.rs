@@ -12,7 +12,12 @@ use batchwell_engine::{
 use batchwell_store::{Store, block_on, default_threads};
 use serde::Serialize;
 
-use crate::{constants::Constants, reading::Reading, views::Derived};
+use crate::{
+    Skipped,
+    constants::Constants,
+    reading::Reading,
+    views::{Derived, Keys},
+};
 
 /// What a dataset and its views have in common.
 #[derive(Default)]
@@ -25,7 +30,27 @@ pub(crate) struct Origin {
     pub(crate) constants: Vec<Constants>,
     /// Why a shuffled split of one of those sources would leak, if it would.
     pub(crate) leak: Option<&'static str>,
+    /// The bad records that were left out, as far as they are listed, and how many there are.
+    pub(crate) skipped: (Vec<Skipped>, u64),
     pub(crate) reading: Reading,
+}
+
+impl Origin {
+    /// Of a dataset whose columns come from all of these.
+    pub(crate) fn of_both<'a>(datasets: impl IntoIterator<Item = &'a Dataset>) -> Self {
+        let mut all = Self::default();
+        for (dataset, own) in datasets.into_iter().map(|dataset| (dataset, &dataset.table().origin))
+        {
+            all.stores.extend(own.stores.iter().cloned());
+            all.listings.extend(&own.listings);
+            all.warnings.extend(own.warnings.iter().cloned());
+            all.constants.extend(own.constants.iter().cloned());
+            all.leak = all.leak.or(dataset.leak());
+            all.skipped.0.extend(own.skipped.0.iter().cloned());
+            all.skipped.1 += own.skipped.1;
+        }
+        all
+    }
 }
 
 /// Columns before any rows are left out.
@@ -64,11 +89,13 @@ struct Inner {
     reader: Reader,
     fields: Arc<[Field]>,
     fingerprint: OnceLock<u128>,
+    /// For each column, served or virtual.
+    keys: Vec<OnceLock<Arc<Keys>>>,
 }
 
 /// Rows of named columns, read where they lie. It never changes, and clones are cheap.
 #[derive(Clone)]
-pub struct Dataset(Arc<Inner>);
+pub struct Dataset(Arc<Inner>, Option<Arc<str>>);
 
 /// What it takes to read one column.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -93,7 +120,27 @@ impl Dataset {
         }
         let reader = Subset::of(Beside::new(table.rows, table.columns.clone())?, &selection);
         let (fields, fingerprint) = (reader.fields().into(), OnceLock::new());
-        Ok(Self(Arc::new(Inner { table, selection, reader, fields, fingerprint })))
+        let keys = table.columns.iter().chain(&table.hidden).map(|_| OnceLock::new()).collect();
+        Ok(Self(Arc::new(Inner { table, selection, reader, fields, fingerprint, keys }), None))
+    }
+
+    pub(crate) fn noting(self, note: String) -> Self {
+        Self(self.0, Some(note.into()))
+    }
+
+    /// What the user should know about how this view was made.
+    pub fn note(&self) -> Option<&str> {
+        self.1.as_deref()
+    }
+
+    pub(crate) fn keys_slot(&self, name: &str) -> Result<&OnceLock<Arc<Keys>>> {
+        let (table, column) = (self.table(), self.table().column(name)?);
+        Ok(&self.0.keys[table
+            .columns
+            .iter()
+            .chain(&table.hidden)
+            .take_while(|known| !std::ptr::eq(*known, column))
+            .count()])
     }
 
     pub(crate) fn table(&self) -> &Table {
@@ -151,6 +198,11 @@ impl Dataset {
     /// What the user should know about how the files were opened.
     pub fn warnings(&self) -> &[String] {
         &self.table().origin.warnings
+    }
+
+    /// The bad records that were left out, up to 100,000 for each file, and how many there are in all.
+    pub fn skipped(&self) -> (&[Skipped], u64) {
+        (&self.table().origin.skipped.0, self.table().origin.skipped.1)
     }
 
     /// A digest of the schema, the layout and sampled bytes. Where the files lie is no part of it.

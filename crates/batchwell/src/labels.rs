@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use batchwell_column::{
-    Buffers, Column, DType, Field, Kind, Result, Span, Strings, Values, bail, ensure, interleave,
+    Buffers, Column, DType, Field, Kind, Result, Span, Values, bail, ensure, interleave,
 };
 
 /// Refuses a column that has more than one value a row. `purpose` starts the message.
@@ -76,25 +76,13 @@ pub(crate) fn sorted_distinct(column: &Column) -> Result<(Column, Vec<i64>)> {
     Ok((column.take(&distinct, &Buffers::unpooled())?.values.into(), places))
 }
 
-/// One row that is missing, of the same kind as the single values of `like`.
-pub(crate) fn blank(like: &Column) -> Result<Column> {
-    let values = match &like.values {
-        Values::Dense(dense) => {
-            let bytes = batchwell_column::Buffer::copy_of(&dense.dtype().missing_value());
-            batchwell_column::Dense::new(dense.dtype(), 1, &[], bytes)?.into()
-        }
-        _ => Strings::from_text([""]).into(),
-    };
-    Ok(Column { values, missing: Some(batchwell_column::Dense::from_flags(&[true])) })
-}
-
 /// What each of the int64 `codes` stands for.
 pub(crate) fn named(codes: &Column, categories: &Column, buffers: &Buffers) -> Result<Column> {
     let span =
         |&code: &i64| Span { part: usize::from(code < 0), start: code.max(0) as usize, len: 1 };
     let spans: Vec<Span> = codes.dense()?.as_slice::<i64>()?.iter().map(span).collect();
     match spans.iter().any(|span| span.part == 1) {
-        true => interleave(&[categories, &blank(categories)?], &spans, buffers),
+        true => interleave(&[categories, &Field::of("", categories).blank()?], &spans, buffers),
         false => interleave(&[categories], &spans, buffers),
     }
 }

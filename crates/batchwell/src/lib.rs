@@ -20,8 +20,10 @@ mod constants;
 mod dataset;
 mod labels;
 mod loader;
+mod memory;
 mod open;
 mod reading;
+mod value;
 mod verify;
 mod views;
 
@@ -31,15 +33,18 @@ pub use batchwell_column::{
     Result, Scalar, Sparse, Strings, TimeUnit, Values,
 };
 pub use batchwell_engine::{Batch, Stats};
-pub use batchwell_formats::{Attribute, Attributes, Entry, Slice};
+pub use batchwell_formats::{
+    Attribute, Attributes, Entry, Header, Skipped, Slice, Stream, TextOptions,
+};
 pub use batchwell_order::Order;
 pub use batchwell_store::{CacheEntry, IndexCache, set_interrupt_check};
 pub use constants::Constant;
 pub use dataset::{Dataset, ReadCost};
-pub use loader::{Loader, LoaderOptions, Pass, Ranks, Shuffle, State, Step, Weights};
+pub use loader::{Lengths, Loader, LoaderOptions, Pass, Ranks, Shuffle, State, Step, Weights};
 pub use open::{FileInfo, Genes, Open, Source, Type};
+pub use value::Literal;
 pub use verify::{Damage, Verdict};
-pub use views::{Patches, Shares, SplitOptions, Windows};
+pub use views::{Comparison, Condition, Join, Patches, Shares, SplitOptions, Windows};
 
 /// Opens every column of a file, folder or glob. [`Open`] has the options.
 pub fn open(source: impl Into<Source>) -> Result<Dataset> {

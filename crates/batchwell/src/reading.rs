@@ -33,7 +33,10 @@ impl Reading {
             let cost = reader.cost(column);
             // Blocks that this call uses up are not worth keeping.
             let leaves_rows = picks.rows() as u64 / 2 < picks.len() as u64 * cost.block_rows;
-            Wanted { column, keep: cost.encoded && cost.block_rows > 1 && leaves_rows }
+            Wanted {
+                column,
+                keep: cost.encoded && (cost.is_scattered || cost.block_rows > 1 && leaves_rows),
+            }
         };
         let wanted: Vec<Wanted> = (0..reader.fields().len()).map(wanted).collect();
         let runtime =

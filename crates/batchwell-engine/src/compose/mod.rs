@@ -2,6 +2,7 @@
 
 mod beside;
 mod end_to_end;
+mod in_memory;
 mod mapped;
 mod one_row;
 mod selection;
@@ -9,6 +10,7 @@ mod subset;
 
 pub use beside::{Beside, ColumnOf};
 pub use end_to_end::EndToEnd;
+pub use in_memory::InMemory;
 pub use mapped::{MapRows, Mapped};
 pub use one_row::{OneRow, stack};
 pub use selection::Selection;

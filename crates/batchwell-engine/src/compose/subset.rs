@@ -34,6 +34,9 @@ impl Subset {
 
     fn estimate(&self, column: usize) -> Cost {
         let (whole, rows) = (self.source.cost(column), self.selection.len());
+        if whole.is_scattered {
+            return whole;
+        }
         if rows == 0 || whole.decoded_bytes == 0.0 {
             return Cost { held_bytes: whole.held_bytes, ..Cost::free(whole.row_bytes) };
         }

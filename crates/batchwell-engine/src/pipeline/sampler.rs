@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use batchwell_order::{Share, Window};
+use batchwell_order::{Batches, Share, Window};
 
 /// The rows of one rank's pass, with random access to any step.
 ///
@@ -49,6 +49,32 @@ impl Sampler for Share {
 
     fn places_around(&self, place: u64, run_rows: u64, scattered_rows: u64) -> Range<u64> {
         self.places_around(place, run_rows, scattered_rows)
+    }
+
+    fn window(&self, places: Range<u64>) -> Arc<Window> {
+        self.window(places)
+    }
+}
+
+impl Sampler for Batches {
+    fn steps(&self) -> u64 {
+        self.steps()
+    }
+
+    fn places(&self, step: u64) -> Range<u64> {
+        self.places(step)
+    }
+
+    fn filler(&self) -> u64 {
+        self.filler()
+    }
+
+    fn rows(&self, places: Range<u64>) -> Vec<u64> {
+        self.rows(places)
+    }
+
+    fn places_around(&self, place: u64, _: u64, scattered_rows: u64) -> Range<u64> {
+        self.places_around(place, scattered_rows)
     }
 
     fn window(&self, places: Range<u64>) -> Arc<Window> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use batchwell_column::{Result, bail, error};
 
-use super::{Annotated, Item, Items};
+use super::{Annotated, Item, Items, gene_names};
 use crate::{Contents, Opener, hdf5::Node};
 
 pub(super) fn recognises(root: &Node) -> bool {
@@ -134,6 +134,7 @@ fn frame(root: &Node, path: &str) -> Result<(Result<Item>, Items)> {
 
 pub(super) fn open(root: Node, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
     let ((cells, obs), (genes, var)) = (frame(&root, "obs")?, frame(&root, "var")?);
+    let genes = gene_names(genes, &var, opener);
     let matrix = |path: &str, genes: &Result<Item>| {
         Ok(Item::Genes(item(&root, path, false)?.into(), genes.clone()?.into()))
     };
@@ -148,7 +149,8 @@ pub(super) fn open(root: Node, opener: &Arc<Opener>) -> Result<Box<dyn Contents>
         columns.push(("X".into(), matrix("X", &genes)));
     }
     if let Some(raw) = ["raw/", "raw."].into_iter().find(|raw| exists(&root, &format!("{raw}X"))) {
-        let raw_genes = frame(&root, &format!("{raw}var")).and_then(|(index, _)| index);
+        let raw_genes = frame(&root, &format!("{raw}var"))
+            .and_then(|(index, var)| gene_names(index, &var, opener));
         columns.push(("raw/X".into(), matrix(&format!("{raw}X"), &raw_genes)));
         constants.push(("raw/var_names".into(), raw_genes));
     }

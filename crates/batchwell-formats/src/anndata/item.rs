@@ -151,7 +151,17 @@ impl Item {
                     "a row of {name:?} is {}, but there are {count} genes",
                     column.field.kind
                 );
-                column.field.genes = is_text.then(|| values(genes)).transpose()?;
+                column.field.genes =
+                    match genes.field.categories.clone().filter(|names| names.strings().is_ok()) {
+                        Some(names) => {
+                            let codes = values(genes)?
+                                .dense()?
+                                .to_vec::<u64>()
+                                .map_err(|_| error!(Format, "a gene of {name:?} has no name"))?;
+                            Some(names.take(&codes, &batchwell_column::Buffers::unpooled())?.into())
+                        }
+                        None => is_text.then(|| values(genes)).transpose()?,
+                    };
                 Ok(column)
             }
         }

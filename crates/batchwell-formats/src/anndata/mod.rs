@@ -7,7 +7,7 @@ mod tenx;
 
 use std::sync::Arc;
 
-use batchwell_column::{Result, ensure};
+use batchwell_column::{Result, ensure, error, text};
 use batchwell_engine::ColumnOf;
 use item::Item;
 
@@ -39,6 +39,23 @@ pub(crate) const TENX: Format = Format {
 
 /// Named items, each with why it cannot be read if that is known.
 type Items = Vec<(String, Result<Item>)>;
+
+/// The names of the genes: `index`, or the one of `var` that `genes_by=` names.
+fn gene_names(index: Result<Item>, var: &Items, opener: &Opener) -> Result<Item> {
+    let Some(wanted) = &opener.options.genes_by else { return index };
+    let names = || var.iter().filter_map(|(name, item)| Some((name.rsplit_once('/')?.1, item)));
+    let found = names().find(|(name, _)| *name == wanted.trim_start_matches("var/"));
+    found
+        .ok_or_else(|| {
+            error!(
+                Key,
+                "genes_by={wanted:?} is not in var, which has {}",
+                text::names(names().map(|(name, _)| name))
+            )
+        })?
+        .1
+        .clone()
+}
 
 struct Annotated {
     root: Node,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use batchwell_column::{Result, ensure, error};
 use batchwell_engine::Scanner;
 
-use super::{Annotated, Item, Items};
+use super::{Annotated, Item, Items, gene_names};
 use crate::{Contents, Opener, hdf5::Node};
 
 /// The groups that hold a matrix: `matrix` from version 3 on, and one for each genome before.
@@ -40,18 +40,21 @@ pub(super) fn open(root: Node, opener: &Arc<Opener>) -> Result<Box<dyn Contents>
             let mut paths = paths.iter().map(|path| format!("{group}/{path}"));
             paths.find(|path| matches!(root.get(path), Ok(Some(_)))).map(Item::Array)
         };
-        let genes = found(&["features/name", "gene_names"])
-            .ok_or_else(|| error!(Format, "its genes have no names"));
-        columns.push((name("X"), genes.clone().and_then(|genes| matrix(&root, group, genes))));
-        columns.extend(found(&["barcodes"]).map(|item| (name("obs_names"), Ok(item))));
-        constants.push((name("var_names"), genes));
         // The names that scanpy gives them.
         let others = [
             ("var/gene_ids", found(&["features/gene_id", "features/id", "genes"])),
             ("var/feature_types", found(&["features/feature_type"])),
             ("var/genome", found(&["features/genome"])),
         ];
-        constants.extend(others.into_iter().filter_map(|(own, item)| Some((name(own), Ok(item?)))));
+        let var: Items =
+            others.into_iter().filter_map(|(own, item)| Some((name(own), Ok(item?)))).collect();
+        let symbols = found(&["features/name", "gene_names"])
+            .ok_or_else(|| error!(Format, "its genes have no names"));
+        let genes = gene_names(symbols, &var, opener);
+        columns.push((name("X"), genes.clone().and_then(|genes| matrix(&root, group, genes))));
+        columns.extend(found(&["barcodes"]).map(|item| (name("obs_names"), Ok(item))));
+        constants.push((name("var_names"), genes));
+        constants.extend(var);
     }
     Ok(Box::new(Annotated { root, opener: opener.clone(), columns, constants }))
 }

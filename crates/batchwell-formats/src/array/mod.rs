@@ -18,6 +18,7 @@ use std::{collections::HashMap, sync::Arc};
 pub(crate) use assembled::Assemble;
 use batchwell_column::{DType, Field, Kind, Result, ensure};
 use batchwell_engine::{ColumnOf, OneRow, Reader, Selection, Subset};
+use batchwell_store::Store;
 pub(crate) use element::{Element, Meaning, Part};
 pub(crate) use stored::{Blocks, StoredArray};
 pub(crate) use strings::{Encoding, FixedStrings, Padding};
@@ -68,6 +69,33 @@ pub struct Array {
 }
 
 impl Array {
+    /// A reader of the numbers that lie as they are served in `range` of `store`.
+    pub(crate) fn vector(
+        name: &str,
+        store: Arc<dyn Store>,
+        range: std::ops::Range<u64>,
+        dtype: DType,
+    ) -> Result<Reader> {
+        let size = dtype.size();
+        let cells = StoredArray::plain(
+            name,
+            store,
+            range.start,
+            vec![(range.end - range.start) / size as u64],
+            size,
+            vec![size as u64],
+        )?;
+        let element = Element::whole(size, Meaning::number(dtype, false));
+        let array = Self {
+            name: name.into(),
+            cells: Arc::new(cells),
+            is_scalar: false,
+            element,
+            attributes: Attributes::default(),
+        };
+        array.reader(array.whole())
+    }
+
     /// Its name in the file.
     pub fn name(&self) -> &str {
         &self.name

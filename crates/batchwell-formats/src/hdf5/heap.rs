@@ -253,6 +253,7 @@ impl Assemble for Heap {
         let heap_bytes: u64 = collections.iter().map(|c| self.kept_bytes(c.1) + overhead).sum();
         let collections = collections.len().max(1) as f64;
         Cost {
+            is_scattered: false,
             row_bytes: values * (value_bytes + 8.0),
             // While they are read, values also have their pointers in two forms.
             held_bytes: values * (value_bytes + 64.0),

@@ -38,6 +38,10 @@ impl Contents for Plain {
         self.0.entries()
     }
 
+    fn matches(&self, pattern: &str) -> Result<Vec<String>> {
+        self.0.matches(pattern, "", pattern)
+    }
+
     fn array(&self, name: &str) -> Result<Array> {
         self.0.find_array(name)?.ok_or_else(|| no_such_column(name, self))
     }

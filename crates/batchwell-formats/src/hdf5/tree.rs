@@ -13,7 +13,7 @@ use super::{
     external::Reach,
     metadata,
 };
-use crate::{Attributes, Entry, Opener, array::Cells};
+use crate::{Attributes, Entry, Opener, array::Cells, captures};
 
 /// HDF5's own limit on the links that one path may pass through.
 const MOST_LINKS: u32 = 16;
@@ -166,6 +166,23 @@ impl Node {
         let other = reach.open(store.name(), name)?;
         let root = Self::open(&other, opener, reach.clone()).at(|| other.name())?;
         Ok(linked.entry(name.into()).or_insert(root).clone())
+    }
+
+    /// The datasets that match `pattern`, through any links. This is at `path`, and `rest` is to come.
+    pub(super) fn matches(&self, pattern: &str, path: &str, rest: &str) -> Result<Vec<String>> {
+        if !self.is_group() {
+            let names =
+                self.own_entries(path.trim_end_matches('/')).into_iter().map(|entry| entry.name);
+            return Ok(names.filter(|name| captures(pattern, name).is_some()).collect());
+        }
+        let ((wanted, rest), mut found) = (rest.split_once('/').unwrap_or((rest, "")), Vec::new());
+        for (name, _) in self.links().iter().filter(|(name, _)| captures(wanted, name).is_some()) {
+            let path = format!("{path}{name}");
+            if let Some(member) = self.get(name).at(|| format!("{path:?} cannot be read"))? {
+                found.extend(member.matches(pattern, &(path + "/"), rest)?);
+            }
+        }
+        Ok(found)
     }
 
     /// Every dataset under this group with its path, or the reason why a path leads nowhere.

@@ -3,13 +3,14 @@
 use std::ops::{Add, Mul};
 
 use batchwell_column::{
-    Cast, Conversion, Convert, DType, Dense, Kind, Result, Scalar, bail, ensure, map_scalars,
+    Cast, Conversion, Convert, DType, Dense, Kind, NOT_A_TIME, Result, Scalar, bail, ensure,
+    map_scalars,
 };
 use batchwell_engine::{ColumnOf, Scanner};
 
 use super::{
     Netcdf,
-    time::{Clock, Times, UNWRITTEN},
+    time::{Clock, Times, UNWRITTEN, model_days},
 };
 use crate::{Array, Attribute, Attributes};
 
@@ -159,6 +160,30 @@ impl Netcdf {
         own(array).or_else(bounded)
     }
 
+    /// Times that stay numbers, as days since one origin, so that those of several files can be compared.
+    pub(super) fn comparable(&self, column: ColumnOf, array: &Array) -> Result<ColumnOf> {
+        let counted =
+            self.clock_text(array).and_then(|(units, calendar)| model_days(&units, &calendar));
+        let Some((from, (packing, calendar))) = column
+            .field
+            .kind
+            .dtype()
+            .filter(|dtype| dtype.is_float() || dtype.is_integer())
+            .zip(counted)
+        else {
+            return Ok(column);
+        };
+        let mut field = column.field.with_kind(Kind::scalar(DType::F64));
+        field.units = Some(format!("days since 0001-01-01, in the {calendar} calendar"));
+        let days = Conversion::of(Unpack {
+            from: DType::F64,
+            to: DType::F64,
+            marks: Vec::new(),
+            packing: Some(packing),
+        });
+        Ok(column.converted(&Cast::between(from, DType::F64)?.then(&days), field))
+    }
+
     /// `column`, which has the stored values of `array`, as its attributes mean it.
     pub(super) fn decode(&self, column: ColumnOf, array: &Array, notes: bool) -> Result<ColumnOf> {
         let (attributes, mut field) = (array.attributes(), column.field.clone());
@@ -242,7 +267,7 @@ fn range_of(array: &Array, counts: ColumnOf) -> Option<(f64, f64)> {
     let values = Scanner::all(&counts.alone().ok()?).ok()?.dense().ok()?.to_vec::<f64>().ok()?;
     values
         .into_iter()
-        .filter(|count| count.abs() < UNWRITTEN)
+        .filter(|count| count.abs() < UNWRITTEN && *count != NOT_A_TIME as f64)
         .map(|count| (count, count))
         .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }

@@ -233,21 +233,49 @@ impl Contents for Netcdf {
         let (named, rows) = self.named(names)?;
         let readable = || self.variables.iter().filter(|variable| variable.entry.kind.is_ok());
         let constants = || readable().filter(|variable| variable.axis_of(rows).is_none());
+        // The latitudes of a curved grid have two axes, and are named in an attribute.
+        let listed = |variable: &&Variable| {
+            Some(
+                (self.find)(&variable.entry.name)
+                    .ok()?
+                    .attributes()
+                    .text("coordinates")?
+                    .to_owned(),
+            )
+        };
+        let auxiliary: Vec<String> = named.iter().filter_map(listed).collect();
         let is_axis = |constant: &&Variable| {
             named
                 .iter()
                 .flat_map(|variable| &variable.dimensions)
                 .any(|d| constant.is_coordinate_of(&d.name))
+                || !constant.dimensions.is_empty()
+                    && auxiliary
+                        .iter()
+                        .flat_map(|names| names.split(' '))
+                        .any(|name| name == constant.entry.name)
         };
         let name = |variable: &Variable| variable.entry.name.clone();
-        let coordinate = readable().find(|variable| variable.is_coordinate_of(rows));
+        let coordinate = |variable: &Variable| {
+            self.comparable(
+                self.column(variable, 0, true, false)?.0,
+                &(self.find)(&variable.entry.name)?,
+            )
+        };
+        let dimensions = |variable: &&Variable| {
+            let mut names: Vec<String> =
+                variable.dimensions.iter().map(|dimension| dimension.name.clone()).collect();
+            variable.axis_of(rows).inspect(|&axis| names[..=axis].rotate_right(1));
+            names
+        };
         Ok(Surroundings {
             constants: constants().map(name).collect(),
             axes: constants().filter(is_axis).map(name).collect(),
-            coordinate: coordinate
-                .map(|variable| self.column(variable, 0, true, false))
-                .transpose()?
-                .map(|read| read.0),
+            dimensions: named.iter().map(dimensions).collect(),
+            coordinate: readable()
+                .find(|variable| variable.is_coordinate_of(rows))
+                .map(coordinate)
+                .transpose()?,
         })
     }
 

@@ -106,6 +106,34 @@ fn days([year, month, day]: [i128; 3], is_mixed: bool) -> Option<i128> {
         .then_some(gregorian(year, 1)? + day - 1 + centuries - centuries.div_euclid(4) - 2)
 }
 
+/// For a calendar whose years are all alike: the unit and the origin in days from year 1, and its name.
+pub(super) fn model_days(units: &str, calendar: &str) -> Option<((f64, f64), &'static str)> {
+    let (name, february) = match calendar {
+        "noleap" | "365_day" => ("noleap", 28),
+        "all_leap" | "366_day" => ("all_leap", 29),
+        "360_day" => ("360_day", 30),
+        _ => return None,
+    };
+    let months = if name == "360_day" {
+        [30; 12]
+    } else {
+        [31, february, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]
+    };
+    let lower = units.to_lowercase();
+    let (word, origin) = lower.split_once(" since ")?;
+    let ([year, month, day], rest) = date(origin.trim())?;
+    let before = |month: usize| Some(months.get(..month)?.iter().sum::<i128>());
+    let days =
+        (year - 1).checked_mul(before(12)?)? + before(usize::try_from(month - 1).ok()?)? + day - 1;
+    Some((
+        (
+            unit(word.trim())? as f64 / DAY as f64,
+            days as f64 + time_of_day(rest)? as f64 / DAY as f64,
+        ),
+        name,
+    ))
+}
+
 impl Clock {
     /// The clock for these units, or why they give no dates.
     pub(super) fn parse(units: &str, calendar: &str) -> Result<Self, String> {

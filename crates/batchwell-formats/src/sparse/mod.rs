@@ -13,7 +13,7 @@ use crate::{Array, Opener};
 
 /// With fewer pointers than this, checking them is quicker than opening a saved verdict.
 const SAVED_CHECK_POINTERS: u64 = 1 << 18;
-const REVISION: u32 = 1;
+const REVISION: u32 = 2;
 
 /// A matrix whose *lines* are its rows (CSR) or its columns (CSC).
 pub(crate) struct Compressed {

@@ -51,7 +51,7 @@ impl Compressed {
         opener.warn(format!(
             "{} is stored by columns (CSC), so its rows come from a transposed copy of {} in the cache",
             self.place,
-            text::bytes(index.bulk()?.size())
+            text::bytes(pointers.bytes() + indices.bytes() + values.bytes())
         ));
         Ok(Self {
             line: "row",

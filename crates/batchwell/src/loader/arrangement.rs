@@ -7,23 +7,53 @@ use std::{
 
 use batchwell_column::Result;
 use batchwell_engine::{Cost, Reader, Sampler, Selection, Source, Subset};
-use batchwell_order::{Order, Share, Window};
+use batchwell_order::{ByLength, Epoch, Order, Resize, Split, Window};
+use batchwell_store::check_interrupt;
 
-use super::Weighing;
+use super::{LoaderOptions, Weighing};
 use crate::Dataset;
 
 /// A dataset, and its rows in storage order if it has them in another.
 pub(super) struct Arrangement {
     pub(super) dataset: Dataset,
+    pub(super) costs: Vec<Cost>,
     /// With the position that each of those rows has in the dataset.
     stored: OnceLock<(Dataset, Arc<Selection>)>,
-    weighing: Option<Weighing>,
-    costs: OnceLock<Vec<Cost>>,
+    pub(super) weighing: Option<Weighing>,
+    /// Of each row, where batches go by length.
+    pub(super) lengths: Option<Arc<[u32]>>,
+    seed: u64,
+}
+
+/// One rank's part of what is left of an epoch.
+#[derive(Clone, PartialEq)]
+pub(super) struct Part {
+    pub(super) epoch: u64,
+    pub(super) earlier: Vec<Resize>,
+    pub(super) order: Order,
+    pub(super) split: Split,
+    pub(super) rank: u64,
 }
 
 impl Arrangement {
-    pub(super) fn new(dataset: Dataset, weighing: Option<Weighing>) -> Self {
-        Self { dataset, stored: OnceLock::new(), weighing, costs: OnceLock::new() }
+    pub(super) fn new(dataset: &Dataset, options: &LoaderOptions) -> Result<Self> {
+        let weighing = options
+            .weights
+            .as_ref()
+            .map(|weights| Weighing::new(weights, dataset, options.seed))
+            .transpose()?;
+        let lengths = options.lengths.as_ref().map(|lengths| lengths.of(dataset)).transpose()?;
+        let mut rows = Self {
+            dataset: dataset.clone(),
+            costs: Vec::new(),
+            stored: OnceLock::new(),
+            weighing,
+            lengths,
+            seed: options.seed,
+        };
+        let reader = rows.reader(true, 0)?.0;
+        rows.costs = (0..reader.fields().len()).map(|column| reader.cost(column)).collect();
+        Ok(rows)
     }
 
     fn unsorted(&self) -> Option<&Selection> {
@@ -57,59 +87,94 @@ impl Arrangement {
         Ok((Subset::of(reader, &Some(drawn)), Some(positions)))
     }
 
-    pub(super) fn costs(&self) -> Result<&[Cost]> {
-        if let Some(known) = self.costs.get() {
-            return Ok(known);
-        }
-        let reader = self.reader(true, 0)?.0;
-        Ok(self
-            .costs
-            .get_or_init(|| (0..reader.fields().len()).map(|column| reader.cost(column)).collect()))
+    /// The order and the batches as the files and the budget see them.
+    pub(super) fn access(&self, order: Order, split: Split) -> (Order, Split) {
+        let order = if order == Order::Sequential && self.unsorted().is_some() {
+            Order::Exact
+        } else {
+            order
+        };
+        let Some(lengths) = &self.lengths else { return (order, split) };
+        let pool = ByLength::pool_rows(lengths, split.batch_size);
+        let order = if order == Order::Sequential {
+            Order::Blocks { rows: pool, mix: pool }
+        } else {
+            order
+        };
+        (order, Split { batch_size: ByLength::usual_rows(lengths, split.batch_size), ..split })
     }
 
-    /// The order as the files see it.
-    pub(super) fn access(&self, order: Order) -> Order {
-        if order == Order::Sequential && self.unsorted().is_some() { Order::Exact } else { order }
-    }
-
-    pub(super) fn source(&self, order: Order, epoch: u64, share: Share) -> Result<Source> {
+    pub(super) fn source(
+        &self,
+        &Part { epoch, ref earlier, order, split, rank }: &Part,
+    ) -> Result<Source> {
         let (reader, positions) = self.reader(matches!(order, Order::Blocks { .. }), epoch)?;
-        let sampler: Arc<dyn Sampler> = match positions {
-            Some(positions) => Arc::new(Relabelled { share, positions }),
-            None => Arc::new(share),
+        let sampler: Arc<dyn Sampler> = match &self.lengths {
+            None => Arc::new(
+                earlier
+                    .iter()
+                    .copied()
+                    .fold(Epoch::new(reader.rows(), order, self.seed, epoch), Epoch::after)
+                    .share(split, rank),
+            ),
+            Some(lengths) => {
+                let moved = positions.as_ref().map(|positions| {
+                    positions
+                        .runs()
+                        .flatten()
+                        .map(|position| lengths[position as usize])
+                        .collect::<Vec<_>>()
+                });
+                let whole = ByLength::new(
+                    moved.as_deref().unwrap_or(lengths),
+                    order,
+                    (self.seed, epoch),
+                    check_interrupt,
+                );
+                Arc::new(
+                    earlier
+                        .iter()
+                        .try_fold(whole, |rest, &resize| rest.after(resize, split.drop_last))?
+                        .share(split, rank)?,
+                )
+            }
+        };
+        let sampler = match positions {
+            Some(positions) => Arc::new(Relabelled { inner: sampler, positions }),
+            None => sampler,
         };
         Ok(Source { reader, sampler })
     }
 }
 
 struct Relabelled {
-    share: Share,
+    inner: Arc<dyn Sampler>,
     positions: Arc<Selection>,
 }
 
 impl Sampler for Relabelled {
     fn steps(&self) -> u64 {
-        self.share.steps()
+        self.inner.steps()
     }
 
     fn places(&self, step: u64) -> Range<u64> {
-        self.share.places(step)
+        self.inner.places(step)
     }
 
     fn filler(&self) -> u64 {
-        self.share.filler()
+        self.inner.filler()
     }
 
     fn rows(&self, places: Range<u64>) -> Vec<u64> {
-        self.share.rows(places)
+        self.inner.rows(places)
     }
 
     fn places_around(&self, place: u64, run_rows: u64, scattered_rows: u64) -> Range<u64> {
-        self.share.places_around(place, run_rows, scattered_rows)
+        self.inner.places_around(place, run_rows, scattered_rows)
     }
 
     fn window(&self, places: Range<u64>) -> Arc<Window> {
-        self.share.window(places)
+        self.inner.window(places)
     }
 
     fn relabel(&self, rows: &mut [u64]) {

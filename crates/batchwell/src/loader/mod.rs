@@ -1,6 +1,7 @@
 //! Epoch after epoch of batches, from a position that can be saved.
 
 mod arrangement;
+mod lengths;
 mod options;
 mod pass;
 mod progress;
@@ -10,11 +11,12 @@ mod weights;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use arrangement::Arrangement;
+use arrangement::{Arrangement, Part};
 use batchwell_column::{Buffers, Result};
-use batchwell_engine::{Batch, BlockCache, Counters, Plan, Resources, Stats, choose_order};
-use batchwell_order::{Epoch, Order, Split};
+use batchwell_engine::{Batch, BlockCache, Counters, Plan, Resources, Source, Stats, choose_order};
+use batchwell_order::{Order, Split};
 use batchwell_store::{PerProcess, default_threads};
+pub use lengths::Lengths;
 pub use options::{LoaderOptions, Shuffle};
 pub use pass::{Pass, Step};
 use progress::{Position, Progress};
@@ -59,6 +61,8 @@ struct Shared {
     mutable: Mutex<Mutable>,
     memory: PerProcess<Mutex<Option<Memory>>>,
     counters: Arc<Counters>,
+    /// The latest batches by length, since both `steps` and a pass need them.
+    planned: PerProcess<Mutex<Option<(Part, Source)>>>,
 }
 
 /// Serves a dataset in batches. Each pass over it is an epoch.
@@ -87,7 +91,7 @@ impl Shared {
             }
             (Shuffle::Auto, _) => {
                 let (rows, memory) = (self.identity.rows, self.options.memory_bytes);
-                let (order, warning) = choose_order(self.rows.costs()?, rows, memory, ranks);
+                let (order, warning) = choose_order(&self.rows.costs, rows, memory, ranks);
                 mutable.warn(warning);
                 order
             }
@@ -102,23 +106,28 @@ impl Shared {
         self.order(mutable, ranks, is_mid_epoch)
     }
 
-    /// What is left of the epoch at `position` for `split`, and the step to go on from.
-    fn rest(&self, position: &Position, order: Order, split: Split) -> (Epoch, u64) {
-        let (earlier, steps) = position.under(split);
-        let whole = Epoch::new(self.identity.rows, order, self.options.seed, position.epoch);
-        (earlier.iter().copied().fold(whole, Epoch::after), steps)
+    /// This may take long, so no lock is held meanwhile.
+    fn source(&self, part: &Part) -> Result<Source> {
+        let planned =
+            || self.planned.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, source)) = planned().as_ref().filter(|(known, _)| known == part) {
+            return Ok(source.clone());
+        }
+        let source = self.rows.source(part)?;
+        *planned() = self.rows.lengths.as_ref().map(|_| (part.clone(), source.clone()));
+        Ok(source)
     }
 
-    fn plan(&self, order: Order, split: Split) -> Result<Plan> {
-        let (rows, memory) = (self.identity.rows, self.options.memory_bytes);
-        Ok(Plan::new(
-            self.rows.costs()?,
-            rows,
-            self.rows.access(order),
+    fn plan(&self, order: Order, split: Split) -> Plan {
+        let (order, split) = self.rows.access(order, split);
+        Plan::new(
+            &self.rows.costs,
+            self.identity.rows,
+            order,
             split,
-            memory,
+            self.options.memory_bytes,
             self.threads(),
-        ))
+        )
     }
 
     fn resources(&self, plan: &Plan, order: Order, split: Split) -> Resources {
@@ -148,22 +157,21 @@ impl Loader {
     pub fn new(dataset: &Dataset, options: LoaderOptions) -> Result<Self> {
         options.check()?;
         let LoaderOptions { seed, shuffle, .. } = options;
-        let weighing = options
-            .weights
-            .as_ref()
-            .map(|weights| Weighing::new(weights, dataset, seed))
-            .transpose()?;
-        let weights = weighing.as_ref().map(Weighing::digest);
+        let rows = Arrangement::new(dataset, &options)?;
+        let weights = rows.weighing.as_ref().map(Weighing::digest);
+        let lengths = rows.lengths.as_ref().map(|lengths| {
+            format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(lengths)))
+        });
         let identity = Identity {
             fingerprint: dataset.fingerprint()?,
             rows: dataset.len(),
             seed,
             shuffle,
             weights,
+            lengths,
         };
-        let (mutable, memory, counters) = Default::default();
-        let rows = Arrangement::new(dataset.clone(), weighing);
-        Ok(Self(Arc::new(Shared { rows, options, identity, mutable, memory, counters })))
+        let (mutable, memory, counters, planned) = Default::default();
+        Ok(Self(Arc::new(Shared { rows, options, identity, mutable, memory, counters, planned })))
     }
 
     /// The dataset.
@@ -182,9 +190,23 @@ impl Loader {
         Ranks::find(&self.0.options, self.0.lock().group)
     }
 
-    /// The steps that each rank takes in a whole epoch.
+    /// The steps that each rank takes in a whole epoch. With batches by length, epochs may differ.
     pub fn steps(&self) -> Result<u64> {
-        Ok(self.0.split(self.ranks()?).steps(self.0.identity.rows))
+        let ranks = self.ranks()?;
+        let split = self.0.split(ranks);
+        if self.0.rows.lengths.is_none() {
+            return Ok(split.steps(self.0.identity.rows));
+        }
+        let (epoch, order) = {
+            let mutable = &mut *self.0.lock();
+            let position = mutable.progress.current().clone();
+            (position.epoch, self.0.order(mutable, split.ranks, !position.served.is_empty())?.order)
+        };
+        Ok(self
+            .0
+            .source(&Part { epoch, earlier: Vec::new(), order, split, rank: ranks.rank })?
+            .sampler
+            .steps())
     }
 
     /// The order in use: for [`Shuffle::Auto`], the one that was picked.
@@ -194,7 +216,7 @@ impl Loader {
 
     /// About how many times over the blocks that do not stay in memory are decoded in an epoch.
     pub fn decode_factor(&self) -> Result<f64> {
-        Ok(self.0.plan(self.order()?, self.0.split(self.ranks()?))?.decode_factor)
+        Ok(self.0.plan(self.order()?, self.0.split(self.ranks()?)).decode_factor)
     }
 
     /// The epoch in progress, else the next.

@@ -3,7 +3,7 @@
 use batchwell_column::{Result, ensure};
 use batchwell_order::Order;
 
-use super::Weights;
+use super::{Lengths, Weights};
 
 /// A smaller budget is most likely a number of MiB or GiB.
 const LEAST_MEMORY_BYTES: u64 = 1 << 10;
@@ -38,7 +38,7 @@ impl std::fmt::Display for Shuffle {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct LoaderOptions {
-    /// Rows in one rank's batch.
+    /// Rows in one rank's batch. With `lengths`, the most items that it has once its rows are padded.
     pub batch_size: u64,
     /// How rows are ordered: as they stand, by default.
     pub shuffle: Shuffle,
@@ -56,6 +56,8 @@ pub struct LoaderOptions {
     pub memory_bytes: u64,
     /// Draws each epoch's rows by weight, with repeats. By default each row comes once.
     pub weights: Option<Weights>,
+    /// Makes batches of rows of similar lengths; see [`LoaderOptions::by_length`].
+    pub lengths: Option<Lengths>,
 }
 
 macro_rules! setters {
@@ -80,14 +82,20 @@ impl LoaderOptions {
             threads: None,
             memory_bytes: 1 << 30,
             weights: None,
+            lengths: None,
         }
+    }
+
+    /// The defaults, for batches of similar lengths with at most `max_tokens` items once they are padded.
+    pub fn by_length(max_tokens: u64, lengths: Lengths) -> Self {
+        Self { lengths: Some(lengths), ..Self::new(max_tokens) }
     }
 
     setters!(shuffle: impl Into<Shuffle>, seed: u64, drop_last: bool, rank: u64, world_size: u64,
         threads: usize, memory_bytes: u64, weights: Weights);
 
     pub(super) fn check(&self) -> Result<()> {
-        ensure!(self.batch_size > 0, Value, "batch_size must be at least 1");
+        ensure!(self.batch_size > 0, Value, "batch_size or max_tokens must be at least 1");
         ensure!(self.world_size != Some(0), Value, "world_size must be at least 1");
         ensure!(
             self.threads.is_none_or(|threads| (1..=MOST_THREADS).contains(&threads)),

@@ -3,12 +3,12 @@
 use std::{process, sync::Arc};
 
 use batchwell_column::Result;
-use batchwell_engine::{Batch, Pipeline, Resources};
-use batchwell_order::{Epoch, Key, Order, Split};
+use batchwell_engine::{Batch, Pipeline, Resources, Source};
+use batchwell_order::{Key, Order, Split};
 use batchwell_store::Io;
 
 use super::{
-    Ranks, Shared,
+    Part, Ranks, Shared,
     progress::{PassId, Position},
 };
 
@@ -28,10 +28,9 @@ type Transform<T> = Arc<dyn Fn(Batch, Step) -> Result<T> + Send + Sync>;
 struct Course {
     id: PassId,
     start: Position,
-    rest: Epoch,
+    source: Source,
     order: Order,
     split: Split,
-    rank: u64,
     key: Key,
     /// The steps that are left.
     steps: std::ops::Range<u64>,
@@ -78,7 +77,7 @@ impl<T: Send + 'static> Pass<T> {
         {
             return Ok(());
         }
-        let mut plan = loader.plan(course.order, course.split)?;
+        let mut plan = loader.plan(course.order, course.split);
         loader.lock().warn(plan.warning.take());
         if !self.in_bundles {
             plan.bundle_steps = 1;
@@ -88,11 +87,7 @@ impl<T: Send + 'static> Pass<T> {
             let random = key.with(batch.step).bits();
             transform(batch, Step { epoch, random })
         };
-        let source = loader.rows.source(
-            course.order,
-            epoch,
-            course.rest.share(course.split, course.rank),
-        )?;
+        let source = course.source.clone();
         let resources = Resources { epoch, ..loader.resources(&plan, course.order, course.split) };
         let pipeline =
             Pipeline::start(source, Arc::new(stage), course.steps.start, plan, resources);
@@ -150,22 +145,45 @@ impl Course {
             let (stores, io) = (&loader.rows.dataset.table().origin.stores, Io::new());
             stores.iter().try_for_each(|store| store.open(&io).map(drop))?;
         }
-        let mutable = &mut *loader.lock();
-        let ranks = Ranks::find(&loader.options, mutable.group)?;
-        let (position, split) = (mutable.progress.next.clone(), loader.split(ranks));
-        let order = loader.order(mutable, split.ranks, !position.served.is_empty())?.order;
-        let (rest, first) = loader.rest(&position, order, split);
-        let (id, end) = (mutable.progress.begin(), split.steps(rest.rows()));
+        let (position, part) = {
+            let mutable = &mut *loader.lock();
+            let ranks = Ranks::find(&loader.options, mutable.group)?;
+            let (position, split) = (mutable.progress.next.clone(), loader.split(ranks));
+            let order = loader.order(mutable, split.ranks, !position.served.is_empty())?.order;
+            let part = Part {
+                epoch: position.epoch,
+                earlier: position.under(split).0.into(),
+                order,
+                split,
+                rank: ranks.rank,
+            };
+            (position, part)
+        };
+        let source = loader.source(&part)?;
+        let mut mutable = loader.lock();
+        if mutable.progress.next != position {
+            drop(mutable);
+            return Self::begin(loader);
+        }
+        let (Part { epoch, earlier, order, split, rank }, id) = (part, mutable.progress.begin());
+        let (first, end) = (position.under(split).1, source.sampler.steps());
         if first >= end {
             mutable.progress.finish(id);
         }
-        let resizes = position.under(split).0.len() as u64;
         let key = Key::new(loader.options.seed, "batch")
-            .with(position.epoch)
-            .with(resizes)
-            .with(ranks.rank);
-        let (rank, steps) = (ranks.rank, first.min(end)..end);
-        Ok(Self { id, start: position, rest, order, split, rank, key, steps, handed_out: 0 })
+            .with(epoch)
+            .with(earlier.len() as u64)
+            .with(rank);
+        Ok(Self {
+            id,
+            start: position,
+            source,
+            order,
+            split,
+            key,
+            steps: first.min(end)..end,
+            handed_out: 0,
+        })
     }
 }
 

@@ -56,6 +56,11 @@ pub(super) struct Progress {
 }
 
 impl Progress {
+    /// Of the pass that is under way, else of the next.
+    pub(super) fn current(&self) -> &Position {
+        if self.owner.is_some() { &self.now } else { &self.next }
+    }
+
     pub(super) fn go_to(&mut self, position: Position) {
         (self.now, self.next, self.owner) = (position.clone(), position, None);
     }

@@ -25,6 +25,9 @@ pub struct State {
     /// A digest of the weights, if there are any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     weights: Option<String>,
+    /// A digest of the lengths, if batches go by them. A batch size in `served` is then `max_tokens`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lengths: Option<String>,
     pub(super) epoch: u64,
     /// The ranks, batch size and steps of each part of the epoch so far.
     pub(super) served: Vec<Resize>,
@@ -37,6 +40,7 @@ pub(super) struct Identity {
     pub(super) seed: u64,
     pub(super) shuffle: Shuffle,
     pub(super) weights: Option<String>,
+    pub(super) lengths: Option<String>,
 }
 
 impl State {
@@ -49,6 +53,7 @@ impl State {
             shuffle: picked.order,
             picked_for_ranks: (of.shuffle == Shuffle::Auto).then_some(picked.ranks),
             weights: of.weights.clone(),
+            lengths: of.lengths.clone(),
             epoch,
             served,
         }
@@ -117,6 +122,11 @@ impl State {
             self.weights == loader.weights,
             Value,
             "the state was saved with other weights= than the loader has"
+        );
+        ensure!(
+            self.lengths == loader.lengths,
+            Value,
+            "the state was saved with another length= than the loader has; it cannot change between batch_size and max_tokens either"
         );
         Ok(Picked { order: shuffle, ranks: self.picked_for_ranks.unwrap_or(ranks) })
     }

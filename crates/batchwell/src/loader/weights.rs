@@ -30,7 +30,7 @@ impl Weighing {
         let weights: Arc<[f64]> = match weights {
             Weights::Rows(weights) => weights.clone(),
             Weights::Balance(name) => {
-                let groups = dataset.groups(name)?;
+                let groups = dataset.classes(name)?;
                 let each = |(rows, group): &(std::ops::Range<u64>, usize)| {
                     std::iter::repeat_n(
                         1.0 / groups.sizes[*group] as f64,

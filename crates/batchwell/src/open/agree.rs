@@ -39,13 +39,18 @@ pub(super) fn field(across: &Across<'_>, opener: &Opener) -> Result<Field> {
                 {
                     "pass dense=True".into()
                 }
-                false => "open these files apart, or leave the column out".into(),
+                false => "open these apart, or leave the column out".into(),
             };
             bail!(
                 Value,
                 "{file}: a row of {name:?} is {kind}, but in {other} it is {expected}; {fix}"
             );
         }
+        ensure!(
+            column.field.is_json == first.is_json,
+            Value,
+            "{file}: {name:?} is nested in one of this and {other}, and text in the other; leave it out"
+        );
         if let Some((own, theirs)) =
             units.as_ref().zip(first.units.as_ref()).filter(|(own, theirs)| own != theirs)
         {
@@ -60,5 +65,7 @@ pub(super) fn field(across: &Across<'_>, opener: &Opener) -> Result<Field> {
         }
     }
     let marks_missing = across.iter().any(|(_, column)| column.field.marks_missing);
-    Ok(if marks_missing { first.clone().marking_missing() } else { first.clone() })
+    let mut field = if marks_missing { first.clone().marking_missing() } else { first.clone() };
+    field.marks_missing = marks_missing;
+    Ok(field)
 }

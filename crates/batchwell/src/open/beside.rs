@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use batchwell_column::{Context, Result, ensure, text};
 use batchwell_engine::ColumnOf;
 
-use super::types;
+use batchwell_formats::Hint;
+
+use super::{coordinates::Grid, types};
 use crate::{
     Dataset, Open, Source,
     dataset::{Origin, Table},
@@ -22,18 +24,41 @@ impl Open {
     pub(super) fn beside(&self, sources: Vec<(String, Source)>) -> Result<Dataset> {
         ensure!(!sources.is_empty(), Value, "no sources were given");
         let plain = Self { columns: None, types: Vec::new(), ..self.clone() };
+        let mut grids: Vec<(Grid, String)> = Vec::new();
         let open = |(name, source): (String, Source)| {
-            let inside = self.wanted_inside(&name);
-            let dataset = match source {
-                Source::Paths(paths) if inside.is_empty() => plain.join(&paths, Some(&name)),
-                Source::Paths(paths) => plain.clone().columns(inside).join(&paths, None),
-                Source::Beside(sources) => plain.beside(sources),
-                Source::Dataset(dataset) if inside.is_empty() => {
-                    Ok(dataset.select([&name]).unwrap_or(dataset))
-                }
-                Source::Dataset(dataset) => Ok(dataset),
+            let (inside, mut plain) = (self.wanted_inside(&name), plain.clone());
+            let own = |(stored, hint): (String, Hint)| {
+                Some((
+                    if stored == name {
+                        &stored
+                    } else {
+                        stored.strip_prefix(&name)?.strip_prefix('/')?
+                    }
+                    .to_owned(),
+                    hint,
+                ))
             };
-            Ok((dataset.at(|| format!("the source {name:?}"))?, name))
+            plain.format.types = self.hints().filter_map(own).collect();
+            let dataset = match source {
+                Source::Paths(paths) => {
+                    let plain = if inside.is_empty() { plain } else { plain.columns(inside) };
+                    let (dataset, grid) =
+                        plain.join(&paths, Some(&name)).at(|| format!("the source {name:?}"))?;
+                    grids
+                        .iter()
+                        .try_for_each(|(known, other)| grid.check_like(known, [other, &name]))?;
+                    grids.push((grid, name.clone()));
+                    dataset
+                }
+                Source::Beside(sources) => {
+                    plain.beside(sources).at(|| format!("the source {name:?}"))?
+                }
+                Source::Dataset(dataset) if inside.is_empty() => {
+                    dataset.select([&name]).unwrap_or(dataset)
+                }
+                Source::Dataset(dataset) => dataset,
+            };
+            Ok((dataset, name))
         };
         let datasets: Vec<(Dataset, String)> =
             sources.into_iter().map(open).collect::<Result<_>>()?;
@@ -48,7 +73,8 @@ impl Open {
             text::list(datasets.iter().map(rows_of))
         );
 
-        let (mut columns, mut origin) = (Vec::new(), Origin::default());
+        let (mut columns, origin) =
+            (Vec::new(), Origin::of_both(datasets.iter().map(|(dataset, _)| dataset)));
         for (dataset, name) in &datasets {
             let is_alone = dataset.fields().len() == 1 && self.wanted_inside(name).is_empty();
             columns.extend(ColumnOf::all(dataset.reader()).into_iter().map(|column| {
@@ -56,21 +82,14 @@ impl Open {
                 let name = if is_alone { name.clone() } else { format!("{name}/{own}") };
                 column.renamed(name)
             }));
-            origin.stores.extend(dataset.table().origin.stores.iter().cloned());
-            origin.listings.extend(dataset.files_by_source());
-            origin.warnings.extend(dataset.warnings().iter().cloned());
-            origin.constants.extend(dataset.table().origin.constants.iter().cloned());
         }
         let hidden =
             first.table().hidden.iter().map(|column| first.column_reader(&column.field.name));
         let hidden = hidden.map(|reader| Ok(ColumnOf::new(reader?, 0))).collect::<Result<_>>()?;
         let cuts: BTreeSet<u64> = datasets.iter().flat_map(|(dataset, _)| dataset.cuts()).collect();
-        let leak = datasets.iter().find_map(|(dataset, _)| dataset.leak());
-        let mut table = Table {
-            hidden,
-            cuts: cuts.into_iter().collect(),
-            ..Table::new(columns, Origin { leak, ..origin })
-        };
+
+        let mut table =
+            Table { hidden, cuts: cuts.into_iter().collect(), ..Table::new(columns, origin) };
         if let Some(names) = &self.columns {
             table = Dataset::new(table, None)?.select_as(names)?.table().clone();
         }

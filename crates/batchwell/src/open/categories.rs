@@ -90,7 +90,7 @@ pub(crate) fn spell_out(column: ColumnOf) -> Result<ColumnOf> {
     Mapped::column(column, field, ToNames(categories))
 }
 
-/// Keeps the codes where all files have one list. Otherwise codes follow the sorted union.
+/// Keeps the codes where all files have one list. Otherwise codes follow the union.
 pub(super) fn unify(across: &mut Across<'_>) -> Result<()> {
     if across.iter().all(|(_, column)| column.field.categories.is_none()) {
         return Ok(());
@@ -129,7 +129,25 @@ pub(super) fn unify(across: &mut Across<'_>) -> Result<()> {
         _ => Ok(list.clone()),
     };
     let all = filled().map(|(list, _)| alike(list)).collect::<Result<_>>()?;
-    let (union, places) = labels::sorted_distinct(&Column::concatenate(all, &buffers)?)?;
+    let (mut union, mut places) = labels::sorted_distinct(&Column::concatenate(all, &buffers)?)?;
+    // A list that has them all keeps its order, which may mean something.
+    let starts = lists
+        .iter()
+        .scan(0, |start, list| Some((std::mem::replace(start, *start + list.rows()), list.rows())));
+    let own = starts.filter(|(_, len)| *len == union.rows()).map(|(start, len)| {
+        places[start..][..len].iter().map(|&place| place as u64).collect::<Vec<_>>()
+    });
+    if let Some(order) = own.into_iter().find(|order| {
+        order.iter().collect::<HashSet<_>>().len() == order.len() && !order.contains(&u64::MAX)
+    }) {
+        let mut codes = vec![0; order.len()];
+        order.iter().zip(0..).for_each(|(&place, code)| codes[place as usize] = code);
+        places
+            .iter_mut()
+            .filter(|place| **place >= 0)
+            .for_each(|place| *place = codes[*place as usize]);
+        union = union.take(&order, &buffers)?;
+    }
     let (union, mut places) = (Arc::new(union), places.into_iter());
     for ((_, column), list) in across.iter_mut().zip(&lists) {
         let recode = Recode::by(places.by_ref().take(list.rows()).collect());

@@ -1,6 +1,6 @@
 //! Choosing the columns of one file.
 
-use batchwell_column::{Result, bail, error, text};
+use batchwell_column::{ErrorKind, Result, bail, ensure, error, text};
 use batchwell_engine::ColumnOf;
 use batchwell_formats::{Entry, OpenedFile, Opener};
 
@@ -9,7 +9,17 @@ pub(super) type Names = Vec<(String, String)>;
 
 /// The columns that are taken when none are named.
 pub(super) fn defaults(file: &OpenedFile, opener: &Opener, as_one_row: bool) -> Result<Names> {
+    if let Some(names) = file.contents.default_columns() {
+        ensure!(!names.is_empty(), Format, "it holds no record with a field");
+        return Ok(names.into_iter().map(|name| (name.clone(), name)).collect());
+    }
     let entries = file.contents.entries();
+    // A wrong option is no fault of the column.
+    if let Some(mistake) = entries.iter().filter(|entry| entry.is_default).find_map(|entry| {
+        entry.kind.as_ref().err().filter(|e| [ErrorKind::Value, ErrorKind::Key].contains(&e.kind()))
+    }) {
+        return Err(mistake.clone());
+    }
     let (readable, refused): (Vec<&Entry>, Vec<&Entry>) = entries
         .iter()
         .filter(|entry| entry.is_default || as_one_row && entry.shape.is_empty())

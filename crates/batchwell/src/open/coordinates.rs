@@ -1,11 +1,13 @@
 //! Putting files in order by the coordinate of their rows, and checking that their grids agree.
 
-use batchwell_column::{Column, DType, Kind, Result, bail, ensure};
+use batchwell_column::{Column, DType, Kind, Result, bail, ensure, error, text};
 use batchwell_engine::{ColumnOf, Scanner};
 use batchwell_formats::{Contents, Opener, Surroundings};
 
 use super::parts::File;
 
+/// The values of a coordinate that are kept for comparing sources side by side.
+const COMPARED_VALUES: usize = 1 << 20;
 const DAY: f64 = 86_400.0;
 const WAY_OUT: &str = "pass check_coordinates=False to join the files as they are";
 
@@ -14,6 +16,53 @@ const WAY_OUT: &str = "pass check_coordinates=False to join the files as they ar
 pub(super) struct Coordinates {
     rows: Option<Course>,
     axes: Vec<(String, Column)>,
+    /// Each column, with the names of its axes.
+    dimensions: Vec<(String, Vec<String>)>,
+}
+
+/// The coordinates of one of the sources side by side.
+pub(super) struct Grid(Vec<Coordinates>);
+
+impl Grid {
+    pub(super) fn take(files: &mut [File]) -> Self {
+        Self(files.iter_mut().map(|file| std::mem::take(&mut file.coordinates)).collect())
+    }
+
+    /// Refuses a source whose rows or axes are not those of `other`.
+    pub(super) fn check_like(&self, other: &Self, names: [&str; 2]) -> Result<()> {
+        let differs = |name: &str| {
+            error!(
+                Value,
+                "{name:?} differs between the sources {:?} and {:?}, so their values do not belong together; or {WAY_OUT}",
+                names[0],
+                names[1]
+            )
+        };
+        let (own, theirs) = (&self.0[0], &other.0[0]);
+        own.other_axis(theirs).map_or(Ok(()), |name| Err(differs(name)))?;
+        let Some((own, _)) = own
+            .rows
+            .as_ref()
+            .zip(theirs.rows.as_ref())
+            .filter(|(a, b)| a.is_time == b.is_time && a.units == b.units)
+        else {
+            return Ok(());
+        };
+        let values = |grid: &Self| {
+            grid.0
+                .iter()
+                .flat_map(|file| &file.rows)
+                .flat_map(|course| course.values.clone())
+                .collect::<Vec<_>>()
+        };
+        let slack =
+            if own.is_time { 1e-3 } else { 1e-6 * own.last.abs().max(own.first.abs()).min(1.0) };
+        if values(self).iter().zip(values(other)).all(|(a, b)| (a - b).abs() <= slack) {
+            Ok(())
+        } else {
+            Err(differs(&own.name))
+        }
+    }
 }
 
 /// How the coordinate of the rows runs. Times are in seconds.
@@ -23,6 +72,8 @@ struct Course {
     units: Option<String>,
     first: f64,
     last: f64,
+    /// The first of its values.
+    values: Vec<f64>,
     /// The least and the greatest step.
     steps: (f64, f64),
 }
@@ -43,7 +94,7 @@ impl Course {
         if seconds.is_none() && !dtype.is_float() && !dtype.is_integer() {
             return Ok(None);
         }
-        let (mut ends, mut steps) = (None::<(f64, f64)>, NO_STEPS);
+        let (mut ends, mut steps, mut kept) = (None::<(f64, f64)>, NO_STEPS, Vec::new());
         Scanner::each(&column.alone()?, |_, rows| {
             let values = match seconds {
                 Some(length) => rows
@@ -61,6 +112,7 @@ impl Course {
                 steps = ends.map_or(steps, |(_, last)| {
                     (steps.0.min(value - last), steps.1.max(value - last))
                 });
+                kept.extend((kept.len() < COMPARED_VALUES).then_some(value));
                 ends = Some((ends.map_or(value, |(first, _)| first), value));
             }
             Ok(())
@@ -71,6 +123,7 @@ impl Course {
             units: field.units,
             first,
             last,
+            values: kept,
             steps,
         }))
     }
@@ -114,6 +167,7 @@ impl Coordinates {
     pub(super) fn read(
         contents: &dyn Contents,
         around: &Surroundings,
+        names: &[String],
         is_alone: bool,
     ) -> Result<Self> {
         let axis =
@@ -124,7 +178,19 @@ impl Coordinates {
                 || column.field.units.as_ref().is_some_and(|units| units.contains(" since "))
         };
         let rows = around.coordinate.clone().filter(|column| !is_alone || is_time(column));
-        Ok(Self { rows: rows.map(Course::of).transpose()?.flatten(), axes })
+        Ok(Self {
+            rows: rows.map(Course::of).transpose()?.flatten(),
+            axes,
+            dimensions: names.iter().cloned().zip(around.dimensions.clone()).collect(),
+        })
+    }
+
+    /// An axis that both have, with other values.
+    fn other_axis(&self, other: &Self) -> Option<&str> {
+        let differs = |(name, own): &&(String, Column)| {
+            other.axes.iter().any(|(known, theirs)| known == name && !is_near(own, theirs))
+        };
+        self.axes.iter().find(differs).map(|(name, _)| &**name)
     }
 }
 
@@ -143,14 +209,25 @@ fn is_near(a: &Column, b: &Column) -> bool {
 fn check_axes(files: &[File]) -> Result<()> {
     let first = &files[0];
     for file in &files[1..] {
-        for (name, own) in &file.coordinates.axes {
-            let theirs = first.coordinates.axes.iter().find(|(known, _)| known == name);
-            ensure!(
-                theirs.is_none_or(|(_, theirs)| is_near(own, theirs)),
+        let (own, other) = (file.store.name(), first.store.name());
+        for (name, axes) in &file.coordinates.dimensions {
+            if let Some((_, theirs)) = first
+                .coordinates
+                .dimensions
+                .iter()
+                .find(|(known, theirs)| known == name && theirs != axes)
+            {
+                let [axes, theirs] = [axes, theirs].map(|names| text::shape(names));
+                bail!(
+                    Value,
+                    "{own}: {name:?} has the axes {axes}, but in {other} it has {theirs}; pass dim= if the first differs, or else open the files apart, or {WAY_OUT}"
+                );
+            }
+        }
+        if let Some(name) = file.coordinates.other_axis(&first.coordinates) {
+            bail!(
                 Value,
-                "{}: its {name:?} differs from that of {}, so the grids do not match; open the files apart, or {WAY_OUT}",
-                file.store.name(),
-                first.store.name()
+                "{own}: its {name:?} differs from that of {other}, so the grids do not match; open the files apart, or {WAY_OUT}"
             );
         }
     }
@@ -173,7 +250,18 @@ pub(super) fn put_in_order(files: &mut [File], opener: &Opener) -> Result<()> {
         .iter()
         .find(|file| file.rows() > 0 && !file.coordinates.rows.as_ref().is_some_and(alike));
     if let Some(file) = lacking {
+        let has_calendar = |course: &Course| {
+            course.is_time
+                || course.units.as_ref().is_some_and(|units| units.ends_with(" calendar"))
+        };
+        let is_other_calendar =
+            has_calendar(first) && file.coordinates.rows.as_ref().is_some_and(has_calendar);
         let (file, name) = (file.store.name(), &first.name);
+        ensure!(
+            !is_other_calendar,
+            Value,
+            "{file}: its {name:?} is in another calendar than that of {first_file}; open the files apart, or {WAY_OUT}"
+        );
         opener.warn(format!("{file}: its {name:?} is missing, or in other units than in {first_file}, so the order of the files is unchecked"));
         return Ok(());
     }
@@ -198,7 +286,7 @@ pub(super) fn put_in_order(files: &mut [File], opener: &Opener) -> Result<()> {
                     true => {
                         "they are out of order; reorder the list, or pass a glob or folder, which is put in order"
                     }
-                    false => "they overlap; leave one out",
+                    false => "they overlap; leave one out, or pass another dim=, or rows=\"file\"",
                 };
                 bail!(
                     Value,

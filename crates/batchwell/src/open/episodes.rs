@@ -1,79 +1,63 @@
-//! Column names with `*`, which stands for any part of one name in a path.
+//! Column names with `*`: many columns in some formats, and episodes end to end in others.
 
 use std::collections::HashMap;
 
 use batchwell_column::{Result, bail, ensure, error, text};
-use batchwell_formats::Entry;
+use batchwell_formats::{Contents, captures};
 use batchwell_store::natural_order;
 
 use super::columns::Names;
 
-/// What each `*` of `pattern` stands for in `name`, if it matches.
-pub(super) fn captures<'a>(pattern: &str, name: &'a str) -> Option<Vec<&'a str>> {
-    let Some((before, after)) = pattern.split_once('*') else {
-        return (pattern == name).then(Vec::new);
+/// For each of `names`, what it matches. One with no `*`, or that the file has as it is, is no pattern.
+pub(super) fn matches(names: &Names, contents: &dyn Contents) -> Result<Vec<Option<Vec<String>>>> {
+    let of = |(_, stored): &(String, String)| {
+        if !stored.contains('*') {
+            return Ok(None);
+        }
+        let found = contents.matches(stored.trim_start_matches('/'))?;
+        let known = || text::names(contents.entries().iter().map(|entry| &entry.name));
+        ensure!(!found.is_empty(), Key, "no column matches {stored:?}; the file has {}", known());
+        Ok((!found.contains(stored)).then_some(found))
     };
-    let rest = name.strip_prefix(before)?;
-    let most = rest.find('/').unwrap_or(rest.len());
-    (0..=most).filter(|&end| rest.is_char_boundary(end)).find_map(|end| {
-        let mut later = captures(after, &rest[end..])?;
-        later.insert(0, &rest[..end]);
-        Some(later)
-    })
-}
-
-/// Whether `stored` is a pattern: it has a `*`, and nothing in the file has just that name.
-pub(super) fn is_pattern(stored: &str, entries: &[Entry]) -> bool {
-    stored.contains('*') && entries.iter().all(|entry| entry.name != stored)
-}
-
-/// The names that match `pattern`, each with what the stars stand for.
-fn matches<'a>(pattern: &str, entries: &'a [Entry]) -> Result<Vec<(Vec<&'a str>, &'a str)>> {
-    let found = |entry: &'a Entry| {
-        Some((captures(pattern.trim_start_matches('/'), &entry.name)?, &*entry.name))
-    };
-    let found: Vec<_> = entries.iter().filter_map(found).collect();
-    ensure!(
-        !found.is_empty(),
-        Key,
-        "no column matches {pattern:?}; the file has {}",
-        text::names(entries.iter().map(|entry| &entry.name))
-    );
-    Ok(found)
+    names.iter().map(of).collect()
 }
 
 /// `names`, with each pattern replaced by the columns that match it.
-pub(super) fn expand(names: &Names, entries: &[Entry]) -> Result<Names> {
+pub(super) fn expand(names: &Names, matches: Vec<Option<Vec<String>>>) -> Result<Names> {
     let mut expanded = Names::new();
-    for (name, stored) in names {
-        if !is_pattern(stored, entries) {
-            expanded.push((name.clone(), stored.clone()));
-            continue;
-        }
+    for ((name, stored), found) in names.iter().zip(matches) {
         ensure!(
-            name == stored,
+            found.is_none() || name == stored,
             Value,
             "{stored:?} stands for several columns, so it cannot be renamed to {name:?}"
         );
-        expanded.extend(
-            matches(stored, entries)?.into_iter().map(|(_, found)| (found.into(), found.into())),
-        );
+        match found {
+            Some(found) => expanded.extend(found.into_iter().map(|name| (name.clone(), name))),
+            None => expanded.push((name.clone(), stored.clone())),
+        }
     }
     Ok(expanded)
 }
 
-/// Each episode's path and columns, in natural order. Every name is a pattern.
-pub(super) fn find(names: &Names, entries: &[Entry]) -> Result<Vec<(String, Names)>> {
-    if let Some((_, stored)) = names.iter().find(|(_, stored)| !is_pattern(stored, entries)) {
-        bail!(
-            Value,
-            "{stored:?} has no *, but other columns do; open it apart, and put the two datasets side by side"
+/// Each episode's path and columns, in natural order.
+pub(super) fn find(names: &Names, matches: &[Option<Vec<String>>]) -> Result<Vec<(String, Names)>> {
+    let mut found: Vec<HashMap<Vec<&str>, &str>> = Vec::new();
+    for ((_, pattern), paths) in names.iter().zip(matches) {
+        let Some(paths) = paths else {
+            bail!(
+                Value,
+                "{pattern:?} has no *, but other columns do; open it apart, and put the two datasets side by side"
+            );
+        };
+        found.push(
+            paths
+                .iter()
+                .filter_map(|path| {
+                    Some((captures(pattern.trim_start_matches('/'), path)?, &**path))
+                })
+                .collect(),
         );
     }
-    let found: Vec<HashMap<_, _>> = names
-        .iter()
-        .map(|(_, pattern)| Ok(matches(pattern, entries)?.into_iter().collect()))
-        .collect::<Result<_>>()?;
     let mut keys: Vec<&Vec<&str>> = found.iter().flat_map(HashMap::keys).collect();
     keys.sort_by(|a, b| {
         a.iter()

@@ -42,7 +42,7 @@ pub(crate) fn places(own: &Strings, wanted: &Strings) -> Result<Vec<i32>> {
         ensure!(
             !std::mem::replace(&mut is_taken[place as usize], true),
             Value,
-            "it has the gene {} twice, so it cannot be matched by name; leave it out of genes=, or make the names unique",
+            "it has the gene {} twice, so it cannot be matched by name; leave it out of genes=, or match by another column of var with genes_by=",
             shown([gene])
         );
         Ok(place)
@@ -129,7 +129,10 @@ pub(super) fn unify(
     let wanted = choose(&lists, genes)?;
     let (width, shared) = (wanted.iter().len(), Arc::new(Column::from(wanted.clone())));
     let (mut is_found, mut is_moved) = (vec![false; width], false);
-    let mut lacking = Vec::new();
+    let (mut lacking, is_any_sparse) = (
+        Vec::new(),
+        across.iter().any(|(_, column)| matches!(column.field.kind, Kind::Sparse(..))),
+    );
     for ((_, column), (file, list)) in across.iter_mut().zip(lists) {
         let places = places(list, &wanted).at(|| file)?;
         let found = places
@@ -141,7 +144,8 @@ pub(super) fn unify(
             lacking.push(format!("{file} lacks {} of the {width} genes in genes=", width - found));
         }
         if *list != wanted {
-            (**column, is_moved) = (moved(column.clone(), places, width, found)?, true);
+            (**column, is_moved) =
+                (moved(column.clone(), places, (width, found), is_any_sparse)?, true);
         }
         column.field.genes = Some(shared.clone());
     }
@@ -162,10 +166,16 @@ pub(super) fn unify(
     Ok(is_moved)
 }
 
-fn moved(mut column: ColumnOf, places: Vec<i32>, width: usize, found: usize) -> Result<ColumnOf> {
+/// A gene that the column lacks is 0 if `fills_zeros`, as in a sparse matrix.
+fn moved(
+    mut column: ColumnOf,
+    places: Vec<i32>,
+    (width, found): (usize, usize),
+    fills_zeros: bool,
+) -> Result<ColumnOf> {
     let kind = match column.field.kind.clone() {
         Kind::Sparse(dtype, _) => Kind::Sparse(dtype, width),
-        Kind::Dense(dtype, _) if found == width || dtype.is_float() => {
+        Kind::Dense(dtype, _) if found == width || fills_zeros || dtype.is_float() => {
             Kind::Dense(dtype, [width].into_iter().collect())
         }
         Kind::Dense(dtype, shape) => {
@@ -186,6 +196,7 @@ fn moved(mut column: ColumnOf, places: Vec<i32>, width: usize, found: usize) -> 
             places,
             width,
             share,
+            fills_zeros,
         },
     )
 }
@@ -197,6 +208,7 @@ struct MoveGenes {
     width: usize,
     /// The size of a row after, over its size before.
     share: f64,
+    fills_zeros: bool,
 }
 
 impl MoveGenes {
@@ -235,7 +247,7 @@ impl MoveGenes {
     fn dense<const N: usize>(&self, rows: &Dense, buffers: &Buffers) -> Result<Dense> {
         let mut out = Dense::blank(rows.dtype(), rows.rows(), &[self.width], buffers)?;
         let (blank, to) = (rows.dtype().missing_value(), out.bytes_mut().as_chunks_mut::<N>().0);
-        to.fill(std::array::from_fn(|byte| blank[byte]));
+        to.fill(std::array::from_fn(|byte| if self.fills_zeros { 0 } else { blank[byte] }));
         let pairs: Vec<(usize, usize)> = self
             .places
             .iter()

@@ -3,13 +3,15 @@
 use std::{path::PathBuf, sync::Arc};
 
 use batchwell_column::{Field, Kind, Result, ensure, text};
-use batchwell_engine::{Beside, ColumnOf, EndToEnd, Reader};
-use batchwell_formats::Opener;
+use batchwell_engine::{Beside, ColumnOf, EndToEnd, OneRow, Reader};
+use batchwell_formats::{OpenedFile, Opener, captures};
+use batchwell_store::{Threads, default_threads};
 
 use super::{
     agree, categories,
     columns::Names,
-    coordinates, densify, episodes, genes, lists,
+    coordinates::{self, Grid},
+    densify, genes, lists,
     parts::{Across, File, Part, Taker},
     source, types,
 };
@@ -79,12 +81,19 @@ fn virtual_columns(files: &[File]) -> (Vec<ColumnOf>, Arc<[u64]>) {
 
 impl Open {
     /// Joins the files of `paths`. Without `columns=`, one called `preferred` is taken alone.
-    pub(super) fn join(&self, paths: &[PathBuf], preferred: Option<&str>) -> Result<Dataset> {
+    ///
+    /// With `preferred` there are sources beside this one, and the grid is for comparing them.
+    pub(super) fn join(
+        &self,
+        paths: &[PathBuf],
+        preferred: Option<&str>,
+    ) -> Result<(Dataset, Grid)> {
         let stored = |names: &Names| -> Names {
             names.iter().filter(|(_, stored)| !is_virtual(stored)).cloned().collect()
         };
         let named = self.columns.as_ref().map(stored).filter(|names| !names.is_empty());
-        let (opener, listings) = (self.opener(), source::list(paths, self)?);
+        let opener = self.opener();
+        let listings = source::list(paths, self, &opener)?;
         let sources: Vec<usize> = listings
             .iter()
             .enumerate()
@@ -95,12 +104,15 @@ impl Open {
             opener: opener.clone(),
             named,
             preferred: preferred.map(String::from),
-            is_alone: sources.len() == 1,
+            is_alone: sources.len() == 1 && preferred.is_none(),
         };
-        let mut files =
-            self.each_file(listings.concat(), &opener, move |file| taker.take(file?))?;
+        let mut opened = self.each_file(listings.concat(), &opener, |file| file)?;
+        OpenedFile::share_schemas(&mut opened);
+        let mut files = Threads::new("batchwell-open", default_threads())
+            .map(opened, move |file| taker.take(file))?;
         files.iter_mut().zip(sources).for_each(|(file, source)| file.source = source);
         coordinates::put_in_order(&mut files, &opener)?;
+        let grid = Grid::take(&mut files);
         align(&mut files)?;
         types::check_names(&self.types, &files[0].parts[0].columns)?;
 
@@ -112,6 +124,11 @@ impl Open {
             files.iter().map(|file| file.store.clone()).collect::<Vec<_>>(),
             virtual_columns(&files),
         );
+        let count = files.iter().map(|file| file.skipped.1).sum();
+        let skipped = (
+            files.iter_mut().flat_map(|file| std::mem::take(&mut file.skipped.0)).collect(),
+            count,
+        );
         let mut columns =
             end_to_end(fields, files.into_iter().flat_map(|file| file.parts).collect())?;
         if self.dense {
@@ -122,10 +139,11 @@ impl Open {
             stores,
             warnings: opener.take_warnings(),
             constants: vec![constants],
+            skipped,
             ..Origin::default()
         };
         let dataset = Dataset::new(Table { hidden, cuts, ..Table::new(columns, origin) }, None)?;
-        let Some(names) = &self.columns else { return Ok(dataset) };
+        let Some(names) = &self.columns else { return Ok((dataset, grid)) };
         let present = |(name, stored): &(String, String)| {
             let served = dataset.fields().iter().map(|field| &field.name);
             match is_virtual(stored) {
@@ -134,12 +152,12 @@ impl Open {
                     vec![(name.clone(), name.clone())]
                 }
                 false => served
-                    .filter(|known| episodes::captures(name, known).is_some())
+                    .filter(|known| captures(name, known).is_some())
                     .map(|known| (known.clone(), known.clone()))
                     .collect(),
             }
         };
-        dataset.select_as(&names.iter().flat_map(present).collect::<Vec<_>>())
+        Ok((dataset.select_as(&names.iter().flat_map(present).collect::<Vec<_>>())?, grid))
     }
 
     /// Makes each column alike in all files, and gives its field.
@@ -152,13 +170,15 @@ impl Open {
         let (names, is_bare) = (files[0].names.clone(), files.iter().all(|file| file.is_bare));
         let mut columns: Vec<Across<'_>> =
             files[0].parts[0].columns.iter().map(|_| Vec::new()).collect();
-        for File { store, parts, .. } in files {
-            for part in parts {
-                columns
-                    .iter_mut()
-                    .zip(&mut part.columns)
-                    .for_each(|(across, column)| across.push((store.name(), column)));
-            }
+        let mut scalars = Vec::new();
+        for Part { place, scalars: own, columns: theirs, .. } in
+            files.iter_mut().flat_map(|file| &mut file.parts)
+        {
+            columns
+                .iter_mut()
+                .zip(theirs)
+                .for_each(|(across, column)| across.push((&**place, column)));
+            scalars.push(&*own);
         }
         let has_genes = columns.iter().any(|across| across[0].1.field.genes.is_some());
         ensure!(
@@ -171,8 +191,8 @@ impl Open {
             if genes::unify(&mut across, self.genes.as_ref(), opener)? {
                 constants.follow_genes(stored, across[0].1.field.genes.clone());
             }
-            let is_mixed =
-                across.iter().any(|(_, column)| !matches!(column.field.kind, Kind::Sparse(..)));
+            let is_mixed = self.rows_are_files
+                || across.iter().any(|(_, column)| !matches!(column.field.kind, Kind::Sparse(..)));
             for (_, column) in &mut across {
                 **column = types::cast_if_named(&self.types, column.clone())?;
                 if self.dense && is_mixed {
@@ -183,6 +203,13 @@ impl Open {
                 agree::widen(&mut across)?;
             }
             if self.rows_are_files {
+                for ((_, column), _) in across
+                    .iter_mut()
+                    .zip(&scalars)
+                    .filter(|((_, column), scalars)| !scalars.contains(&column.field.name))
+                {
+                    **column = OneRow::column(column.clone())?;
+                }
                 lists::unify(&mut across)?;
             }
             agree::field(&across, opener)

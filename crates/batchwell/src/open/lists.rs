@@ -1,6 +1,6 @@
 //! Arrays whose shapes differ from file to file, as sequences of sequences.
 
-use batchwell_column::{Buffers, Column, Field, Kind, Offsets, Ragged, Result, Values};
+use batchwell_column::{Buffers, Column, Kind, Offsets, Ragged, Result, Values, ensure};
 use batchwell_engine::{Fingerprint, MapRows, Mapped};
 
 use super::parts::Across;
@@ -10,7 +10,13 @@ struct Loosen(usize);
 
 impl MapRows for Loosen {
     fn map(&self, rows: Column, _: &Buffers) -> Result<Column> {
+        let has_nulls = rows.missing.as_ref().is_some_and(|mask| mask.bytes().contains(&1));
         let dense = rows.into_dense()?;
+        ensure!(
+            !has_nulls || dense.dtype().is_float(),
+            Value,
+            "arrays of differing shapes have no mask for their nulls; make them NaN with a float type in types="
+        );
         let shape = dense.shape().to_vec();
         let count = |axes: usize| shape[..axes].iter().product();
         let mut values: Values = dense.reshaped(count(self.0 + 1), &shape[self.0 + 1..])?.into();
@@ -57,8 +63,8 @@ pub(super) fn unify(across: &mut Across<'_>) -> Result<()> {
         let kind = (0..=last).fold(Kind::Dense(*dtype, shape[last + 1..].into()), |kind, _| {
             Kind::Ragged(kind.into())
         });
-        let mut field = Field::new(&column.field.name, kind);
-        field.rows_are_arrays = true;
+        let mut field = column.field.with_kind(kind);
+        (field.rows_are_arrays, field.mask_shape) = (true, Default::default());
         **column = Mapped::column(column.clone(), field, Loosen(last + 1))?;
     }
     Ok(())

@@ -23,7 +23,7 @@ use std::{
 };
 
 use batchwell_column::{Context, Result, bail, ensure, text};
-use batchwell_formats::{Entry, FormatOptions, OpenedFile, Opener, Slice};
+use batchwell_formats::{Entry, FormatOptions, Hint, OpenedFile, Opener, Slice, TextOptions};
 use batchwell_store::{IndexCache, LocalFile, Threads, default_threads};
 pub(crate) use categories::spell_out;
 pub use genes::Genes;
@@ -146,6 +146,18 @@ impl Open {
         Self { genes: Some(genes), ..self }
     }
 
+    /// Takes the names of genes from this column of `var`, such as `gene_ids`.
+    pub fn genes_by(mut self, column: impl Into<String>) -> Self {
+        self.format.genes_by = Some(column.into());
+        self
+    }
+
+    /// Changes the options for JSON, CSV, plain text and CTF.
+    pub fn text(mut self, change: impl FnOnce(&mut TextOptions)) -> Self {
+        change(&mut self.format.text);
+        self
+    }
+
     /// Serves sparse columns as dense ones.
     pub fn dense(self, dense: bool) -> Self {
         Self { dense, ..self }
@@ -164,11 +176,26 @@ impl Open {
 
     /// The files that `paths` name, in order.
     pub(crate) fn files(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        Ok(source::list(paths, self)?.concat())
+        Ok(source::list(paths, self, &self.opener())?.concat())
     }
 
     pub(crate) fn opener(&self) -> Arc<Opener> {
-        Arc::new(Opener::new(IndexCache::new(self.cache_dir.as_deref()), self.format.clone()))
+        let mut options = self.format.clone();
+        options.types.extend(self.hints());
+        Arc::new(Opener::new(IndexCache::new(self.cache_dir.as_deref()), options))
+    }
+
+    /// What `types=` asks for, by the name in the file.
+    fn hints(&self) -> impl Iterator<Item = (String, Hint)> {
+        let stored = |name: &String| {
+            self.columns
+                .iter()
+                .flatten()
+                .find(|(new, _)| new == name)
+                .map_or(name, |(_, stored)| stored)
+                .clone()
+        };
+        self.types.iter().filter_map(move |(name, to)| Some((stored(name), to.hint()?)))
     }
 
     /// Opens the files in parallel, and applies `work` to each.
@@ -178,15 +205,17 @@ impl Open {
         opener: &Arc<Opener>,
         work: impl Fn(Result<OpenedFile>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
-        let (opener, progress) = (opener.clone(), self.progress.clone());
+        let (own, opener, progress) = (opener, opener.clone(), self.progress.clone());
         let (done, total) = (AtomicUsize::new(0), paths.len());
-        Threads::new("batchwell-open", default_threads()).map(paths, move |path| {
+        let threads = Threads::new("batchwell-open", default_threads());
+        let all = threads.map(paths, move |path| {
             let result = work(
                 LocalFile::new(&path).and_then(|file| OpenedFile::new(Arc::new(file), &opener)),
             )?;
             progress.iter().for_each(|report| report(done.fetch_add(1, Relaxed) + 1, total));
             Ok(result)
-        })
+        });
+        all.inspect_err(|_| own.abandon())
     }
 
     /// The files of `source` as one dataset.
@@ -197,7 +226,7 @@ impl Open {
             "columns= is empty; name at least one, or leave it out to take all"
         );
         match source.into() {
-            Source::Paths(paths) => self.join(&paths, None),
+            Source::Paths(paths) => Ok(self.join(&paths, None)?.0),
             Source::Beside(sources) => self.beside(sources),
             Source::Dataset(_) => bail!(Type, "this is a dataset already; use its select"),
         }

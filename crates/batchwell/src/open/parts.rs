@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{Context, Result};
-use batchwell_engine::{ColumnOf, OneRow};
-use batchwell_formats::{Contents, OpenedFile, Opener, Surroundings};
+use batchwell_column::{Context, Result, ensure, text};
+use batchwell_engine::ColumnOf;
+use batchwell_formats::{Contents, OpenedFile, Opener, Skipped, Surroundings};
 use batchwell_store::Store;
 
 use super::{
@@ -20,6 +20,10 @@ pub(super) type Across<'a> = Vec<(&'a str, &'a mut ColumnOf)>;
 /// Rows that lie together: a file's, or an episode's.
 pub(super) struct Part {
     pub(super) episode: Option<String>,
+    /// The file and the episode, for messages.
+    pub(super) place: String,
+    /// Where the part is to be one row, the columns that are single values already.
+    pub(super) scalars: Vec<String>,
     pub(super) columns: Vec<ColumnOf>,
 }
 
@@ -41,6 +45,7 @@ pub(super) struct File {
     /// Each served name of its first part, with the name in the file.
     pub(super) names: Names,
     pub(super) is_bare: bool,
+    pub(super) skipped: (Vec<Skipped>, u64),
     pub(super) coordinates: Coordinates,
     /// Its constants, and what reads them.
     pub(super) constants: Option<(Vec<String>, Arc<dyn Contents>)>,
@@ -76,37 +81,62 @@ impl Taker {
                 )]);
             }
         };
-        let has_stars = names.iter().any(|(_, stored)| stored.contains('*'));
-        let entries = if has_stars { file.contents.entries() } else { Vec::new() };
-        if file.contents.is_bare()
-            && names.iter().any(|(_, stored)| episodes::is_pattern(stored, &entries))
-        {
-            return Ok(episodes::find(names, &entries)?
+        let matches = episodes::matches(names, &*file.contents)?;
+        if file.contents.is_bare() && matches.iter().any(Option::is_some) {
+            return Ok(episodes::find(names, &matches)?
                 .into_iter()
                 .map(|(path, names)| (Some(path), names))
                 .collect());
         }
-        Ok(vec![(None, episodes::expand(names, &entries)?)])
+        Ok(vec![(None, episodes::expand(names, matches)?)])
     }
 
-    fn columns(&self, file: &OpenedFile, names: &Names) -> Result<Vec<ColumnOf>> {
-        let one_row = |(name, stored): &(String, String)| match file.contents.whole(stored)? {
-            (column, true) => Ok(column.renamed(name)),
-            (column, false) => OneRow::column(column.renamed(name)),
-        };
-        let columns = match self.open.rows_are_files {
-            true => names.iter().map(one_row).collect::<Result<_>>()?,
-            false => columns::named(file, names)?,
-        };
-        types::before_joining(&self.open.types, columns)
+    fn part(&self, file: &OpenedFile, (episode, names): &(Option<String>, Names)) -> Result<Part> {
+        let (mut columns, mut scalars) = (Vec::new(), Vec::new());
+        if self.open.rows_are_files {
+            for (name, stored) in names {
+                let (column, is_scalar) = file.contents.whole(stored)?;
+                columns.push(column.renamed(name));
+                scalars.extend(is_scalar.then(|| name.clone()));
+            }
+        } else if let Some(episode) = episode {
+            let stored = file
+                .contents
+                .columns(&names.iter().map(|(_, stored)| stored.clone()).collect::<Vec<_>>())?;
+            let lengths = || {
+                text::list(
+                    stored
+                        .iter()
+                        .map(|column| format!("{:?} has {}", column.field.name, column.rows())),
+                )
+            };
+            let is_even = stored.iter().all(|column| column.rows() == stored[0].rows());
+            ensure!(
+                is_even,
+                Value,
+                "the columns of the episode {episode:?} need one number of rows, but {}; open them apart",
+                lengths()
+            );
+            columns.extend(
+                stored.into_iter().zip(names).map(|(column, (name, _))| column.renamed(name)),
+            );
+        } else {
+            columns = columns::named(file, names)?;
+        }
+        let place = episode
+            .iter()
+            .fold(file.store.name().to_owned(), |file, episode| format!("{file} ({episode})"));
+        Ok(Part {
+            episode: episode.clone(),
+            place,
+            scalars,
+            columns: types::before_joining(&self.open.types, columns)?,
+        })
     }
 
     fn take_unnamed(&self, file: OpenedFile) -> Result<File> {
         let mut all = self.names(&file)?;
-        let part = |(episode, names): &(Option<String>, Names)| {
-            Ok(Part { episode: episode.clone(), columns: self.columns(&file, names)? })
-        };
-        let parts = all.iter().map(part).collect::<Result<_>>()?;
+        let parts = all.iter().map(|names| self.part(&file, names)).collect::<Result<_>>()?;
         let names = all.swap_remove(0).1;
         let stored: Vec<String> = names.iter().map(|(_, stored)| stored.clone()).collect();
         let around = if self.open.rows_are_files {
@@ -116,12 +146,21 @@ impl Taker {
         };
         let coordinates = match self.open.ignores_coordinates {
             true => Coordinates::default(),
-            false => Coordinates::read(&*file.contents, &around, self.is_alone)?,
+            false => Coordinates::read(&*file.contents, &around, &stored, self.is_alone)?,
         };
-        let is_bare = file.contents.is_bare();
+        let (is_bare, skipped) = (file.contents.is_bare(), file.contents.skipped());
         let constants =
             (!around.constants.is_empty()).then(|| (around.constants, file.contents.into()));
-        Ok(File { store: file.store, source: 0, parts, names, is_bare, coordinates, constants })
+        Ok(File {
+            store: file.store,
+            source: 0,
+            parts,
+            names,
+            is_bare,
+            skipped,
+            coordinates,
+            constants,
+        })
     }
 
     pub(super) fn take(&self, file: OpenedFile) -> Result<File> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use batchwell_column::{Result, ensure, text};
-use batchwell_formats::{format_names, has_known_extension};
+use batchwell_formats::{Opener, data_files, format_names};
 use batchwell_store::{Listing, list_files};
 
 use crate::{Dataset, Open};
@@ -38,15 +38,23 @@ impl From<Vec<PathBuf>> for Source {
 }
 
 /// The files that each of `paths` names, in order.
-pub(super) fn list(paths: &[PathBuf], open: &Open) -> Result<Vec<Vec<PathBuf>>> {
+pub(super) fn list(paths: &[PathBuf], open: &Open, opener: &Opener) -> Result<Vec<Vec<PathBuf>>> {
     ensure!(!paths.is_empty(), Value, "the list of files is empty");
     let mut files = Vec::new();
     for path in paths {
         match list_files(path)? {
             Listing::File(file) => files.push(vec![file]),
             Listing::Glob(matches) => files.push(matches),
-            Listing::Folder(mut inside) => {
-                inside.retain(|file| has_known_extension(file, open.format.format.as_deref()));
+            Listing::Folder(all) => {
+                let (inside, others) = data_files(all, open.format.format.as_deref());
+                if !others.is_empty() {
+                    let names = text::names(
+                        others
+                            .iter()
+                            .map(|file| file.strip_prefix(path).unwrap_or(file).to_string_lossy()),
+                    );
+                    opener.warn(format!("{}: left out, since they seem to be notes beside the data: {names}; a pattern or format= silences this", path.display()));
+                }
                 ensure!(
                     !inside.is_empty(),
                     NotFound,

@@ -5,6 +5,8 @@ use std::str::FromStr;
 use batchwell_column::{Cast, Context, Conversion, DType, Error, Kind, Result, bail, ensure, text};
 use batchwell_engine::ColumnOf;
 
+use batchwell_formats::Hint;
+
 use super::categories;
 
 /// What a column can be cast to.
@@ -19,6 +21,19 @@ pub enum Type {
     Bytes,
     /// Codes of the distinct values, which are sorted. The column is read once to find them.
     Category,
+    /// Values of any structure, each as its JSON text.
+    Json,
+}
+
+impl Type {
+    pub(super) fn hint(self) -> Option<Hint> {
+        match self {
+            Self::Number(dtype) => Some(Hint::Number(dtype)),
+            Self::Text | Self::Bytes => Some(Hint::Text),
+            Self::Json => Some(Hint::Json),
+            Self::Category => None,
+        }
+    }
 }
 
 impl From<DType> for Type {
@@ -27,7 +42,7 @@ impl From<DType> for Type {
     }
 }
 
-/// Reads `"str"`, `"bytes"`, `"category"` or NumPy's name for a type.
+/// Reads `"str"`, `"bytes"`, `"category"`, `"json"` or NumPy's name for a type.
 impl FromStr for Type {
     type Err = Error;
 
@@ -36,6 +51,7 @@ impl FromStr for Type {
             "str" => Ok(Self::Text),
             "bytes" => Ok(Self::Bytes),
             "category" => Ok(Self::Category),
+            "json" => Ok(Self::Json),
             _ => name.parse().map(Self::Number),
         }
     }
@@ -44,8 +60,13 @@ impl FromStr for Type {
 fn cast(column: ColumnOf, to: Type) -> Result<ColumnOf> {
     let column = match to {
         Type::Category => return categories::categorize(column),
-        Type::Text | Type::Bytes => categories::spell_out(column)?,
-        Type::Number(_) => column,
+        // Names cannot be numbers, so there the codes are meant.
+        Type::Number(_)
+            if column.field.categories.as_ref().is_some_and(|names| names.strings().is_ok()) =>
+        {
+            column
+        }
+        _ => categories::spell_out(column)?,
     };
     let mut field = column.field.clone();
     let conversion = match (field.kind.dtype(), to) {
@@ -53,8 +74,9 @@ fn cast(column: ColumnOf, to: Type) -> Result<ColumnOf> {
             field.kind = field.kind.with_dtype(to);
             Cast::between(from, to)?
         }
-        (None, Type::Text | Type::Bytes) => {
-            let strings = if to == Type::Text { Kind::Text } else { Kind::Bytes };
+        (None, Type::Text | Type::Bytes | Type::Json) => {
+            field.is_json = to == Type::Json;
+            let strings = if to == Type::Bytes { Kind::Bytes } else { Kind::Text };
             field.kind = field.kind.with_innermost(strings);
             Conversion::default()
         }
@@ -91,7 +113,14 @@ pub(super) fn before_joining(
     types: &[(String, Type)],
     columns: Vec<ColumnOf>,
 ) -> Result<Vec<ColumnOf>> {
-    let early: Vec<_> =
-        types.iter().filter(|(_, to)| !matches!(to, Type::Number(_))).cloned().collect();
-    columns.into_iter().map(|column| cast_if_named(&early, column)).collect()
+    let early = |column: ColumnOf| match types.iter().rfind(|(name, _)| *name == column.field.name)
+    {
+        Some((_, Type::Number(_)))
+            if column.field.categories.as_ref().is_none_or(|names| names.strings().is_ok()) =>
+        {
+            Ok(column)
+        }
+        _ => cast_if_named(types, column),
+    };
+    columns.into_iter().map(early).collect()
 }

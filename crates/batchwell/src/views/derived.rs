@@ -9,7 +9,7 @@ use batchwell_engine::{
 use futures_util::FutureExt;
 
 use super::Groups;
-use crate::{Dataset, dataset::Table};
+use crate::{Dataset, dataset::Table, labels};
 
 /// Which of the base's rows each row is made from.
 pub(crate) trait Cover: Send + Sync + 'static {
@@ -36,7 +36,15 @@ pub(crate) struct Derived {
 impl Derived {
     /// The view. Its virtual columns are the base's at each anchor, and `hidden`.
     pub(crate) fn dataset(self, mut hidden: Vec<ColumnOf>, cuts: Arc<[u64]>) -> Result<Dataset> {
-        for column in &self.base.table().hidden {
+        let is_replaced = |name: &String| hidden.iter().any(|own| own.field.name == *name);
+        for column in self
+            .base
+            .table()
+            .hidden
+            .iter()
+            .filter(|column| !is_replaced(&column.field.name))
+            .collect::<Vec<_>>()
+        {
             hidden.push(at_anchors(self.base.column_reader(&column.field.name)?, &self.cover));
         }
         let (rows, origin) = (self.cover.rows(), self.base.table().origin.clone());
@@ -55,9 +63,35 @@ impl Dataset {
         derived.cover.leak().or_else(|| derived.base.leak())
     }
 
-    /// The rows, grouped by a column. In a derived view that is a column of the base.
+    /// The rows, grouped by a column. In a derived view that is a column of the base, of which no row may span two values.
     pub(crate) fn groups(&self, name: &str) -> Result<Groups> {
-        let Some(derived) = &self.table().derived else {
+        self.grouped(name, true)
+    }
+
+    /// Like [`Dataset::groups`], by a row's own value if it has just one, and else by that of its anchor.
+    pub(crate) fn classes(&self, name: &str) -> Result<Groups> {
+        match self
+            .table()
+            .column(name)
+            .is_ok_and(|column| labels::check_single(&column.field, "").is_ok())
+        {
+            true => Groups::of(&self.column_reader(name)?),
+            false => self.grouped(name, false),
+        }
+    }
+
+    fn grouped(&self, name: &str, by_span: bool) -> Result<Groups> {
+        // A column that was joined on later is the view's own.
+        let is_own = |derived: &Derived| {
+            self.table().columns.iter().any(|own| {
+                own.field.name == name
+                    && !derived
+                        .sources
+                        .iter()
+                        .any(|(column, _)| Arc::ptr_eq(&own.reader, &column.reader))
+            }) && derived.base.table().column(name).is_err()
+        };
+        let Some(derived) = self.table().derived.as_ref().filter(|derived| !is_own(derived)) else {
             return Groups::of(&self.column_reader(name)?);
         };
         let is_same = |column: &ColumnOf| {
@@ -70,13 +104,16 @@ impl Dataset {
             .iter()
             .find(|(column, _)| is_same(column))
             .map_or(name, |(_, source)| source);
-        let base = derived.base.groups(name)?;
+        let base = derived.base.grouped(name, by_span)?;
         let (mut groups, mut numbers, mut run) =
             (Groups::default(), vec![None; base.sizes.len()], 0);
         for position in 0..self.len() {
-            let span = derived
-                .cover
-                .span(self.selection().as_ref().map_or(position, |rows| rows.row(position)));
+            let row = self.selection().as_ref().map_or(position, |rows| rows.row(position));
+            let span = if by_span {
+                derived.cover.span(row)
+            } else {
+                derived.cover.anchor(row)..derived.cover.anchor(row) + 1
+            };
             if !base.runs[run].0.contains(&span.start) {
                 batchwell_store::check_interrupt()?;
                 run = base.runs.partition_point(|(rows, _)| rows.end <= span.start);

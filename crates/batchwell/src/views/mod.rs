@@ -1,7 +1,10 @@
 //! Views: datasets that are made of another's rows, with no copy of the data.
 
 mod derived;
+mod filter;
 mod groups;
+mod join;
+mod keys;
 mod part_codes;
 mod patches;
 mod split;
@@ -9,7 +12,10 @@ mod subset;
 mod windows;
 
 pub(crate) use derived::Derived;
+pub use filter::{Comparison, Condition};
 pub(crate) use groups::Groups;
+pub use join::Join;
+pub(crate) use keys::Keys;
 pub(crate) use part_codes::PartCodes;
 pub use patches::Patches;
 pub use split::{Shares, SplitOptions};

@@ -68,12 +68,14 @@ struct Placer {
     how: Patches,
     /// A column that is cut. All have the same lengths along the cut axes.
     leader: Reader,
+    /// Differs for patches of patches.
+    key: Key,
 }
 
 impl Placer {
     fn origin(&self, patch: u64, epoch: u64) -> Vec<u64> {
         let row = self.leader.row_shape(0, self.anchor(patch)).unwrap_or_default();
-        let key = Key::new(self.how.seed, "patch").with(epoch).with(patch);
+        let key = self.key.with(epoch).with(patch);
         let room = row[self.how.axes(row.len())]
             .iter()
             .zip(&self.how.shape)
@@ -159,6 +161,16 @@ fn shape_of(reader: &Reader, row: u64) -> Option<Shape> {
     match &reader.fields()[0] {
         Field { kind: Kind::Dense(_, shape), .. } => Some(shape.clone()),
         Field { rows_are_arrays: true, .. } if row < reader.rows() => reader.row_shape(0, row),
+        // With no rows, only the number of axes is known.
+        Field { rows_are_arrays: true, kind, .. } => {
+            let depth = std::iter::successors(Some(kind), |kind| {
+                if let Kind::Ragged(items) = kind { Some(&**items) } else { None }
+            })
+            .count()
+                - 1;
+            let Kind::Dense(_, inner) = kind.innermost() else { return None };
+            Some(std::iter::repeat_n(0, depth).chain(inner.iter().copied()).collect())
+        }
         _ => None,
     }
 }
@@ -234,7 +246,16 @@ impl Dataset {
         })?;
         check(&cut, how)?;
 
-        let placer = Arc::new(Placer { how: how.clone(), leader: (*leader).clone() });
+        let placer = Arc::new(Placer {
+            how: how.clone(),
+            leader: (*leader).clone(),
+            key: Key::new(how.seed, "patch").with(
+                std::iter::successors(self.table().derived.as_ref(), |derived| {
+                    derived.base.table().derived.as_ref()
+                })
+                .count() as u64,
+            ),
+        });
         let cover: Arc<dyn Cover> = placer.clone();
         let column = |reader: &Reader| {
             let column = match shape_of(reader, 0).filter(|_| is_cut(&reader)) {

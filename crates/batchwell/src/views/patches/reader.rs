@@ -33,6 +33,9 @@ pub(super) fn column(source: Reader, placer: Arc<Placer>, shape: &Shape) -> Resu
         whole.with_kind(Kind::Dense(whole.kind.dtype().unwrap_or(DType::U8), patch.clone()));
     (field.mask_shape, field.rows_are_arrays, field.genes) =
         (patch[..whole.mask_shape.len()].into(), false, None);
+    if whole.marks_missing {
+        field = field.marking_missing();
+    }
     let probe = match source.rows() {
         0 => None,
         _ => source.crop(0, 0, &placer.region(shape, &placer.origin(0, 0)))?,

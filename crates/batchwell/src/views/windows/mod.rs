@@ -167,6 +167,15 @@ impl Dataset {
         }
         cuts.extend([0, self.len()]);
         cuts.sort_unstable();
+        let span = reach.1.max(0).abs_diff(reach.0.min(0)) + 1;
+        let in_short_runs: u64 = self
+            .selection()
+            .iter()
+            .filter(|rows| rows.runs().len() > 1)
+            .flat_map(|rows| rows.runs())
+            .map(|rows| rows.end - rows.start)
+            .filter(|&len| len < span)
+            .sum();
         let sequences: Vec<Range<u64>> = cuts
             .windows(2)
             .map(|ends| ends[0]..ends[1])
@@ -183,6 +192,11 @@ impl Dataset {
             .into_iter()
             .zip(outputs.into_iter().map(|(_, source, _)| source))
             .collect();
-        Derived { base: self.clone(), cover: anchors, sources }.dataset(Vec::new(), starts)
+        let view =
+            Derived { base: self.clone(), cover: anchors, sources }.dataset(Vec::new(), starts)?;
+        if 4 * in_short_runs <= self.len() {
+            return Ok(view);
+        }
+        Ok(view.noting(format!("windows never cross rows that a view removed, and {in_short_runs} of {} rows are in runs too short for one; split with by= or shuffle=False, and thin out with offsets such as [0, 2, 4]", self.len())))
     }
 }

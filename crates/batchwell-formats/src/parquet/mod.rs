@@ -1,0 +1,203 @@
+//! Parquet, a page at a time. The `parquet` crate decodes the pages that the index finds.
+
+mod pages;
+mod reader;
+
+use std::{ops::Range, sync::Arc};
+
+use arrow_schema::{DataType, Fields, TimeUnit};
+use batchwell_column::{Context, Result, bail, ensure};
+use batchwell_engine::ColumnOf;
+use batchwell_store::{IndexKey, Io, ReadAt, Store};
+use pages::Leaf;
+use parquet::{
+    arrow::parquet_to_arrow_schema,
+    basic::Type as Physical,
+    file::metadata::{ParquetMetaData, ParquetMetaDataReader},
+};
+
+use crate::{
+    Array, Contents, Entry, Opener,
+    arrow::{Member, guarded, members},
+    contents::no_such_column,
+    registry::Format,
+};
+
+pub(crate) const FORMAT: Format = Format {
+    name: "parquet",
+    extensions: &["parquet", "pq", "parq"],
+    recognises: |head, file| {
+        head.starts_with(b"PAR1") && tail(file).is_ok_and(|tail| tail.ends_with(b"PAR1"))
+    },
+    open,
+    flavour: None,
+};
+
+struct File {
+    store: Arc<dyn Store>,
+    metadata: ParquetMetaData,
+    fields: Fields,
+    /// For each stored column, its pages or why they cannot be found.
+    leaves: Vec<Result<Leaf, String>>,
+    rows: u64,
+}
+
+struct Parquet(Arc<File>, Vec<Member>);
+
+fn tail(file: &dyn ReadAt) -> Result<Vec<u8>> {
+    file.read(file.size().saturating_sub(8)..file.size())
+}
+
+fn children(of: &DataType) -> &[arrow_schema::FieldRef] {
+    use DataType::*;
+    match of {
+        Struct(members) => members,
+        List(items)
+        | LargeList(items)
+        | ListView(items)
+        | LargeListView(items)
+        | FixedSizeList(items, _)
+        | Map(items, _) => std::slice::from_ref(items),
+        _ => &[],
+    }
+}
+
+fn leaf_count(of: &DataType) -> usize {
+    if of.is_nested() {
+        children(of).iter().map(|child| leaf_count(child.data_type())).sum()
+    } else {
+        1
+    }
+}
+
+/// The field as it is best decoded: with no dictionaries, and with INT96 times in microseconds, since
+/// nanoseconds would wrap around for the year 9999 that tables often have.
+fn adjusted(
+    field: &arrow_schema::Field,
+    leaves: &mut impl Iterator<Item = Physical>,
+) -> arrow_schema::FieldRef {
+    use DataType::*;
+    let mut inner = |items: &arrow_schema::FieldRef| adjusted(items, leaves);
+    let data_type = match field.data_type() {
+        Struct(members) => Struct(members.iter().map(inner).collect()),
+        List(items) | ListView(items) => List(inner(items)),
+        LargeList(items) | LargeListView(items) => LargeList(inner(items)),
+        FixedSizeList(items, len) => FixedSizeList(inner(items), *len),
+        Map(entries, is_sorted) => Map(inner(entries), *is_sorted),
+        other => match (leaves.next(), other) {
+            (Some(Physical::INT96), _) => Timestamp(TimeUnit::Microsecond, None),
+            (_, Dictionary(_, values)) => (**values).clone(),
+            _ => other.clone(),
+        },
+    };
+    field.clone().with_data_type(data_type).into()
+}
+
+fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
+    let file = store.open(&Io::new())?;
+    let tail = tail(&*file)?;
+    ensure!(!tail.ends_with(b"PARE"), Format, "encrypted Parquet is not supported");
+    ensure!(
+        tail.len() == 8 && tail.ends_with(b"PAR1"),
+        Format,
+        "it does not end as Parquet does; it is cut short, or of another format"
+    );
+    let len = u64::from(bytemuck::pod_read_unaligned::<u32>(&tail[..4]));
+    ensure!(len + 12 <= file.size(), Format, "its footer is longer than the file; it is damaged");
+    let footer = file.read(file.size() - 8 - len..file.size() - 8)?;
+    let metadata = guarded(|| ParquetMetaDataReader::decode_metadata(&footer))?;
+    let (schema, notes) =
+        (metadata.file_metadata().schema_descr(), metadata.file_metadata().key_value_metadata());
+    let fields = guarded(|| {
+        parquet_to_arrow_schema(schema, notes).or_else(|_| parquet_to_arrow_schema(schema, None))
+    })?
+    .fields;
+    let mut physical = schema.columns().iter().map(|column| column.physical_type());
+    let fields: Fields = fields.iter().map(|field| adjusted(field, &mut physical)).collect();
+    let is_sound =
+        metadata.row_groups().iter().all(|group| (0..1 << 40).contains(&group.num_rows()));
+    ensure!(is_sound, Format, "a row group has an impossible number of rows; the file is damaged");
+
+    let key = IndexKey { source: &**store, kind: "parquet", revision: pages::REVISION };
+    let leaves =
+        opener.cache.get_or_build(key, |_| pages::index(&file, &metadata, opener))?.catalogue()?;
+    let (members, rows) = (
+        members(&fields, &opener.options),
+        metadata.row_groups().iter().map(|group| group.num_rows() as u64).sum(),
+    );
+    Ok(Box::new(Parquet(
+        Arc::new(File { store: store.clone(), metadata, fields, leaves, rows }),
+        members,
+    )))
+}
+
+impl File {
+    /// The stored columns that make up a member.
+    fn leaves_of(&self, member: &Member) -> Range<usize> {
+        let (mut siblings, mut first) = (&self.fields[..], 0);
+        for &place in &member.path {
+            first +=
+                siblings[..place].iter().map(|field| leaf_count(field.data_type())).sum::<usize>();
+            siblings = children(siblings[place].data_type());
+        }
+        first..(first + leaf_count(&member.data_type)).min(self.leaves.len())
+    }
+}
+
+impl Parquet {
+    fn column(&self, name: &str) -> Result<ColumnOf> {
+        let member = self
+            .1
+            .iter()
+            .find(|member| member.name == name)
+            .ok_or_else(|| no_such_column(name, self))?;
+        reader::column(&self.0, member).at(|| format!("{name:?} cannot be read"))
+    }
+}
+
+impl Contents for Parquet {
+    fn entries(&self) -> Vec<Entry> {
+        let entry = |member: &Member| {
+            let (file, leaves) = (&self.0, self.0.leaves_of(member));
+            let chunks = || {
+                file.metadata
+                    .row_groups()
+                    .iter()
+                    .flat_map(|group| group.columns().get(leaves.clone()).unwrap_or_default())
+            };
+            let pages = file.leaves[leaves.clone()]
+                .iter()
+                .flatten()
+                .map(Leaf::page_count)
+                .max()
+                .unwrap_or(1)
+                .max(1);
+            let codec = chunks().next().map(|chunk| {
+                chunk.compression().to_string().split('(').next().unwrap_or_default().to_lowercase()
+            });
+            Entry {
+                chunks: Some(vec![file.rows.div_ceil(pages as u64)]),
+                filters: codec.into_iter().collect(),
+                stored_bytes: chunks().map(|chunk| chunk.compressed_size().max(0) as u64).sum(),
+                ..member.entry(file.rows)
+            }
+        };
+        self.1.iter().map(entry).collect()
+    }
+
+    fn array(&self, _: &str) -> Result<Array> {
+        bail!(Value, "it holds a table, not arrays; use bw.open")
+    }
+
+    fn columns(&self, names: &[String]) -> Result<Vec<ColumnOf>> {
+        names.iter().map(|name| self.column(name)).collect()
+    }
+
+    fn whole(&self, name: &str) -> Result<(ColumnOf, bool)> {
+        Ok((self.column(name)?, false))
+    }
+
+    fn is_bare(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,103 @@
+//! A column that is built a value at a time.
+
+use batchwell_column::{
+    Buffer, Column, DType, Dense, Kind, Offsets, Ragged, Result, Sparse, Strings, Values, error,
+};
+
+pub(super) struct Cells {
+    kind: Kind,
+    data: Vec<u8>,
+    /// Where each string, or each sparse row, ends.
+    ends: Offsets,
+    indices: Vec<i32>,
+    /// Where each list ends, outermost first.
+    lists: Vec<Offsets>,
+    missing: Vec<usize>,
+}
+
+impl Cells {
+    pub(super) fn new(kind: &Kind, rows: usize) -> Self {
+        let (mut lists, mut inner) = (Vec::new(), kind);
+        while let Kind::Ragged(items) = inner {
+            lists.push(Offsets::with_capacity(rows));
+            inner = items;
+        }
+        let (data, ends) = (
+            Vec::with_capacity(8 * rows),
+            Offsets::with_capacity(if inner.dense_bytes().is_some() { 0 } else { rows }),
+        );
+        Self { kind: inner.clone(), data, ends, indices: Vec::new(), lists, missing: Vec::new() }
+    }
+
+    #[inline]
+    pub(super) fn push<T: bytemuck::Pod>(&mut self, value: T) {
+        self.data.extend_from_slice(bytemuck::bytes_of(&value));
+    }
+
+    #[inline]
+    pub(super) fn push_text(&mut self, text: &[u8]) {
+        self.data.extend_from_slice(text);
+        self.ends.push(text.len());
+    }
+
+    #[inline]
+    pub(super) fn push_index(&mut self, index: i32) {
+        self.indices.push(index);
+    }
+
+    pub(super) fn end_sparse_row(&mut self) {
+        self.ends.push(self.indices.len() - self.ends.items());
+    }
+
+    #[inline]
+    pub(super) fn end_list(&mut self, depth: usize, items: usize) {
+        self.lists[depth].push(items);
+    }
+
+    /// Adds what stands in for a missing value, as the next `row`.
+    pub(super) fn push_missing(&mut self, row: usize) {
+        self.missing.push(row);
+        match (self.lists.first_mut(), self.kind.dtype()) {
+            (Some(rows), _) => rows.push(0),
+            (None, Some(dtype)) => self.data.extend(dtype.missing_value()),
+            (None, None) => self.ends.push(0),
+        }
+    }
+
+    fn column(self) -> Result<Column> {
+        let data = Buffer::copy_of(&self.data);
+        let numbers = |dtype: DType, shape: &[usize], data: Buffer| {
+            Dense::new(dtype, data.len() / Dense::bytes_for(dtype, shape)?.max(1), shape, data)
+        };
+        let mut values: Values = match &self.kind {
+            Kind::Dense(dtype, shape) => numbers(*dtype, shape, data)?.into(),
+            Kind::Sparse(dtype, width) => Sparse::new(
+                self.ends,
+                Dense::from_slice(&self.indices),
+                numbers(*dtype, &[], data)?,
+                *width,
+            )?
+            .into(),
+            _ => Strings::new(self.ends, data)?
+                .into_text()
+                .map_err(|_| error!(Format, "it is no longer UTF-8"))?
+                .into(),
+        };
+        for offsets in self.lists.into_iter().rev() {
+            values = Ragged::new(offsets, values)?.into();
+        }
+        let missing = (!self.missing.is_empty()).then(|| {
+            let mut flags = vec![false; values.rows()];
+            self.missing.iter().for_each(|&row| flags[row] = true);
+            Dense::from_flags(&flags)
+        });
+        Ok(Column { values, missing })
+    }
+
+    /// The columns, in the form that a parser gives them.
+    pub(super) fn finish(all: Vec<Self>) -> Result<Vec<Column>, (usize, String)> {
+        all.into_iter()
+            .map(|cells| cells.column().map_err(|failure| (0, failure.to_string())))
+            .collect()
+    }
+}

@@ -1,0 +1,241 @@
+//! An open file of records.
+
+use std::sync::Arc;
+
+use batchwell_column::{DType, Field, Kind, Result, bail, text};
+use batchwell_engine::ColumnOf;
+use batchwell_store::{Index, IndexKey, Io, Store};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Family, Parser, csv, ctf,
+    index::{Catalogue, Place, REVISION, Source},
+    json, lines, reader,
+};
+use crate::{Array, Contents, Entry, Opener, contents::no_such_column};
+
+/// What the records of one or more files hold.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Schema(pub(super) Survey);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Survey {
+    Json(json::Node),
+    Csv(csv::Tallies),
+    Ctf(ctf::Streams),
+    Lines,
+}
+
+impl Schema {
+    /// Adds what other records hold, if they are of the same format.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        match (&mut self.0, &other.0) {
+            (Survey::Json(own), Survey::Json(other)) => own.merge(other),
+            (Survey::Csv(own), Survey::Csv(other)) => own.merge(other),
+            (Survey::Ctf(own), Survey::Ctf(other)) => own.merge(other),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        std::mem::discriminant(&self.0) == std::mem::discriminant(&other.0)
+    }
+}
+
+/// A bad record that was left out.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The path from the root.
+    pub file: Arc<str>,
+    /// The line on which it starts or goes wrong, counted from 1.
+    pub line: u64,
+    /// What is wrong with it.
+    pub reason: String,
+}
+
+pub(super) struct RecordFile {
+    pub(super) store: Arc<dyn Store>,
+    pub(super) index: Index,
+    pub(super) catalogue: Catalogue,
+    rows: u64,
+    /// Of all files that are joined with this one.
+    joint: Option<Arc<Schema>>,
+    opener: Arc<Opener>,
+}
+
+pub(super) fn open(
+    store: &Arc<dyn Store>,
+    opener: &Arc<Opener>,
+    family: Family,
+) -> Result<Box<dyn Contents>> {
+    let (options, name) = (&opener.options, store.name());
+    options.text.check()?;
+    // Only where records are skipped does a column's type decide which there are.
+    let kind = format!(
+        "{family:?} {:?} {:?}",
+        options.text,
+        options.text.skips_errors.then_some(&options.types)
+    );
+    let build = |writer: &mut _| {
+        Source { file: &*store.open(&Io::new())?, name, family, opener }.index(writer)
+    };
+    let index = opener
+        .cache
+        .get_or_build(IndexKey { source: &**store, kind: &kind, revision: REVISION }, build)?;
+    let mut catalogue: Catalogue = index.catalogue()?;
+    match &mut catalogue.schema.0 {
+        Survey::Json(node) => node.set_file(&name.into()),
+        Survey::Csv(tallies) => tallies.set_file(&name.into()),
+        Survey::Ctf(streams) => streams.set_file(&name.into()),
+        Survey::Lines => {}
+    }
+    catalogue.warnings.iter().for_each(|warning| opener.warn(format!("{name}: {warning}")));
+    if let Place::Copy(copy, form) = &catalogue.place {
+        let size = text::bytes(copy.bytes());
+        opener.warn(format!("{name} is {form}, which cannot be read at random, so its rows come from an unpacked copy of {size} in the cache"));
+    }
+    if let Some((line, reason)) = catalogue.skipped.first() {
+        let count = catalogue.skipped_count;
+        opener.warn(format!("{name}: bad records are left out, {count} in all, and ds.skipped lists them. The first is on line {line}: {reason}"));
+    }
+    let rows = catalogue.spans.bytes() / 8;
+    Ok(Box::new(RecordFile {
+        store: store.clone(),
+        index,
+        catalogue,
+        rows,
+        joint: None,
+        opener: opener.clone(),
+    }))
+}
+
+impl RecordFile {
+    fn joint(&self) -> &Survey {
+        &self.joint.as_deref().unwrap_or(&self.catalogue.schema).0
+    }
+
+    /// Each name, and whether it is taken by default.
+    fn names(&self) -> Vec<(String, bool)> {
+        match (self.joint(), &self.catalogue.schema.0) {
+            (Survey::Json(root), _) => json::names(root, &self.opener.options),
+            (Survey::Ctf(streams), _) => {
+                let key = (self.catalogue.keys.bytes() > 0).then(|| (ctf::KEY.into(), true));
+                key.into_iter()
+                    .chain(streams.names())
+                    .chain([(ctf::SAMPLES.into(), false)])
+                    .collect()
+            }
+            (_, Survey::Csv(own)) => own.names(),
+            _ => vec![(lines::COLUMN.into(), true)],
+        }
+    }
+
+    /// Warnings about the columns go to `warn`.
+    fn parser(&self, names: &[String], warn: &dyn Fn(String)) -> Result<Parser> {
+        let options = &self.opener.options;
+        match (self.joint(), &self.catalogue.schema.0, &self.catalogue.csv) {
+            (Survey::Json(joint), Survey::Json(own), _) => json::parser(joint, own, names, options),
+            (Survey::Csv(joint), Survey::Csv(own), Some(layout)) => {
+                csv::parser(layout, (joint, own), names, options, warn)
+            }
+            (Survey::Ctf(joint), Survey::Ctf(own), _) => {
+                ctf::parser(joint, own, names, options, warn)
+            }
+            _ => Ok(lines::parser(names, reader::text_bytes(self)?)),
+        }
+    }
+
+    /// The columns that the index holds itself.
+    fn stored(&self, name: &str) -> Option<(&crate::unpacked::Unpacked, DType)> {
+        match (self.joint(), name) {
+            (Survey::Ctf(streams), _) if streams.names().any(|(known, _)| known == name) => None,
+            (Survey::Ctf(_), ctf::KEY) => Some((&self.catalogue.keys, DType::I64)),
+            (Survey::Ctf(_), ctf::SAMPLES) => Some((&self.catalogue.samples, DType::I32)),
+            _ => None,
+        }
+    }
+}
+
+impl Contents for RecordFile {
+    fn entries(&self) -> Vec<Entry> {
+        let names = self.names();
+        let field = |name: &String| match self.stored(name) {
+            Some((_, dtype)) => Ok((Field::new(name, Kind::scalar(dtype)), 0.0)),
+            None => self
+                .parser(std::slice::from_ref(name), &drop)
+                .map(|(_, mut columns)| columns.remove(0)),
+        };
+        let entry = |(name, is_default): &(String, bool)| {
+            let found = field(name);
+            let (is_json, stored_bytes) =
+                found.as_ref().map_or((false, 0), |(field, bytes)| (field.is_json, *bytes as u64));
+            Entry {
+                is_default: *is_default,
+                is_json,
+                stored_bytes,
+                ..Entry::new(name, vec![self.rows], found.map(|(field, _)| field.kind))
+            }
+        };
+        names.iter().map(entry).collect()
+    }
+
+    fn default_columns(&self) -> Option<Vec<String>> {
+        Some(
+            self.names()
+                .into_iter()
+                .filter(|(_, is_default)| *is_default)
+                .map(|(name, _)| name)
+                .collect(),
+        )
+    }
+
+    fn array(&self, _: &str) -> Result<Array> {
+        bail!(Value, "it holds records, not arrays; use bw.open")
+    }
+
+    fn columns(&self, names: &[String]) -> Result<Vec<ColumnOf>> {
+        let known: std::collections::HashSet<String> =
+            self.names().into_iter().map(|(name, _)| name).collect();
+        if let Some(unknown) = names.iter().find(|name| !known.contains(*name)) {
+            return Err(no_such_column(unknown, self));
+        }
+        let parsed: Vec<String> =
+            names.iter().filter(|name| self.stored(name).is_none()).cloned().collect();
+        let parser = self.parser(&parsed, &|warning| self.opener.warn(warning))?;
+        let stored = |name: &String| {
+            self.stored(name).map(|(stream, dtype)| stream.numbers(&self.index, dtype)).transpose()
+        };
+        reader::columns(
+            self,
+            parser,
+            names.iter().map(|name| Ok((name.clone(), stored(name)?))).collect::<Result<_>>()?,
+        )
+    }
+
+    fn whole(&self, name: &str) -> Result<(ColumnOf, bool)> {
+        Ok((self.columns(&[name.into()])?.remove(0), false))
+    }
+
+    fn is_bare(&self) -> bool {
+        false
+    }
+
+    fn schema(&self) -> Option<&Schema> {
+        Some(&self.catalogue.schema)
+    }
+
+    fn adopt(&mut self, joint: &Arc<Schema>) {
+        self.joint = Some(joint.clone());
+    }
+
+    fn skipped(&self) -> (Vec<Skipped>, u64) {
+        let file: Arc<str> = self.store.name().into();
+        let each = self.catalogue.skipped.iter().map(|(line, reason)| Skipped {
+            file: file.clone(),
+            line: *line,
+            reason: reason.clone(),
+        });
+        (each.collect(), self.catalogue.skipped_count)
+    }
+}

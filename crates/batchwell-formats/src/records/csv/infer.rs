@@ -1,0 +1,220 @@
+//! Choosing how a column's cells are read, from all of them.
+
+use batchwell_column::{DType, Result, TimeUnit, bail};
+
+use super::tally::{Class, Tallies, Tally, Traits};
+use crate::{FormatOptions, Hint};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reading {
+    /// With this decimal sign.
+    Number(DType, u8),
+    Bool,
+    /// With whether the day comes before the month.
+    Date(DType, bool),
+    Text,
+}
+
+impl Tally {
+    fn all(&self, traits: Traits) -> bool {
+        self.classes.iter().all(|class| class.traits.has_any(traits))
+    }
+
+    fn first(&self, traits: Traits) -> Option<&Class> {
+        self.classes.iter().find(|class| class.traits.has_any(traits))
+    }
+
+    fn any(&self, traits: Traits) -> bool {
+        self.first(traits).is_some()
+    }
+
+    fn count(&self, traits: Traits) -> u64 {
+        self.classes
+            .iter()
+            .filter(|class| class.traits.has_any(traits))
+            .map(|class| class.count)
+            .sum()
+    }
+
+    /// The decimal sign, if this column alone shows it.
+    fn decimal(&self) -> Option<u8> {
+        match (self.all(Traits::POINT), self.all(Traits::COMMA)) {
+            (true, false) => Some(b'.'),
+            (false, true) if self.any(Traits::HAS_COMMA) => Some(b','),
+            _ => None,
+        }
+    }
+
+    /// Whether the day comes first, if this column alone shows it.
+    fn day_first(&self) -> Option<bool> {
+        let day_first = self.all(Traits::DAY_FIRST);
+        (day_first != self.all(Traits::MONTH_FIRST)).then_some(day_first)
+    }
+}
+
+/// What all columns that show something agree on.
+fn consensus<T: PartialEq>(mut shown: impl Iterator<Item = T>) -> Option<T> {
+    shown.next().filter(|first| shown.all(|other| other == *first))
+}
+
+pub(super) struct Judge<'a> {
+    options: &'a FormatOptions,
+    separator: u8,
+    /// What the table's other columns suggest.
+    decimal: Option<u8>,
+    day_first: Option<bool>,
+    warn: &'a dyn Fn(String),
+}
+
+impl<'a> Judge<'a> {
+    pub(super) fn new(
+        all: &Tallies,
+        options: &'a FormatOptions,
+        separator: u8,
+        warn: &'a dyn Fn(String),
+    ) -> Self {
+        let (decimal, day_first) = (
+            consensus(all.columns.iter().filter_map(Tally::decimal)),
+            consensus(all.columns.iter().filter_map(Tally::day_first)),
+        );
+        Self { options, separator, decimal, day_first, warn }
+    }
+
+    fn number(&self, tally: &Tally, to: Option<DType>) -> Result<Option<Reading>> {
+        let (name, given) = (&tally.name, self.options.text.decimal.map(|sign| sign as u8));
+        let fits = |decimal| tally.all(if decimal == b'.' { Traits::POINT } else { Traits::COMMA });
+        let unclear = tally
+            .first(Traits::HAS_COMMA)
+            .or(tally.first(Traits::HAS_POINT).filter(|_| self.decimal == Some(b',')));
+        let decimal = match (given.or(tally.decimal()), unclear) {
+            (Some(decimal), _) => decimal,
+            (None, Some(_)) if !fits(b'.') => self.decimal.unwrap_or(b'.'),
+            (None, Some(Class { traits, first, sample, .. })) => {
+                match self.decimal.filter(|_| traits.has_any(Traits::HAS_COMMA)) {
+                    Some(decimal) => decimal,
+                    None => bail!(
+                        Value,
+                        "{name:?} is {sample:?} on {first}, which may have thousands or decimals; pass decimal=\".\" or decimal=\",\", or types={{{name:?}: \"str\"}}"
+                    ),
+                }
+            }
+            (None, None) => b'.',
+        };
+        let is_code = tally.any(Traits::PADDED)
+            || tally.any(Traits::BARE_EXPONENT)
+                && !tally.any(Traits::HAS_POINT | Traits::HAS_COMMA | Traits::NEGATIVE);
+        if !fits(decimal) || to.is_none() && is_code {
+            return Ok(None);
+        }
+        if given.is_none()
+            && self.separator == b','
+            && decimal == b','
+            && let Some(Class { first, sample, .. }) = tally.first(Traits::HAS_COMMA)
+        {
+            (self.warn)(format!(
+                "{name:?} is {sample:?} on {first}, and is read with a decimal comma; decimal=\",\" silences this, and types={{{name:?}: \"str\"}} keeps it text"
+            ));
+        }
+        let has_fraction = tally.any(if decimal == b'.' {
+            Traits::POINT_FRACTION
+        } else {
+            Traits::COMMA_FRACTION
+        });
+        let dtype = match (tally.any(Traits::LARGE), tally.any(Traits::HUGE | Traits::NEGATIVE)) {
+            _ if has_fraction || to.map_or(tally.classes.is_empty(), DType::is_float) => DType::F64,
+            (false, _) => DType::I64,
+            (true, false) => DType::U64,
+            (true, true) => return Ok(None),
+        };
+        Ok(Some(Reading::Number(dtype, decimal)))
+    }
+
+    fn date(&self, tally: &Tally) -> Result<Option<Reading>> {
+        let day_first = match (
+            self.options.text.day_first.or(tally.day_first()),
+            tally.first(Traits::TWO_DATES),
+        ) {
+            (Some(day_first), _) => day_first,
+            (None, Some(Class { first, sample, .. })) if tally.all(Traits::DAY_FIRST) => {
+                match self.day_first {
+                    Some(day_first) => day_first,
+                    None => bail!(
+                        Value,
+                        "{:?} is {sample:?} on {first}, and no date in it shows if the day or the month comes first; pass day_first=True or False",
+                        tally.name
+                    ),
+                }
+            }
+            (None, _) => true,
+        };
+        let unit = match (tally.any(Traits::NANOSECONDS), tally.any(Traits::HAS_TIME)) {
+            (true, _) => TimeUnit::Nanoseconds,
+            (_, true) => TimeUnit::Microseconds,
+            _ => TimeUnit::Days,
+        };
+        Ok(tally
+            .all(if day_first { Traits::DAY_FIRST } else { Traits::MONTH_FIRST })
+            .then_some(Reading::Date(DType::DateTime(unit), day_first)))
+    }
+
+    pub(super) fn reading(&self, tally: &Tally) -> Result<Reading> {
+        let (name, to) = match self.options.hint(&tally.name) {
+            Some(Hint::Text | Hint::Json) => return Ok(Reading::Text),
+            Some(Hint::Number(dtype)) => (&tally.name, Some(dtype)),
+            None => (&tally.name, None),
+        };
+        let wants_date = matches!(to, Some(DType::DateTime(_)));
+        let found = match wants_date {
+            true => self.date(tally)?.or(self.number(tally, to)?),
+            false => self.number(tally, to)?.or(tally.all(Traits::BOOL).then_some(Reading::Bool)),
+        };
+        if let Some(reading) = found.map_or_else(
+            || if to.is_none() { self.date(tally) } else { Ok(None) },
+            |found| Ok(Some(found)),
+        )? {
+            return Ok(reading);
+        }
+        // The cell that spoils the reading which fits the most.
+        let readings =
+            [Traits::MONTH_FIRST, Traits::DAY_FIRST, Traits::BOOL, Traits::COMMA, Traits::POINT];
+        let given = |traits: &Traits| match (self.options.text.decimal, self.options.text.day_first)
+        {
+            (Some(sign), _)
+                if *traits == if sign == '.' { Traits::COMMA } else { Traits::POINT } =>
+            {
+                false
+            }
+            (_, Some(day_first)) => {
+                *traits != if day_first { Traits::MONTH_FIRST } else { Traits::DAY_FIRST }
+            }
+            _ => true,
+        };
+        let best = readings
+            .into_iter()
+            .filter(given)
+            .max_by_key(|&traits| tally.count(traits))
+            .unwrap_or(Traits::POINT);
+        let spoiler = tally.classes.iter().find(|class| !class.traits.has_any(best));
+        let spoiler = spoiler.or(tally
+            .first(Traits::HUGE | Traits::LARGE | Traits::BARE_EXPONENT)
+            .filter(|_| to.is_some() || !tally.any(Traits::LARGE)));
+        let spoiler =
+            spoiler.or(tally.first(Traits::HAS_POINT).filter(|_| !tally.any(Traits::PADDED)));
+        let Some(Class { first, sample, .. }) = spoiler else { return Ok(Reading::Text) };
+        let fix = "na_values= makes it missing, and skip_lines= or on_error=\"skip\"";
+        if let Some(dtype) = to {
+            bail!(
+                Format,
+                "{name:?} is {sample:?} on {first}, which is no {dtype}; {fix} leaves its row out"
+            );
+        }
+        let cells: u64 = tally.classes.iter().map(|class| class.count).sum();
+        if 2 * tally.count(Traits::FIGURE | Traits::BOOL) > cells && !tally.any(Traits::PADDED) {
+            (self.warn)(format!(
+                "{name:?} looks like numbers or dates, but stays text since it is {sample:?} on {first}; {fix} with a type in types= leaves \
+                 its row out; types={{{name:?}: \"str\"}} silences this"
+            ));
+        }
+        Ok(Reading::Text)
+    }
+}

@@ -1,0 +1,247 @@
+//! CSV and its relatives, as people save them.
+
+mod fields;
+mod infer;
+mod sniff;
+mod tally;
+
+use batchwell_column::{Column, DType, Field, Kind, Result, error};
+use fields::{Cell, Syntax};
+use infer::Reading;
+use serde::{Deserialize, Serialize};
+pub(super) use sniff::Sample;
+pub(super) use tally::Tallies;
+use tally::{Traits, is_missing};
+
+use super::{
+    Dialect, Found, Parse, Parser, Schema,
+    cells::Cells,
+    contents::Survey,
+    spelling::{Moment, Number},
+};
+use crate::{FormatOptions, Hint};
+
+/// How one file is laid out.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Layout {
+    syntax: Syntax,
+    /// Each with whether the file gave it.
+    names: Vec<(String, bool)>,
+    /// Rows that start before this byte are the title and the header.
+    data_start: usize,
+}
+
+pub(super) struct Csv {
+    layout: Layout,
+    options: FormatOptions,
+}
+
+impl Csv {
+    pub(super) fn new(layout: Layout, options: &FormatOptions) -> Self {
+        Self { layout, options: options.clone() }
+    }
+
+    fn check(&self, cells: &[Cell<'_>], required: &[(usize, Traits)]) -> Result<(), String> {
+        let (names, separator) = (&self.layout.names, char::from(self.layout.syntax.separator));
+        let least =
+            names.iter().rposition(|(_, is_given)| *is_given).map_or(names.len(), |last| last + 1);
+        if cells.len() < least || cells.iter().skip(names.len()).any(|cell| !cell.is_blank()) {
+            let cause = match cells[0].raw.starts_with(b"```") {
+                true => "it is a Markdown code fence; delete it".into(),
+                false => format!(
+                    "it has {} fields between {separator:?}, and the table has {least}; mend it, or pass separator= or skip_lines=",
+                    cells.len()
+                ),
+            };
+            return Err(cause);
+        }
+        let is_unfit = |(place, wanted): &&(usize, Traits)| {
+            let traits = cells
+                .get(*place)
+                .map_or(Traits::MISSING, |cell| Traits::of(cell.raw, &self.options.text.na_values));
+            !traits.has_any(*wanted | Traits::MISSING)
+        };
+        match required.iter().find(is_unfit) {
+            Some((place, _)) => Err(format!(
+                "{:?} is {:?}, which does not fit its type",
+                names[*place].0,
+                cells[*place].shown()
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Dialect for Csv {
+    fn cut(&self, text: &[u8], is_first: bool) -> usize {
+        let start = if is_first { self.layout.data_start } else { 0 };
+        start + self.layout.syntax.cut(&text[start..])
+    }
+
+    fn survey(&self, found: &mut Found<'_>) -> Result<Schema> {
+        let (Layout { syntax, names, data_start }, options, chunk) =
+            (&self.layout, &self.options.text, found.chunk);
+        let requirement = |(place, (name, _)): (usize, &(String, bool))| match self
+            .options
+            .hint(name)?
+        {
+            Hint::Number(dtype) if found.skips_errors => Some((place, Traits::needed_for(dtype))),
+            _ => None,
+        };
+        let required: Vec<(usize, Traits)> =
+            names.iter().enumerate().filter_map(requirement).collect();
+        let (mut tallies, mut cells) = (Tallies::new(names), Vec::new());
+        let (mut start, mut last) = (if chunk.address == 0 { *data_start } else { 0 }, None);
+        while start < chunk.text.len() {
+            let (record, outcome) = syntax.record(&chunk.text, &mut start, &mut cells);
+            let is_unwanted = !options.skip_lines.is_empty() && {
+                let line = found.line(record.start);
+                options.skip_lines.iter().any(|lines| lines.contains(&line))
+            };
+            if is_unwanted || outcome.is_ok() && fields::is_empty_row(&cells) {
+                continue;
+            }
+            match outcome
+                .map_err(String::from)
+                .and_then(|()| found.check_text(&record))
+                .and_then(|()| self.check(&cells, &required))
+            {
+                Ok(()) => {
+                    tallies.add(&cells, &options.na_values, &mut || found.sighting(record.start));
+                    last = cells
+                        .iter()
+                        .find(|cell| !cell.is_blank())
+                        .map(|cell| (record.start, cell.raw));
+                    found.records.spans.push(record);
+                }
+                Err(reason) => found.reject(record.start, reason)?,
+            }
+        }
+        let is_total = |label: &[u8]| {
+            ["total", "totals", "grand total", "sum"].iter().any(|word| {
+                label
+                    .strip_suffix(b":")
+                    .unwrap_or(label)
+                    .trim_ascii()
+                    .eq_ignore_ascii_case(word.as_bytes())
+            })
+        };
+        tallies.total = last
+            .filter(|(_, label)| chunk.is_last && is_total(label))
+            .map(|(start, _)| found.sighting(start));
+        Ok(Schema(Survey::Csv(tallies)))
+    }
+}
+
+struct Table {
+    syntax: Syntax,
+    na_values: Vec<String>,
+    /// The name, place and reading of each column.
+    columns: Vec<(String, usize, Reading)>,
+}
+
+/// A parser for the named columns. Their types come from the `joint` tallies, and sizes from the file's `own`.
+pub(super) fn parser(
+    layout: &Layout,
+    (joint, own): (&Tallies, &Tallies),
+    names: &[String],
+    options: &FormatOptions,
+    warn: &dyn Fn(String),
+) -> Result<Parser> {
+    if let Some(total) = &own.total {
+        warn(format!(
+            "{total} looks like a row of totals, and is served as data; skip_lines=[{}] leaves it out",
+            total.line
+        ));
+    }
+    let (mut columns, mut fields, judge) =
+        (Vec::new(), Vec::new(), infer::Judge::new(joint, options, layout.syntax.separator, warn));
+    for name in names {
+        let find = |tallies: &Tallies| {
+            tallies.find(name).ok_or_else(|| error!(Key, "there is no column {name:?}"))
+        };
+        let (place, reading) = (find(own)?, judge.reading(&joint.columns[find(joint)?])?);
+        let mut field = Field::new(name, reading.kind());
+        field.is_json = options.hint(name) == Some(Hint::Json);
+        fields.push((field, own.columns[place].bytes as f64));
+        columns.push((name.clone(), place, reading));
+    }
+    Ok((
+        Box::new(Table {
+            syntax: layout.syntax,
+            na_values: options.text.na_values.clone(),
+            columns,
+        }),
+        fields,
+    ))
+}
+
+impl Reading {
+    fn kind(self) -> Kind {
+        match self {
+            Self::Number(dtype, _) | Self::Date(dtype, _) => Kind::scalar(dtype),
+            Self::Bool => Kind::scalar(DType::Bool),
+            Self::Text => Kind::Text,
+        }
+    }
+
+    /// `None` if the cell cannot be read so.
+    #[inline]
+    fn push(self, cell: &[u8], cells: &mut Cells) -> Option<()> {
+        match self {
+            Self::Number(DType::I64, decimal) => {
+                cells.push(i64::try_from(Number::read(cell, decimal)?.integer()?).ok()?)
+            }
+            Self::Number(DType::U64, decimal) => {
+                cells.push(u64::try_from(Number::read(cell, decimal)?.integer()?).ok()?)
+            }
+            Self::Number(_, decimal) => cells.push(Number::read(cell, decimal)?.float()?),
+            Self::Date(dtype, day_first) => {
+                cells.push(Moment::read(cell, day_first)?.count(dtype)?)
+            }
+            Self::Bool => cells.push(u8::from(cell.eq_ignore_ascii_case(b"true"))),
+            Self::Text => cells.push_text(cell),
+        }
+        Some(())
+    }
+}
+
+impl Parse for Table {
+    fn parse(&self, records: &[&[u8]], columns: &[usize]) -> Result<Vec<Column>, (usize, String)> {
+        let wanted: Vec<_> = columns.iter().map(|&column| &self.columns[column]).collect();
+        let mut all: Vec<Cells> =
+            wanted.iter().map(|(.., reading)| Cells::new(&reading.kind(), records.len())).collect();
+        let (mut cells, most) =
+            (Vec::new(), wanted.iter().map(|(_, place, _)| place + 1).max().unwrap_or(0));
+        for (row, record) in records.iter().enumerate() {
+            self.syntax
+                .fields(record, 0, most, &mut cells)
+                .map_err(|(_, reason)| (row, reason.into()))?;
+            for (&(name, place, reading), out) in wanted.iter().zip(&mut all) {
+                match (cells.get(*place), reading) {
+                    (Some(cell), Reading::Text) if cell.is_quoted || !cell.raw.is_empty() => {
+                        out.push_text(&cell.text())
+                    }
+                    (Some(cell), _)
+                        if *reading != Reading::Text
+                            && !is_missing(tally::trimmed(cell.raw), &self.na_values) =>
+                    {
+                        let unfit = || {
+                            (
+                                row,
+                                format!(
+                                    "{name:?} is {:?}, which is no {}; change types=",
+                                    cell.shown(),
+                                    reading.kind()
+                                ),
+                            )
+                        };
+                        reading.push(tally::trimmed(cell.raw), out).ok_or_else(unfit)?;
+                    }
+                    _ => out.push_missing(row),
+                }
+            }
+        }
+        Cells::finish(all)
+    }
+}

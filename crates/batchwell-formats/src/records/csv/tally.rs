@@ -1,0 +1,303 @@
+//! What the cells of each column could be read as.
+
+use std::sync::Arc;
+
+use batchwell_column::DType;
+use serde::{Deserialize, Serialize};
+
+use super::Cell;
+use crate::records::{
+    Sighting,
+    spelling::{Moment, Number},
+};
+
+const MISSING: [&str; 10] = ["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n"];
+
+/// Without the spaces around it, no-break ones too.
+#[inline]
+pub(super) fn trimmed(cell: &[u8]) -> &[u8] {
+    match cell.trim_ascii() {
+        [0xc2, 0xa0, inner @ ..] | [inner @ .., 0xc2, 0xa0] => trimmed(inner),
+        plain => plain,
+    }
+}
+
+/// Whether a trimmed cell means a missing value, in a column that is not text.
+#[inline]
+pub(super) fn is_missing(cell: &[u8], na_values: &[String]) -> bool {
+    let is_word = cell.len() <= 4 && !cell.last().is_some_and(u8::is_ascii_digit);
+    is_word && MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
+        || na_values.iter().any(|word| word.as_bytes() == cell)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Traits(u32);
+
+macro_rules! traits {
+    ($($(#[$doc:meta])* $name:ident = $bit:literal),*) => {
+        impl Traits { $($(#[$doc])* pub(super) const $name: Self = Self(1 << $bit);)* }
+    };
+}
+traits!(
+    MISSING = 0,
+    /// A number, with this decimal sign.
+    POINT = 1,
+    COMMA = 2,
+    BOOL = 3,
+    DAY_FIRST = 4,
+    MONTH_FIRST = 5,
+    /// It looks like a number or a date, readable or not.
+    FIGURE = 6,
+    /// No integer, with this decimal sign.
+    POINT_FRACTION = 7,
+    COMMA_FRACTION = 8,
+    HAS_COMMA = 9,
+    HAS_POINT = 10,
+    PADDED = 11,
+    NEGATIVE = 12,
+    /// Beyond int64, and beyond uint64 too.
+    LARGE = 13,
+    HUGE = 14,
+    HAS_TIME = 15,
+    NANOSECONDS = 16,
+    /// A date that is another one if its month comes first.
+    TWO_DATES = 17,
+    /// Such as `12e3`, which may as well be a code.
+    BARE_EXPONENT = 18
+);
+
+impl std::ops::BitOr for Traits {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// Such as `$5`, `12%`, `(3.50)` or `1/31/24`.
+fn is_adorned(cell: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(cell);
+    let bare = text.trim_matches(|sign: char| "$€£¥₹%()- \u{a0}".contains(sign));
+    let is_number =
+        [b'.', b','].iter().any(|&decimal| Number::read(bare.as_bytes(), decimal).is_some());
+    let short_year = |sign| {
+        text.split_once(' ')
+            .map_or(&*text, |(date, _)| date)
+            .rsplit_once(sign)
+            .map(|(start, year)| format!("{start}{sign}20{year}"))
+    };
+    let is_date = |date: String| {
+        [true, false].iter().any(|&day_first| Moment::read(date.as_bytes(), day_first).is_some())
+    };
+    is_number || ['/', '-'].into_iter().filter_map(short_year).any(is_date)
+}
+
+impl Traits {
+    pub(super) const NONE: Self = Self(0);
+
+    pub(super) fn has_any(self, of: Self) -> bool {
+        self.0 & of.0 != 0
+    }
+
+    /// Whether it is a number, a boolean or a date.
+    pub(super) fn is_value(self) -> bool {
+        self.has_any(Self::POINT | Self::COMMA | Self::BOOL | Self::DAY_FIRST | Self::MONTH_FIRST)
+    }
+
+    pub(super) fn needed_for(dtype: DType) -> Self {
+        match dtype {
+            DType::DateTime(_) => Self::DAY_FIRST | Self::MONTH_FIRST,
+            _ => Self::POINT | Self::COMMA | Self::BOOL,
+        }
+    }
+
+    fn when(self, holds: bool) -> Self {
+        if holds { self } else { Self::NONE }
+    }
+
+    #[inline]
+    pub(super) fn of(cell: &[u8], na_values: &[String]) -> Self {
+        let cell = trimmed(cell);
+        if is_missing(cell, na_values) {
+            return Self::MISSING;
+        }
+        // Plain integers and decimals come first, since they are most of all cells.
+        let unsigned = cell.strip_prefix(b"-").unwrap_or(cell);
+        let whole = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let sign = Self::NEGATIVE.when(unsigned.len() < cell.len()) | Self::FIGURE | Self::POINT;
+        match &unsigned[whole..] {
+            _ if !(1..=18).contains(&whole) || whole > 1 && unsigned[0] == b'0' => {
+                Self::of_other(cell)
+            }
+            [] => sign | Self::COMMA,
+            [b'.', fraction @ ..]
+                if fraction.len() != 3 && fraction.iter().all(u8::is_ascii_digit) =>
+            {
+                sign | Self::HAS_POINT | Self::POINT_FRACTION
+            }
+            _ => Self::of_other(cell),
+        }
+    }
+
+    fn of_other(cell: &[u8]) -> Self {
+        if [&b"true"[..], b"false"].iter().any(|word| cell.eq_ignore_ascii_case(word)) {
+            return Self::BOOL;
+        }
+        let has_digit = || cell.iter().take(24).any(u8::is_ascii_digit);
+        if !(has_digit()
+            || cell.len() <= 11 && matches!(cell.last(), Some(b'f' | b'F' | b'y' | b'Y')))
+        {
+            return Self::NONE;
+        }
+        let mut traits = Self::NONE;
+        for (decimal, fits, fraction) in
+            [(b'.', Self::POINT, Self::POINT_FRACTION), (b',', Self::COMMA, Self::COMMA_FRACTION)]
+        {
+            let Some(number) = Number::read(cell, decimal) else { continue };
+            let value = if number.is_whole { number.integer().unwrap_or(i128::MAX) } else { 0 };
+            traits = traits
+                | fits
+                | fraction.when(!number.is_whole)
+                | Self::PADDED.when(number.is_padded)
+                | Self::NEGATIVE.when(value < 0);
+            traits = traits
+                | Self::LARGE.when(i64::try_from(value).is_err())
+                | Self::HUGE.when(value > u64::MAX.into());
+        }
+        let signs =
+            Self::HAS_COMMA.when(cell.contains(&b',')) | Self::HAS_POINT.when(cell.contains(&b'.'));
+        if traits != Self::NONE {
+            let is_bare = cell.iter().all(u8::is_ascii_alphanumeric)
+                && cell.iter().any(|byte| byte.eq_ignore_ascii_case(&b'e'));
+            return traits | signs | Self::FIGURE | Self::BARE_EXPONENT.when(is_bare);
+        }
+        let day_first = Moment::read(cell, true);
+        let month_first = if cell.iter().take(4).all(u8::is_ascii_digit) {
+            day_first
+        } else {
+            Moment::read(cell, false)
+        };
+        let Some(moment) = day_first.or(month_first) else {
+            return Self::FIGURE.when(cell.len() <= 32 && is_adorned(cell));
+        };
+        // With dots, the day comes first everywhere.
+        let is_dotted = cell.iter().take(3).any(|&byte| byte == b'.');
+        let orders = Self::DAY_FIRST.when(day_first.is_some())
+            | Self::MONTH_FIRST.when(month_first.is_some());
+        let differs = day_first.zip(month_first).is_some_and(|(a, b)| a != b) && !is_dotted;
+        orders
+            | Self::FIGURE
+            | Self::TWO_DATES.when(differs)
+            | Self::HAS_TIME.when(moment.has_time)
+            | Self::NANOSECONDS.when(moment.needs_nanoseconds())
+    }
+}
+
+/// The cells of a column that have the same traits.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Class {
+    pub(super) traits: Traits,
+    pub(super) count: u64,
+    pub(super) first: Sighting,
+    pub(super) sample: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Tally {
+    pub(super) name: String,
+    is_named: bool,
+    /// In the order in which they came. Missing cells have none.
+    pub(super) classes: Vec<Class>,
+    pub(super) bytes: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::records) struct Tallies {
+    pub(super) columns: Vec<Tally>,
+    /// The last row, if it looks like one of totals.
+    pub(super) total: Option<Sighting>,
+    /// The places in `columns`, by rising name.
+    by_name: Vec<usize>,
+}
+
+impl Tallies {
+    pub(super) fn new(names: &[(String, bool)]) -> Self {
+        let tally = |(name, is_named): &(String, bool)| Tally {
+            name: name.clone(),
+            is_named: *is_named,
+            classes: Vec::new(),
+            bytes: 0,
+        };
+        let mut by_name: Vec<usize> = (0..names.len()).collect();
+        by_name.sort_by_key(|&place| &names[place].0);
+        Self { columns: names.iter().map(tally).collect(), total: None, by_name }
+    }
+
+    fn search(&self, name: &str) -> Result<usize, usize> {
+        self.by_name.binary_search_by(|&place| self.columns[place].name.as_str().cmp(name))
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<usize> {
+        self.search(name).ok().map(|nth| self.by_name[nth])
+    }
+
+    pub(super) fn add(
+        &mut self,
+        cells: &[Cell<'_>],
+        na_values: &[String],
+        here: &mut dyn FnMut() -> Sighting,
+    ) {
+        for (tally, cell) in self.columns.iter_mut().zip(cells) {
+            tally.bytes += cell.raw.len() as u64;
+            let traits = Traits::of(cell.raw, na_values);
+            match tally.classes.iter_mut().find(|class| class.traits == traits) {
+                Some(class) => class.count += 1,
+                None if traits == Traits::MISSING => {}
+                None => tally.classes.push(Class {
+                    traits,
+                    count: 1,
+                    first: here(),
+                    sample: cell.shown(),
+                }),
+            }
+        }
+    }
+
+    pub(in crate::records) fn merge(&mut self, other: &Self) {
+        self.total = other.total.clone();
+        for theirs in &other.columns {
+            let own = match self.search(&theirs.name) {
+                Ok(nth) => &mut self.columns[self.by_name[nth]],
+                Err(nth) => {
+                    self.by_name.insert(nth, self.columns.len());
+                    self.columns.push(theirs.clone());
+                    continue;
+                }
+            };
+            own.bytes += theirs.bytes;
+            for class in &theirs.classes {
+                match own.classes.iter_mut().find(|known| known.traits == class.traits) {
+                    Some(known) => known.count += class.count,
+                    None => own.classes.push(class.clone()),
+                }
+            }
+        }
+    }
+
+    pub(in crate::records) fn set_file(&mut self, file: &Arc<str>) {
+        let firsts = self
+            .columns
+            .iter_mut()
+            .flat_map(|tally| &mut tally.classes)
+            .map(|class| &mut class.first);
+        firsts.chain(&mut self.total).for_each(|seen| seen.file = Some(file.clone()));
+    }
+
+    /// Each name, and whether it is taken by default: all but those of nameless columns that are empty.
+    pub(in crate::records) fn names(&self) -> Vec<(String, bool)> {
+        self.columns
+            .iter()
+            .map(|tally| (tally.name.clone(), tally.is_named || tally.bytes > 0))
+            .collect()
+    }
+}

@@ -1,0 +1,206 @@
+//! The rows for which a condition holds.
+
+use std::cmp::Ordering;
+
+use batchwell_column::{Column, Result, bail, ensure, error};
+use batchwell_engine::{Reader, Scanner, Subset};
+
+use crate::{
+    Dataset, Literal, labels,
+    open::spell_out,
+    value::{Family, Value},
+};
+
+/// How two values are compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs)]
+pub enum Comparison {
+    Less,
+    LessOrEqual,
+    Equal,
+    NotEqual,
+    GreaterOrEqual,
+    Greater,
+}
+
+/// Something that holds for some rows. As in SQL, it neither holds nor fails for a missing value.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Condition {
+    /// A column, compared with a value.
+    Compare(String, Comparison, Literal),
+    /// A column, compared with another.
+    CompareColumns(String, Comparison, String),
+    /// A column is one of these.
+    IsIn(String, Vec<Literal>),
+    /// A column is missing.
+    IsMissing(String),
+    /// All hold.
+    All(Vec<Condition>),
+    /// One or more hold.
+    Any(Vec<Condition>),
+    /// This fails.
+    Not(Box<Condition>),
+}
+
+/// In this order, "and" is the least and "or" the greatest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Truth {
+    False,
+    Unknown,
+    True,
+}
+
+fn truth(holds: Option<bool>) -> Truth {
+    holds.map_or(Truth::Unknown, |holds| if holds { Truth::True } else { Truth::False })
+}
+
+impl Comparison {
+    fn holds(self, a: Value<'_>, b: Value<'_>) -> bool {
+        let order = a.compare(b);
+        match self {
+            Self::Less => order == Some(Ordering::Less),
+            Self::LessOrEqual => order.is_some_and(Ordering::is_le),
+            Self::Equal => order == Some(Ordering::Equal),
+            Self::NotEqual => order != Some(Ordering::Equal),
+            Self::GreaterOrEqual => order.is_some_and(Ordering::is_ge),
+            Self::Greater => order == Some(Ordering::Greater),
+        }
+    }
+}
+
+/// A column of single values, with categories as their names.
+pub(crate) struct Comparable {
+    pub(crate) reader: Reader,
+    pub(crate) family: Family,
+}
+
+impl Comparable {
+    /// `purpose` starts any message.
+    pub(crate) fn of(dataset: &Dataset, name: &str, purpose: &str) -> Result<Self> {
+        let column = dataset.table().column(name)?.clone();
+        labels::check_single(&column.field, purpose)?;
+        ensure!(!column.field.is_json, Type, "{purpose} {name:?}: it holds nested values");
+        let column = spell_out(column)?;
+        let family = Family::of(&column.field.kind)
+            .ok_or_else(|| error!(Type, "{purpose} {name:?}: it is {}", column.field.kind))?;
+        Ok(Self { reader: Subset::of(column.alone()?, dataset.selection()), family })
+    }
+
+    pub(crate) fn literal(&self, given: &Literal) -> Result<Literal> {
+        let field = &self.reader.fields()[0];
+        let meant = given.meant_for(&field.kind);
+        ensure!(
+            meant.family() == self.family,
+            Type,
+            "{:?} is {}, and cannot be compared with {}",
+            field.name,
+            field.kind,
+            meant.value()
+        );
+        Ok(meant)
+    }
+
+    pub(crate) fn check_like(&self, other: &Self) -> Result<()> {
+        let [own, theirs] = [self, other].map(|of| &of.reader.fields()[0]);
+        if self.family != other.family {
+            bail!(
+                Type,
+                "{:?} is {}, and cannot be compared with {:?}, which is {}; open one of them with types=",
+                own.name,
+                own.kind,
+                theirs.name,
+                theirs.kind
+            );
+        }
+        Ok(())
+    }
+}
+
+fn each_row(reader: &Reader, test: impl Fn(&Column, usize) -> Truth) -> Result<Vec<Truth>> {
+    let mut all = Vec::with_capacity(reader.rows() as usize);
+    Scanner::each(reader, |_, rows| {
+        all.extend((0..rows.rows()).map(|row| test(&rows, row)));
+        Ok(())
+    })?;
+    Ok(all)
+}
+
+impl Dataset {
+    fn truths(&self, condition: &Condition) -> Result<Vec<Truth>> {
+        let column = |name| Comparable::of(self, name, "rows cannot be filtered by");
+        let each_value = |column: &Comparable, test: &dyn Fn(Value<'_>) -> bool| {
+            each_row(&column.reader, |rows, row| truth(Value::at(rows, row).map(test)))
+        };
+        let combined = |parts: &[Condition], start: Truth, with: fn(Truth, Truth) -> Truth| {
+            parts.iter().try_fold(vec![start; self.len() as usize], |all, part| {
+                Ok(all.into_iter().zip(self.truths(part)?).map(|(a, b)| with(a, b)).collect())
+            })
+        };
+        match condition {
+            Condition::Compare(name, how, literal) => {
+                let column = column(name)?;
+                let literal = column.literal(literal)?;
+                each_value(&column, &|value| how.holds(value, literal.value()))
+            }
+            Condition::CompareColumns(left, how, right) => {
+                let (left, right, scanner, mut all) =
+                    (column(left)?, column(right)?, Scanner::default(), Vec::new());
+                left.check_like(&right)?;
+                for rows in Scanner::stretches(&left.reader) {
+                    let (a, b) = (
+                        scanner.read(&left.reader, rows.clone())?,
+                        scanner.read(&right.reader, rows)?,
+                    );
+                    all.extend((0..a.rows()).map(|row| {
+                        truth(
+                            Value::at(&a, row)
+                                .zip(Value::at(&b, row))
+                                .map(|(a, b)| how.holds(a, b)),
+                        )
+                    }));
+                }
+                Ok(all)
+            }
+            Condition::IsIn(name, literals) => {
+                let column = column(name)?;
+                let mut literals: Vec<Literal> = literals
+                    .iter()
+                    .map(|literal| column.literal(literal))
+                    .collect::<Result<_>>()?;
+                literals.retain(|literal| literal.value().compare(literal.value()).is_some());
+                literals.sort_by(|a, b| a.value().compare(b.value()).unwrap_or(Ordering::Equal));
+                each_value(&column, &|value| {
+                    literals
+                        .binary_search_by(|literal| {
+                            literal.value().compare(value).unwrap_or(Ordering::Less)
+                        })
+                        .is_ok()
+                })
+            }
+            Condition::IsMissing(name) => each_row(&self.column_reader(name)?, |rows, row| {
+                truth(Some(rows.missing.as_ref().is_some_and(|mask| {
+                    mask.bytes()[row * mask.row_bytes()..][..mask.row_bytes()].contains(&1)
+                })))
+            }),
+            Condition::All(parts) => combined(parts, Truth::True, Ord::min),
+            Condition::Any(parts) => combined(parts, Truth::False, Ord::max),
+            Condition::Not(inner) => Ok(self
+                .truths(inner)?
+                .into_iter()
+                .map(|was| truth((was != Truth::Unknown).then_some(was == Truth::False)))
+                .collect()),
+        }
+    }
+
+    /// A view of the rows for which `condition` holds. The columns that it names are read now.
+    pub fn filter(&self, condition: &Condition) -> Result<Self> {
+        self.masked(
+            &self
+                .truths(condition)?
+                .into_iter()
+                .map(|truth| truth == Truth::True)
+                .collect::<Vec<_>>(),
+        )
+    }
+}

@@ -1,0 +1,142 @@
+"""Datasets of data that is in memory already."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _check, _native
+from ._dataset import Dataset
+from ._nested import Nested
+from ._ragged import Ragged
+from ._sparse import Sparse
+from ._strings import Strings
+from .errors import ArgumentTypeError, Error
+
+
+def from_arrays(columns: Any) -> Dataset:
+    """A dataset with its own copy of data that is in memory.
+
+    `columns` is an Arrow table, or a dict from name to a NumPy array, a tensor, an Arrow array, a
+    SciPy sparse matrix, a pandas series, a list, or a column of a batch.
+    """
+    if hasattr(columns, "keys") and hasattr(columns, "items"):
+        given = [_column(_check.text("a name", name), values) for name, values in columns.items()]
+    elif hasattr(columns, "__arrow_c_stream__") or hasattr(columns, "__arrow_c_array__"):
+        given = [("", [columns])]
+    else:
+        raise ArgumentTypeError(f'give a dict, such as {{"x": array}}, not {columns!r:.60}')
+    native = _native.from_columns(given)
+    return Dataset(native, (_native.from_columns, (_Copy(native),)))
+
+
+class _Copy:
+    """Is pickled as the columns of a dataset, so that nothing else need keep them."""
+
+    def __init__(self, native: _native.Dataset) -> None:
+        self._native = native
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        batch = self._native.take(np.arange(self._native.rows(), dtype=np.uint64))
+        columns = []
+        for name, _, _, categories, *_ in self._native.fields():
+            names = None if categories is None else _parts(categories)
+            columns.append(_plain(name, batch[name], batch.missing(name), names))
+        return list, (columns,)
+
+
+def _plain(name: str, values: Any, mask: Any = None, categories: Any = None) -> tuple[Any, ...]:
+    flags = _parts(mask) if mask is not None and mask.any() else None
+    return name, _parts(values), flags, categories, isinstance(values, Nested)
+
+
+def _column(name: str, values: Any) -> tuple[Any, ...]:
+    try:
+        if hasattr(values, "isna"):
+            return _series(name, getattr(values, "array", values))
+        if hasattr(values, "chunks") and hasattr(values, "combine_chunks"):
+            return name, values.chunks or [values.combine_chunks()]
+        if hasattr(values, "to_arrow"):
+            return _column(name, values.to_arrow())
+        if hasattr(values, "__arrow_c_array__") and not isinstance(values, Strings):
+            return name, [values]
+        if isinstance(values, np.ma.MaskedArray):
+            blank = {"f": np.nan, "m": "NaT", "M": "NaT"}.get(values.dtype.kind, 0)
+            return _plain(name, values.filled(blank), np.ma.getmaskarray(values))
+        is_objects = isinstance(values, np.ndarray) and values.dtype == object and values.ndim == 1
+        if is_objects or isinstance(values, list | tuple):
+            return _plain(name, *_from_list(list(values)))
+        return _plain(name, values)
+    except Error as failure:
+        raise type(failure)(f"{name!r}: {failure}") from None
+
+
+def _series(name: str, values: Any) -> tuple[Any, ...]:
+    missing = np.asarray(values.isna())
+    if hasattr(values, "categories"):
+        names = _parts(_from_list(values.categories.tolist())[0])
+        return _plain(name, values.codes.astype(np.int64), categories=names)
+    if getattr(values, "tz", None):
+        values = values.tz_convert(None)
+    dtype = getattr(values.dtype, "numpy_dtype", values.dtype)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufcmM":
+        blank = {"na_value": 0} if dtype.kind in "biu" and missing.any() else {}
+        return _plain(name, values.to_numpy(dtype, **blank), missing)
+    rows = [None if is_missing else row for row, is_missing in zip(values, missing, strict=True)]
+    return _plain(name, *_from_list(rows))
+
+
+def _from_list(rows: list[Any]) -> tuple[Any, Any]:
+    """The values, and the mask of those that are None."""
+    missing = np.array([row is None for row in rows], bool)
+    present = [row for row in rows if row is not None]
+    for kind in (str, bytes):
+        if present and all(isinstance(row, kind) for row in present):
+            return Strings([row or kind() for row in rows]), missing  # type: ignore[arg-type]
+    if all(isinstance(row, int | float | complex | np.number | np.bool_) for row in present):
+        numbers = np.array(present)
+        is_exact = numbers.dtype.kind in "biu" or not all(isinstance(n, int) for n in present)
+        if is_exact or not present:
+            values = np.full(len(rows), np.nan if numbers.dtype.kind in "fc" else 0, numbers.dtype)
+            values[~missing] = numbers
+            return values, missing
+    elif all(isinstance(row, list | tuple) or getattr(row, "ndim", 0) for row in present):
+        offsets = np.cumsum([0, *(0 if row is None else len(row) for row in rows)])
+        if not any(isinstance(row, list | tuple) for row in present):
+            arrays = [_check.host_array(row) for row in present]
+            if len({array.shape[1:] for array in arrays}) == 1:
+                return Ragged(np.concatenate(arrays), offsets), missing
+        items, gaps = _from_list([item for row in present for item in row])
+        if not isinstance(items, Nested) and not gaps.any():
+            return Ragged(items, offsets), missing
+    try:
+        texts = ["" if row is None else json.dumps(row, ensure_ascii=False) for row in rows]
+    except (TypeError, ValueError) as cause:
+        raise ArgumentTypeError(f"its rows are not numbers, text or JSON values: {cause}") from None
+    return Nested(Strings(texts)), missing
+
+
+def _vector(values: Any, dtype: Any) -> Any:
+    return np.ascontiguousarray(_check.host_array(values), dtype)
+
+
+def _parts(values: Any) -> tuple[Any, ...]:
+    """Values as tuples of flat arrays, which the native module puts together again."""
+    if isinstance(values, Nested):
+        values = values.json
+    if isinstance(values, Strings):
+        return values._is_text, values._offsets, values._data
+    if isinstance(values, Ragged):
+        return _vector(values.offsets, np.int64), _parts(values.values)
+    if isinstance(values, Sparse) or hasattr(values, "tocsr"):
+        rows = values if isinstance(values, Sparse) else values.tocsr()
+        indices = _vector(np.clip(_check.host_array(rows.indices), -1, 2**31 - 1), np.int32)
+        return _vector(rows.indptr, np.int64), indices, _parts(rows.data), rows.shape[1]
+    array = _check.host_array(values)
+    if array.ndim == 1 and array.dtype.kind in "UST":
+        return _parts(Strings(array.tolist()))
+    if isinstance(values, Mapping) or array.ndim == 0 or array.dtype.kind not in "biufcmM":
+        raise ArgumentTypeError(f"it must have rows of numbers or text, and is {values!r:.60}")
+    flat = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1)
+    return flat.dtype.name, array.shape, flat.view(np.uint8)

@@ -1,0 +1,44 @@
+"""Nested values, such as chat messages."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ._ragged import Ragged
+from ._strings import Strings
+
+
+class Nested(Sequence[Any]):
+    """A sequence of lists, dicts or any other JSON values. They stay text until they are asked for."""
+
+    __slots__ = ("json",)
+
+    def __init__(self, json: Strings) -> None:
+        #: The text of each row. An empty one is None.
+        self.json = json
+
+    def __len__(self) -> int:
+        return len(self.json)
+
+    def __getitem__(self, rows: Any) -> Any:
+        text = self.json[rows]
+        return Nested(text) if isinstance(rows, slice) else json.loads(text or "null")
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.to_list())
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Nested | list | tuple):
+            return self.to_list() == list(other)
+        return NotImplemented
+
+    def to_list(self) -> list[Any]:
+        """The rows, as Python's `json` reads them."""
+        return [json.loads(text or "null") for text in self.json]
+
+    def __repr__(self) -> str:
+        return f"Nested(rows={len(self)})"
+
+
+def wrap(values: Strings | Ragged) -> Nested | Ragged:
+    return Ragged(wrap(values.values), values.offsets) if isinstance(values, Ragged) else Nested(values)

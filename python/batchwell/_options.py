@@ -1,0 +1,98 @@
+"""The options of `open` that have a structure, in the form that the native module takes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _check
+from .errors import ArgumentError, ArgumentTypeError
+
+
+def types(given: Any) -> list[tuple[str, str]]:
+    if not isinstance(given, Mapping):
+        raise ArgumentTypeError(f'types must be a dict, such as {{"x": "float32"}}, not {given!r}')
+    return [(_check.text("a column", name), _type_name(to)) for name, to in given.items()]
+
+
+def _type_name(to: Any) -> str:
+    if to is None:
+        raise ArgumentTypeError("a type in types= is None; leave the column out to keep its type")
+    if to in (str, bytes):
+        return str(to.__name__)
+    if to in ("str", "bytes"):
+        return str(to)
+    try:
+        return str(np.dtype(to).name)
+    except TypeError:
+        return str(to).removeprefix("torch.")
+
+
+def region(given: Any) -> list[tuple[str, int | None, int | None, int]]:
+    if not isinstance(given, Mapping) or not all(isinstance(p, slice) for p in given.values()):
+        raise ArgumentTypeError(f'region must look like {{"lat": slice(10, 50)}}, not {given!r}')
+
+    def index(end: Any) -> int | None:
+        if end is None:
+            return None
+        return max(-1 << 62, min(_check.integer("an index in region=", end), 1 << 62))
+
+    def step(part: slice) -> int:
+        return 1 if part.step is None else _check.count("a step in region=", part.step, least=1)
+
+    return [
+        (_check.text("a dimension", name), index(part.start), index(part.stop), step(part))
+        for name, part in given.items()
+    ]
+
+
+def genes(given: Any) -> str | list[str]:
+    if isinstance(given, str) and given in ("intersection", "union"):
+        return given
+    if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
+        raise ArgumentError(f'genes must be a list, "intersection" or "union", not {given!r:.60}')
+    return [_check.text("a gene", gene) for gene in given]
+
+
+def texts(name: str, given: Any) -> list[str]:
+    many = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [_check.text(f"each of {name}", text) for text in many]
+
+
+def sign(name: str, given: Any) -> str:
+    if len(_check.text(name, given)) != 1:
+        raise ArgumentError(f"{name} must be one character, not {given!r}")
+    return str(given)
+
+
+def header(given: Any) -> bool | list[str]:
+    if not isinstance(given, bool) and (isinstance(given, str) or not isinstance(given, Iterable)):
+        raise ArgumentTypeError(
+            f"header must be True, False or a list of names, not {given!r}; see also skip_lines="
+        )
+    return given if isinstance(given, bool) else texts("header", given)
+
+
+def skip_lines(given: Any) -> list[tuple[int, int]]:
+    if not isinstance(given, Iterable):
+        return [(1, min(_check.count("skip_lines", given), 1 << 62) + 1)]
+    lines = [min(_check.count("a line in skip_lines", line, least=1), 1 << 62) for line in given]
+    return [(line, line + 1) for line in lines]
+
+
+def streams(given: Any) -> list[tuple[str, bool, int]]:
+    def stream(name: Any, form: Any) -> tuple[str, bool, int]:
+        match form:
+            case ("dense" | "sparse" as kind, length):
+                return _check.text("a stream", name), kind == "sparse", _check.count(name, length)
+        raise ArgumentError(f'{name!r} needs ("dense", length) or ("sparse", length), not {form!r}')
+
+    if not isinstance(given, Mapping):
+        raise ArgumentTypeError(f'streams must look like {{"S0": ("sparse", 943)}}, not {given!r}')
+    return [stream(name, form) for name, form in given.items()]
+
+
+def choice(name: str, given: Any, *allowed: Any) -> Any:
+    if not any(given is known or (isinstance(given, str) and given == known) for known in allowed):
+        raise ArgumentError(f"{name} must be {' or '.join(map(repr, allowed))}, not {given!r:.60}")
+    return given
