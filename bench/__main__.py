@@ -3,7 +3,7 @@
 import os
 import sys
 
-from . import dense, science
+from . import dense, records, science
 from .workloads import FOLDER
 
 ROWS = {
@@ -11,6 +11,7 @@ ROWS = {
     for rows in (
         (dense.images, dense.table, dense.table_raw, dense.whole, dense.resume),
         (science.cells, science.cells_gzip, science.episodes),
+        (records.text, records.text_open, records.parquet),
     )
     for row in rows
 }

@@ -1,6 +1,8 @@
 """The files that are measured. They are seeded, and written once into `.bench/`."""
 
+import json
 import os
+import subprocess
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,6 +12,8 @@ import anndata as ad
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow.json
+import pyarrow.parquet
 import scipy.sparse as sp
 
 FOLDER = Path(os.environ.get("BATCHWELL_BENCH_DATA", Path(__file__).parents[1] / ".bench"))
@@ -58,6 +62,22 @@ def episodes(path: Path, rng: np.random.Generator) -> None:
             file[f"data/demo_{nth}/actions"] = rng.standard_normal((steps, 7), dtype="f4")
 
 
+def text(path: Path, _: np.random.Generator) -> None:
+    """About a million short lines: Debian's list of packages, after `apt-get update`."""
+    lines = subprocess.check_output(["apt-cache", "dumpavail"], text=True).splitlines()
+    hashes = ("SHA256", "MD5sum", "Description-md5")
+    kept = [line for line in lines if line and not line.startswith(hashes)]
+    if len(kept) < 100_000:
+        raise SystemExit("the text rows need Debian's list of packages; run apt-get update")
+    with path.open("w") as file:
+        file.writelines(json.dumps({"id": n, "text": line}) + "\n" for n, line in enumerate(kept))
+
+
+def text_parquet(path: Path, _: np.random.Generator) -> None:
+    """The same, as pyarrow writes it by default."""
+    pyarrow.parquet.write_table(pyarrow.json.read_json(workload("text.jsonl")), path)
+
+
 WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "images.h5": images,
     "table.h5": partial(table, compression="gzip", shuffle=True),
@@ -65,6 +85,8 @@ WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "cells.h5ad": cells,
     "cells_gzip.h5ad": partial(cells, compression="gzip"),
     "episodes.h5": episodes,
+    "text.jsonl": text,
+    "text.parquet": text_parquet,
 }
 
 

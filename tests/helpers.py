@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import textwrap
+import warnings
 
 import batchwell as bw
 import h5py
@@ -82,3 +83,32 @@ def run_python(code, *arguments):
 def command(*arguments):
     line = [sys.executable, "-m", "batchwell", *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, timeout=120)
+
+
+def as_lists(batch):
+    """Each column as a list of plain values, with None where one is missing."""
+    columns = {}
+    for name, values in batch.items():
+        rows = values.to_list() if hasattr(values, "to_list") else values.tolist()
+        gaps = batch.missing(name).reshape(len(rows), -1).all(1) if rows else []
+        columns[name] = [None if gap else row for row, gap in zip(rows, gaps, strict=True)]
+    return columns
+
+
+def every_way(ds, threads=(1, 3)):
+    """The columns as lists, once `take` and loaders of several sizes are found to agree on them."""
+    expected = as_lists(ds[:])
+    for count, (shuffle, memory) in zip(
+        threads * 2, [(True, 30), ("exact", 12), (False, 16)], strict=False
+    ):
+        loader, served = (
+            bw.Loader(ds, max(7, len(ds) // 9), shuffle, threads=count, memory_bytes=1 << memory),
+            [],
+        )
+        with warnings.catch_warnings(action="ignore", category=bw.Warning):
+            for batch in loader:
+                served += batch.rows.tolist()
+                for name, rows in as_lists(batch).items():
+                    assert repr(rows) == repr([expected[name][row] for row in batch.rows])
+        assert sorted(served) == list(range(len(ds)))
+    return expected

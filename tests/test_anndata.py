@@ -198,3 +198,39 @@ def test_pointers_beyond_32_bits(tmp_path):
         file["X/indptr"] = [0, 0, far, far + 2]
     row = bw.open(tmp_path / "a.h5ad", "X").take([2])["X"]
     assert (row.indices.tolist(), row.data.tolist()) == ([3, 29], [1.5, 2.5])
+
+
+def test_a_file_of_cells_as_one_row(tmp_path):
+    paths = [
+        write_cells(tmp_path / "1.h5ad", types="cb"),
+        write_cells(tmp_path / "2.h5ad", GENES[::-1], rows=9),
+    ]
+    ds = bw.open(paths, ["X", "obs/type"], rows="file", genes=["g4", "g2"], dense=True)
+    for row, cells in zip(ds, map(ad.read_h5ad, paths), strict=True):
+        assert_same(row["X"], dense(cells[:, ["g4", "g2"]].X))
+        assert labels(ds, row, "obs/type") == list(
+            cells.obs["type"].astype(object).replace(np.nan, None)
+        )
+
+
+def test_casts_give_values_and_keep_nulls(tmp_path):
+    path = write_cells(tmp_path / "a.h5ad", types=[10, 500], rows=3)
+    batch = bw.open(path, "obs/*", types={"obs/type": "float32", "obs/depth": "float32"})[:]
+    assert_same(batch["obs/type"], np.float32([np.nan, 10, 500]))
+    assert_same(batch["obs/depth"], np.float32([np.nan, 1, 2]))
+
+
+def test_a_list_with_every_category_keeps_its_order(tmp_path):
+    write_cells(tmp_path / "1.h5ad", types=["low", "high"])
+    write_cells(tmp_path / "2.h5ad", types=["low", "mid", "high"])
+    ds = bw.open(tmp_path, "obs/type")
+    assert ds.schema["obs/type"].categories == ["low", "mid", "high"]
+    assert ds.take([1, 2, 61, 62, 63])["obs/type"].tolist() == [0, 2, 0, 1, 2]
+
+
+def test_genes_by_another_column_and_a_mixed_union(tmp_path):
+    for nth, (form, ids) in enumerate([(np.asarray, ["a", "b"]), (sp.csr_matrix, ["c", "b"])]):
+        var = pd.DataFrame({"id": ids}, index=["x", "y"])
+        ad.AnnData(form([[1.0, 2.0]]), var=var).write_h5ad(tmp_path / f"{nth}.h5ad")
+    ds = bw.open(tmp_path, "X", genes="union", genes_by="id", dense=True)
+    assert (ds.schema["X"].genes, ds[:]["X"].tolist()) == (["a", "b", "c"], [[1, 2, 0], [0, 2, 1]])

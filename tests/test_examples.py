@@ -13,6 +13,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
         ("single_cell", "399 genes in common"),
         ("climate", "['jan.nc', 'feb.nc', 'mar.nc']"),
         ("episodes", "'act': float32"),
+        ("tokenize_jsonl", "of 5000 documents"),
     ],
 )
 def test_an_example_runs_without_warnings(name, expected):

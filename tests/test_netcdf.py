@@ -159,3 +159,51 @@ def test_times(tmp_path, units, calendar, counts):
         np.datetime64(time.isoformat()) for time in netCDF4.num2date(counts, units, calendar)
     ]
     assert list(bw.open(tmp_path / "a.nc")[:]["time"]) == expected
+
+
+def grid(times, lat=(0, 1), name="v"):
+    values = np.arange(4.0 * len(times)).reshape(-1, 2, 2)
+    return xr.Dataset({name: (["time", "lat", "lon"], values)}, {"time": times, "lat": list(lat)})
+
+
+def test_axes_must_agree_end_to_end_and_side_by_side(tmp_path):
+    files = {
+        "first": grid([0, 1]),
+        "turned": grid([2, 3]).transpose("time", "lon", "lat"),
+        "later": grid([2, 3], name="u"),
+        "flipped": grid([0, 1], (1, 0), "u"),
+        "same": grid([0, 1], name="u"),
+    }
+    for name, dataset in files.items():
+        dataset.to_netcdf(tmp_path / name)
+    with pytest.raises(ValueError, match=r"turned.*\(time, lon, lat\)"):
+        bw.open([tmp_path / "first", tmp_path / "turned"])
+    for other, axis in [("later", "time"), ("flipped", "lat")]:
+        with pytest.raises(ValueError, match=f'"{axis}" differs between the sources'):
+            bw.open({"v": tmp_path / "first", "u": tmp_path / other})
+    assert bw.open({"v": tmp_path / "first", "u": tmp_path / "same"}).columns == ["v", "u"]
+    with pytest.raises(ValueError, match="counts indices, not coordinates"):
+        bw.open(tmp_path / "first", region={"lat": slice(10, 50)})
+
+
+def test_model_calendars_are_put_in_order(tmp_path):
+    for name, start, days in [
+        ("jan", "2000-01-01", 31),
+        ("feb", "2000-02-01", 28),
+        ("mar", "2000-03-01", 2),
+    ]:
+        grid(xr.date_range(start, periods=days, calendar="noleap")).to_netcdf(
+            tmp_path / f"{name}.nc"
+        )
+    assert [file[-6:-3] for file in bw.open(tmp_path, "v").files] == ["jan", "feb", "mar"]
+
+
+def test_missing_times_and_values_are_marked(tmp_path):
+    times = np.array(["2000-01-01", "NaT"], "M8[ns]")
+    xr.Dataset({"t": ("i", times)}).to_netcdf(tmp_path / "t")
+    assert_same(bw.open(tmp_path / "t")[:]["t"], times)
+    for nth, steps in enumerate([[0], [1, 2]]):
+        (grid(steps) * np.nan).to_netcdf(tmp_path / f"{nth}.nc")
+    scenes = bw.open(tmp_path, "v", rows="file")
+    assert scenes.patches((1, 1, 1))[:].missing("v").all()
+    assert len(scenes.subset([]).patches((1, 1, 1))) == 0

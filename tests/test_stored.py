@@ -15,7 +15,17 @@ def cases(folder):
     text = np.array([f"row {row}" for row in range(60)], object)
     npy = bw.open(folder / "a.npy")
     h5 = bw.open(write_h5(folder / "a.h5", x=(x, {"chunks": (7, 1), "shuffle": True}), text=text))
+    (folder / "a.jsonl").write_text(
+        "".join(f'{{"t": "{"x" * (n * 7 % 11)}"}}\n' for n in range(60))
+    )
+    lines = bw.open(folder / "a.jsonl")
     return {
+        "weights": (npy.windows(3, pad=True), {"shuffle": "exact", "weights": np.arange(60) % 4}),
+        "lengths": (lines, {"shuffle": "exact", "max_tokens": 20, "length": "t"}),
+        "joined": (
+            npy.join(bw.from_arrays({"data": np.arange(5, 55), "z": np.ones(50)}), "data"),
+            {},
+        ),
         "npy": (npy, {}),
         "exact": (h5, {"shuffle": "exact", "seed": 3}),
         "picked": (h5.split([0.8, 0.2])[0], {"shuffle": True}),
@@ -23,11 +33,13 @@ def cases(folder):
     }
 
 
-@pytest.mark.parametrize("name", ["npy", "exact", "picked", "blocks"])
+@pytest.mark.parametrize(
+    "name", ["npy", "exact", "picked", "blocks", "weights", "lengths", "joined"]
+)
 def test_saved_states_resume_as_they_did(tmp_path, name):
     stored = json.loads(Path(__file__).with_name("stored_states.json").read_text())[name]
     ds, options = cases(tmp_path)[name]
-    loader = bw.Loader(ds, 3, rank=1, world_size=3, **options)
+    loader = bw.Loader(ds, None if "length" in options else 3, rank=1, world_size=3, **options)
     loader.load_state_dict(stored["state"])
     assert [batch.rows.tolist() for batch in loader] == stored["rest"]
 
@@ -35,3 +47,8 @@ def test_saved_states_resume_as_they_did(tmp_path, name):
 def test_a_seed_gives_the_split_that_it_did(tmp_path):
     ds = cases(tmp_path)["npy"][0]
     assert ds.split([0.9, 0.1], seed=5)[1][:]["data"].tolist() == [12, 26, 31, 35, 48, 54]
+
+
+def test_a_seed_gives_the_patches_that_it_did():
+    patches = bw.from_arrays({"x": np.zeros((2, 50, 50))}).patches((4, 4), 2, seed=1)
+    assert patches.select("@origin")[:]["@origin"].tolist() == [[39, 14], [20, 34], [17, 4], [9, 0]]

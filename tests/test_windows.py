@@ -32,7 +32,7 @@ def test_episodes_join_in_natural_order(tmp_path):
         file["data/demo_5/obs"] = features([1, 2, 3])
     with pytest.raises(KeyError, match=r"a\.h5.*demo_3.*word"):
         bw.open(tmp_path / "a.h5", COLUMNS)
-    with pytest.raises(ValueError, match=r"demo_5/obs\" \(3, 6\)"):
+    with pytest.raises(ValueError, match=r"demo_5/obs\" has 3"):
         bw.open(tmp_path / "a.h5", ["data/*/obs", "data/*/meta/step"])
 
 
@@ -117,3 +117,29 @@ def test_overlapping_windows_decode_a_block_once(tmp_path, shuffle, memory):
     for batch in loader:
         assert_same(batch["x"][:, :, 0], ((batch.rows[:, None] + np.arange(16)) * 8).astype("f4"))
     assert loader.stats()["bytes_decoded"] <= 100_000 * 256 * (1 if memory == 1 << 30 else 1.15)
+
+
+def test_episodes_are_found_through_links(tmp_path):
+    path = write_episodes(tmp_path / "a.h5", [1, 1, 1])
+    with h5py.File(path, "r+") as file:
+        file["best"], file["extra/meta/step"] = file["data/demo_1"], [3]
+        file["data/demo_3"] = h5py.SoftLink("/extra")
+    assert bw.open(path, {"step": COLUMNS["step"]})[:]["step"].tolist() == [0, 1, 2, 3]
+    with h5py.File(path, "r+") as file:
+        file["data/demo_4"] = h5py.ExternalLink("gone.h5", "/")
+    with pytest.raises(bw.Error, match=r"demo_4.*gone\.h5"):
+        bw.open(path, {"step": COLUMNS["step"]})
+
+
+def test_weights_balance_the_label_of_a_window():
+    ds = bw.from_arrays({"y": (np.arange(202) % 10 == 5) * 1})
+    view = ds.windows({"x": ("y", [-2, -1]), "y": ("y", [0])})
+    (batch,) = bw.Loader(view, 200, weights="y")
+    assert abs(batch["y"].sum() - 100) < 15
+
+
+def test_a_view_that_leaves_no_room_for_windows_warns():
+    with pytest.warns(bw.Warning, match="10 of 10 rows are in runs too short"):
+        assert (
+            len(bw.from_arrays({"y": np.arange(20)}).subset(slice(None, None, 2)).windows(3)) == 0
+        )

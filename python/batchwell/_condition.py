@@ -56,7 +56,9 @@ class Condition:
     def _with(self, sign: str, other: Any) -> "Condition":
         # A long chain stays flat, and so needs no deep recursion.
         sides = [parts(side) for side in (self, other)]
-        return Condition(sign, [p for side in sides for p in (side[1] if side[0] == sign else [side])])
+        return Condition(
+            sign, [p for side in sides for p in (side[1] if side[0] == sign else [side])]
+        )
 
     def __and__(self, other: "Condition") -> "Condition":
         return self._with("&", other)

@@ -41,4 +41,8 @@ class Nested(Sequence[Any]):
 
 
 def wrap(values: Strings | Ragged) -> Nested | Ragged:
-    return Ragged(wrap(values.values), values.offsets) if isinstance(values, Ragged) else Nested(values)
+    return (
+        Ragged(wrap(values.values), values.offsets)
+        if isinstance(values, Ragged)
+        else Nested(values)
+    )

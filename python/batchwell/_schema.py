@@ -48,7 +48,9 @@ class Schema(dict[str, Field]):
     def __init__(self, native: _native.Dataset) -> None:
         for name, (kind, dtype, shape), form, categories, genes, units in native.fields():
             names = _as_list(categories), _as_list(genes)
-            self[name] = Field(name, form or kind, object if form == "nested" else dtype, shape, *names, units)
+            self[name] = Field(
+                name, form or kind, object if form == "nested" else dtype, shape, *names, units
+            )
 
     def __missing__(self, name: str) -> Field:
         raise UnknownKeyError(f"the dataset has no column {name!r}; it has {list(self)}")

@@ -231,6 +231,11 @@ impl Context {
         if self.shared.resources.recheck { store.open(self.io()).map(drop) } else { Ok(()) }
     }
 
+    /// How many blocks of this decoded size a reader may have under way. Each is in memory in several forms.
+    pub fn blocks_at_once(&self, block_bytes: f64) -> usize {
+        ((self.shared.resources.in_flight_bytes as f64 / (3.0 * block_bytes)) as usize).clamp(1, 64)
+    }
+
     /// Runs `work`, and counts its time as decoding.
     pub fn decoding<T>(&self, work: impl FnOnce() -> T) -> T {
         self.counters().decoding.time(work)

@@ -3,13 +3,21 @@
 use batchwell_column::{Column, Result};
 use batchwell_store::{block_on, default_threads};
 
-use crate::{Picks, Reader, Resources, Runtime, Wanted, read_columns};
+use crate::{Context, Picks, Reader, Resources, Runtime, Wanted, read_columns};
 
-/// What a scan holds at a time.
-const STEP_BYTES: f64 = 8.0 * 1024.0 * 1024.0;
+/// What a scan holds at a time, for each thread.
+const STEP_BYTES: f64 = 1024.0 * 1024.0;
+/// A block is not cut up unless it is this many steps.
+const MOST_STEPS: u64 = 256;
 
 /// Reads stretches of the first column of readers, and keeps nothing.
 pub struct Scanner(Runtime);
+
+async fn read(reader: Reader, rows: std::ops::Range<u64>, cx: Context) -> Result<Column> {
+    let (picks, wanted) = (Picks::from_runs([rows]), [Wanted { column: 0, keep: false }]);
+    let mut column = read_columns(&*reader, &picks, &wanted, &cx).await?.remove(0);
+    column.mask_marked(&reader.fields()[0]).map(|()| column)
+}
 
 impl Default for Scanner {
     fn default() -> Self {
@@ -24,16 +32,13 @@ impl Scanner {
     }
 
     /// What readers are given.
-    pub fn context(&self) -> &crate::Context {
+    pub fn context(&self) -> &Context {
         self.0.context()
     }
 
     /// Some rows, with their mask.
     pub fn read(&self, reader: &Reader, rows: std::ops::Range<u64>) -> Result<Column> {
-        let (picks, wanted) = (Picks::from_runs([rows]), [Wanted { column: 0, keep: false }]);
-        let mut column =
-            block_on(read_columns(&**reader, &picks, &wanted, self.0.context()))?.remove(0);
-        column.mask_marked(&reader.fields()[0]).map(|()| column)
+        block_on(read(reader.clone(), rows, self.context().clone()))
     }
 
     /// Every row at once.
@@ -47,7 +52,7 @@ impl Scanner {
         let fitting = (STEP_BYTES / cost.held_bytes.max(8.0)) as u64;
         let step = match fitting.checked_sub(fitting % cost.block_rows).filter(|&whole| whole > 0) {
             Some(whole) => whole,
-            None => cost.block_rows.min(32 * fitting).max(1),
+            None => cost.block_rows.min(MOST_STEPS * fitting).max(1),
         };
         (0..rows).step_by(step as usize).map(move |first| first..rows.min(first + step))
     }
@@ -55,6 +60,21 @@ impl Scanner {
     /// Hands every row to `visit` in order, a stretch at a time, with the number of its first row.
     pub fn each(reader: &Reader, mut visit: impl FnMut(u64, Column) -> Result<()>) -> Result<()> {
         let scanner = Self::default();
-        Self::stretches(reader).try_for_each(|rows| visit(rows.start, scanner.read(reader, rows)?))
+        let (cx, cost) = (scanner.context(), reader.cost(0));
+        let (mut stretches, mut ahead) =
+            (Self::stretches(reader).peekable(), std::collections::VecDeque::new());
+        if let Some(only) = stretches.next_if(|rows| rows.end == reader.rows()) {
+            return visit(0, scanner.read(reader, only)?);
+        }
+        let at_once =
+            cx.blocks_at_once(cost.block_rows as f64 * cost.held_bytes).min(default_threads() + 1);
+        loop {
+            let start = |rows: std::ops::Range<u64>| {
+                (rows.start, cx.spawn(read(reader.clone(), rows, cx.clone())))
+            };
+            ahead.extend(stretches.by_ref().take(at_once - ahead.len()).map(start));
+            let Some((first, task)) = ahead.pop_front() else { return Ok(()) };
+            visit(first, block_on(task)?)?;
+        }
     }
 }

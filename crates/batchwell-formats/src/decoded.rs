@@ -13,7 +13,6 @@ use batchwell_order::Locator;
 use batchwell_store::Store;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, future::try_join, stream};
 
-const BLOCKS_AT_ONCE: usize = 32;
 /// What a kept block takes beside its values.
 pub(crate) const KEPT_OVERHEAD_BYTES: f64 = (Shelf::<Column>::OVERHEAD_BYTES + 192) as f64;
 
@@ -111,12 +110,10 @@ impl Decoded {
             });
             task.boxed()
         };
-        stream::iter(blocks)
-            .map(start)
-            .buffered(BLOCKS_AT_ONCE)
-            .boxed()
-            .try_collect::<()>()
-            .await?;
+        let at_once = cx.blocks_at_once(
+            self.costs[shelved[0].0.wanted.column].band_bytes.max(self.decoder.stored_row_bytes()),
+        );
+        stream::iter(blocks).map(start).buffered(at_once).boxed().try_collect::<()>().await?;
         for (_, shelf) in shelved {
             for &block in blocks {
                 shelf.settled(block as u64).await;
@@ -215,7 +212,7 @@ impl ColumnReader for Decoded {
 
 /// The picked rows, in order, where `decode` gives any consecutive rows of one block.
 pub(crate) async fn block_by_block<F: Future<Output = Result<Column>> + Send + 'static>(
-    blocks: &Locator,
+    (blocks, block_bytes): (&Locator, f64),
     picks: &Picks,
     cx: &Context,
     decode: impl Fn(usize, Range<u64>) -> F + Send + Sync,
@@ -262,8 +259,12 @@ pub(crate) async fn block_by_block<F: Future<Output = Result<Column>> + Send + '
             }
         })
     };
-    let mut parts: Vec<(usize, Column)> =
-        stream::iter(wanted).map(start).buffered(BLOCKS_AT_ONCE).boxed().try_collect().await?;
+    let mut parts: Vec<(usize, Column)> = stream::iter(wanted)
+        .map(start)
+        .buffered(cx.blocks_at_once(block_bytes))
+        .boxed()
+        .try_collect()
+        .await?;
     if parts.len() == 1 {
         return Ok(parts.remove(0).1);
     }

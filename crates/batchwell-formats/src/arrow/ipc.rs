@@ -312,9 +312,12 @@ impl Decode for Reader {
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<Vec<Column>>> {
         async move {
-            let column = block_by_block(&self.file.blocks, picks, cx, |batch, rows| {
-                self.clone().rows(batch, rows, cx.clone())
-            })
+            let column = block_by_block(
+                (&self.file.blocks, self.decoded_bytes / self.extents.len() as f64),
+                picks,
+                cx,
+                |batch, rows| self.clone().rows(batch, rows, cx.clone()),
+            )
             .await?;
             Ok(vec![column; columns.len()])
         }

@@ -13,7 +13,10 @@ use pages::Leaf;
 use parquet::{
     arrow::parquet_to_arrow_schema,
     basic::Type as Physical,
-    file::metadata::{ParquetMetaData, ParquetMetaDataReader},
+    file::metadata::{
+        ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+        ParquetStatisticsPolicy::SkipAll,
+    },
 };
 
 use crate::{
@@ -105,7 +108,16 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
     let len = u64::from(bytemuck::pod_read_unaligned::<u32>(&tail[..4]));
     ensure!(len + 12 <= file.size(), Format, "its footer is longer than the file; it is damaged");
     let footer = file.read(file.size() - 8 - len..file.size() - 8)?;
-    let metadata = guarded(|| ParquetMetaDataReader::decode_metadata(&footer))?;
+    // No statistics are needed but the sizes, and some writers get even those wrong.
+    let options = ParquetMetaDataOptions::new()
+        .with_column_stats_policy(SkipAll)
+        .with_encoding_stats_policy(SkipAll);
+    let decode = |options| {
+        guarded(|| ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options)))
+    };
+    let metadata = decode(options.clone())
+        .or_else(|_| decode(options.with_size_stats_policy(SkipAll)))
+        .at(|| "its footer (if pyarrow reads the file, write it again with that)")?;
     let (schema, notes) =
         (metadata.file_metadata().schema_descr(), metadata.file_metadata().key_value_metadata());
     let fields = guarded(|| {

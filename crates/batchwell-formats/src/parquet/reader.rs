@@ -41,6 +41,7 @@ struct Reader {
     /// Its stored columns, each with the shelf of its dictionaries.
     leaves: Vec<(usize, ShelfId)>,
     blocks: Locator,
+    block_bytes: f64,
     /// For each block, its row group and its first row there.
     places: Vec<(usize, u64)>,
 }
@@ -101,6 +102,7 @@ pub(super) fn column(file: &Arc<File>, member: &Member) -> Result<ColumnOf> {
         levels,
         leaves,
         blocks,
+        block_bytes: cost.band_bytes,
         places: block_places,
     };
     Ok(Decoded::columns(reader, vec![field], vec![cost]).remove(0))
@@ -322,10 +324,11 @@ impl Decode for Reader {
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<Vec<Column>>> {
         async move {
-            let column = block_by_block(&self.blocks, picks, cx, |block, rows| {
-                self.clone().rows(block, rows, cx.clone())
-            })
-            .await?;
+            let column =
+                block_by_block((&self.blocks, self.block_bytes), picks, cx, |block, rows| {
+                    self.clone().rows(block, rows, cx.clone())
+                })
+                .await?;
             Ok(vec![column; columns.len()])
         }
         .boxed()

@@ -95,6 +95,8 @@ struct Seen {
     shortest: Option<(usize, Sighting)>,
     samples: u64,
     values: u64,
+    /// Whether a value is beyond float32.
+    is_large: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -115,6 +117,7 @@ impl Streams {
                     shortest: None,
                     samples: 0,
                     values: 0,
+                    is_large: false,
                 });
                 self.seen.len() - 1
             });
@@ -128,6 +131,7 @@ impl Streams {
                 .iter_mut()
                 .zip(&theirs.forms)
                 .for_each(|(own, theirs)| *own = own.take().or_else(|| theirs.clone()));
+            own.is_large |= theirs.is_large;
             own.shortest = own
                 .shortest
                 .take()
@@ -163,8 +167,16 @@ pub(super) struct Ctf {
     given: Vec<(String, Stream)>,
 }
 
-/// One sample: its stream, whether it is sparse, its values, its width, and where its line starts.
-type Sample<'a> = (&'a [u8], Option<bool>, usize, usize, usize);
+struct Sample<'a> {
+    name: &'a [u8],
+    /// An empty one may be either.
+    is_sparse: Option<bool>,
+    count: usize,
+    width: usize,
+    is_large: bool,
+    /// Where its line starts.
+    place: usize,
+}
 
 impl Ctf {
     pub(super) fn new(head: &[u8], newline: u8, options: &TextOptions) -> Self {
@@ -206,7 +218,7 @@ impl Ctf {
                     .find(|(known, _)| known.as_bytes() == name)
                     .map(|(_, stream)| *stream),
             );
-            if name.is_empty() || all[before..].iter().any(|sample| sample.0 == name) {
+            if name.is_empty() || all[before..].iter().any(|sample| sample.name == name) {
                 return Err(if name.is_empty() {
                     "no name follows a \"|\"".into()
                 } else {
@@ -218,8 +230,9 @@ impl Ctf {
             }
             let (mut is_sparse, mut count, mut width) =
                 (given.map(|stream| matches!(stream, Stream::Sparse(_))), 0, 0);
+            let mut is_large = false;
             for word in words(values) {
-                let (index, _) = entry::<f64>(word)
+                let (index, value) = entry::<f64>(word)
                     .filter(|(index, _)| {
                         *is_sparse.get_or_insert(index.is_some()) == index.is_some()
                     })
@@ -230,6 +243,7 @@ impl Ctf {
                             if is_sparse == Some(true) { "index:value" } else { "number" }
                         )
                     })?;
+                is_large |= value.is_finite() && (value as f32).is_infinite();
                 (count, width) =
                     (count + 1, width.max(index.map_or(count + 1, |index| index as usize + 1)));
             }
@@ -240,7 +254,7 @@ impl Ctf {
                     "a sample of {stream:?} needs {width} places, and streams= gives it {most}"
                 ));
             }
-            all.push((name, is_sparse, count, width, place));
+            all.push(Sample { name, is_sparse, count, width, is_large, place });
         }
         Ok(())
     }
@@ -276,8 +290,9 @@ impl Ctf {
             );
         }
         let mut counts: Vec<(&[u8], u32)> = Vec::new();
-        for (name, is_sparse, count, width, place) in all {
+        for Sample { name, is_sparse, count, width, is_large, place } in all {
             let seen = streams.named(name);
+            seen.is_large |= is_large;
             if let Some(is_sparse) = is_sparse {
                 seen.forms[usize::from(is_sparse)].get_or_insert_with(|| found.sighting(place));
             }
@@ -365,7 +380,7 @@ pub(super) fn parser(
         );
         let given =
             options.text.streams.iter().find(|(known, _)| known == name).map(|(_, stream)| *stream);
-        let dtype = if options.hint(name) == Some(Hint::Number(DType::F64)) {
+        let dtype = if seen.is_large || options.hint(name) == Some(Hint::Number(DType::F64)) {
             DType::F64
         } else {
             DType::F32

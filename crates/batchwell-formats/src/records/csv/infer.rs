@@ -106,15 +106,6 @@ impl<'a> Judge<'a> {
         if !fits(decimal) || to.is_none() && is_code {
             return Ok(None);
         }
-        if given.is_none()
-            && self.separator == b','
-            && decimal == b','
-            && let Some(Class { first, sample, .. }) = tally.first(Traits::HAS_COMMA)
-        {
-            (self.warn)(format!(
-                "{name:?} is {sample:?} on {first}, and is read with a decimal comma; decimal=\",\" silences this, and types={{{name:?}: \"str\"}} keeps it text"
-            ));
-        }
         let has_fraction = tally.any(if decimal == b'.' {
             Traits::POINT_FRACTION
         } else {
@@ -157,7 +148,21 @@ impl<'a> Judge<'a> {
             .then_some(Reading::Date(DType::DateTime(unit), day_first)))
     }
 
-    pub(super) fn reading(&self, tally: &Tally) -> Result<Reading> {
+    /// The reading that fits `tally`, which is of all files. `own` is that of this one.
+    pub(super) fn reading(&self, tally: &Tally, own: &Tally) -> Result<Reading> {
+        let (reading, name) = (self.choose(tally)?, &tally.name);
+        let is_odd = self.options.text.decimal.is_none()
+            && self.separator == b','
+            && matches!(reading, Reading::Number(_, b','));
+        if let Some(Class { first, sample, .. }) = own.first(Traits::HAS_COMMA).filter(|_| is_odd) {
+            (self.warn)(format!(
+                "{name:?} is {sample:?} on {first}, and is read with a decimal comma; decimal=\",\" silences this, and types={{{name:?}: \"str\"}} keeps it text"
+            ));
+        }
+        Ok(reading)
+    }
+
+    fn choose(&self, tally: &Tally) -> Result<Reading> {
         let (name, to) = match self.options.hint(&tally.name) {
             Some(Hint::Text | Hint::Json) => return Ok(Reading::Text),
             Some(Hint::Number(dtype)) => (&tally.name, Some(dtype)),

@@ -160,7 +160,8 @@ pub(super) fn parser(
         let find = |tallies: &Tallies| {
             tallies.find(name).ok_or_else(|| error!(Key, "there is no column {name:?}"))
         };
-        let (place, reading) = (find(own)?, judge.reading(&joint.columns[find(joint)?])?);
+        let (place, reading) =
+            (find(own)?, judge.reading(&joint.columns[find(joint)?], &own.columns[find(own)?])?);
         let mut field = Field::new(name, reading.kind());
         field.is_json = options.hint(name) == Some(Hint::Json);
         fields.push((field, own.columns[place].bytes as f64));

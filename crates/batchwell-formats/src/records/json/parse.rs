@@ -67,8 +67,8 @@ fn only_class(node: &Node) -> Result<Option<Class>, ()> {
     classes.next().map_or(Ok(first), |_| Err(()))
 }
 
-/// The depth of a column's lists, its leaves, and their node.
-fn shape<'a>(name: &str, top: &'a Node, hint: Option<Hint>) -> Result<(usize, Leaf)> {
+/// The depth of a column's lists, and its leaves.
+fn shape(name: &str, top: &Node, hint: Option<Hint>) -> Result<(usize, Leaf)> {
     let (mut depth, mut node, mut has_null_list) = (0, top, false);
     while let (Ok(Some(Class::List)), Some(items), false) =
         (only_class(node), &node.items, node.is_opaque)
@@ -81,7 +81,7 @@ fn shape<'a>(name: &str, top: &'a Node, hint: Option<Hint>) -> Result<(usize, Le
     let leaf = match (hint, only_class(node)) {
         (Some(Hint::Json), _) => Leaf::Json,
         (Some(Hint::Text), Ok(None | Some(Class::Text)))
-            if !has_null_list && !(depth > 0 && node.has_null) =>
+            if !(has_null_list || depth > 0 && node.has_null) =>
         {
             Leaf::Text
         }
@@ -116,6 +116,7 @@ fn shape<'a>(name: &str, top: &'a Node, hint: Option<Hint>) -> Result<(usize, Le
         (None, Ok(Some(Class::Number))) if !node.has_float => {
             integers.map_or(Leaf::Json, Leaf::Number)
         }
+        (None, Ok(None)) if depth > 0 && node.has_null => Leaf::Json,
         (None, Ok(None | Some(Class::Number))) => Leaf::Number(DType::F64),
         (None, Ok(Some(Class::Bool))) => Leaf::Number(DType::Bool),
         (None, Ok(Some(Class::Text))) => Leaf::Text,
