@@ -3,7 +3,7 @@
 import os
 import sys
 
-from . import dense, records, science
+from . import dense, records, science, strings
 from .workloads import FOLDER
 
 ROWS = {
@@ -12,6 +12,7 @@ ROWS = {
         (dense.images, dense.table, dense.table_raw, dense.whole, dense.resume),
         (science.cells, science.cells_gzip, science.episodes),
         (records.text, records.text_open, records.parquet),
+        (strings.packed, strings.substring),
     )
     for row in rows
 }

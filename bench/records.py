@@ -21,7 +21,7 @@ datasets.disable_progress_bars()
 pa.set_cpu_count(THREADS)
 
 
-def _shuffled(rows: int) -> list[Any]:
+def shuffled(rows: int) -> list[Any]:
     return np.array_split(np.random.default_rng().permutation(rows), rows // BATCH_SIZE)
 
 
@@ -38,7 +38,7 @@ def _ours(path: Path) -> float:
 def _hugging_face(convert: Callable[..., Any], path: Path) -> float:
     with tempfile.TemporaryDirectory() as cache:
         table = convert(str(path), cache_dir=cache).select_columns("text")
-        return rows_per_second(lambda: (table[rows]["text"] for rows in _shuffled(len(table))), len)
+        return rows_per_second(lambda: (table[rows]["text"] for rows in shuffled(len(table))), len)
 
 
 def text() -> None:
@@ -66,7 +66,7 @@ def parquet() -> None:
 
     def in_memory() -> Iterator[list[str]]:
         column = pyarrow.parquet.read_table(path, columns=["text"])["text"].combine_chunks()
-        return (column.take(rows).to_pylist() for rows in _shuffled(len(column)))
+        return (column.take(rows).to_pylist() for rows in shuffled(len(column)))
 
     others: dict[str, tuple[float, float | None]] = {
         "pyarrow, reading it all into memory": (rows_per_second(in_memory, len), None),

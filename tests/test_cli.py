@@ -1,5 +1,6 @@
 import json
 
+import batchwell as bw
 import h5py
 import numpy as np
 import pytest
@@ -110,3 +111,12 @@ def test_verify_lists_each_damaged_chunk_with_its_rows(tmp_path):
     assert [each["column"] for each in first["unchecked"]] == ["odd"]
     assert (done.returncode, len(second["damaged"])) == (1, 1)
     assert 'damaged "x", rows 900 to 999' in command("verify", path).stdout
+
+
+def test_pack_builds_what_a_job_then_finds(tmp_path):
+    (tmp_path / "a.txt").write_text("".join(f"line number {n % 50}\n" for n in range(5000)))
+    (column,) = answer("pack", tmp_path / "a.txt", "--cache-dir", tmp_path / "c")["columns"]
+    assert column["packed_bytes"] < column["plain_bytes"] / 3
+    built = sorted((tmp_path / "c").rglob("*"))
+    bw.open(tmp_path / "a.txt", cache_dir=tmp_path / "c").pack("text")
+    assert sorted((tmp_path / "c").rglob("*")) == built

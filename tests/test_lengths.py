@@ -101,7 +101,8 @@ def test_memory_stays_within_the_budget(tmp_path, shuffle):
     code = f"""
         ds = bw.open(sys.argv[1], memory_bytes=8 << 20)
         before = memory()
-        loader = bw.Loader(ds, shuffle={shuffle}, max_tokens=1 << 18, length="text", memory_bytes=32 << 20)
+        options = dict(max_tokens=1 << 18, length="text", memory_bytes=32 << 20)
+        loader = bw.Loader(ds, shuffle={shuffle}, **options)
         print(sum(len(batch["text"]) for batch in loader), peak_memory() - before)
     """
     rows, grown = map(int, run_python(code, tmp_path / "a.jsonl").split())

@@ -52,3 +52,10 @@ def test_a_seed_gives_the_split_that_it_did(tmp_path):
 def test_a_seed_gives_the_patches_that_it_did():
     patches = bw.from_arrays({"x": np.zeros((2, 50, 50))}).patches((4, 4), 2, seed=1)
     assert patches.select("@origin")[:]["@origin"].tolist() == [[39, 14], [20, 34], [17, 4], [9, 0]]
+
+
+def test_saved_strings_open():
+    rows = [None if row == 5 else f"the row with the number {row % 40}é" for row in range(300)]
+    saved = bw.Strings.load(Path(__file__).with_name("stored_strings.bws"))
+    assert saved.to_list() == [*rows, "a plain segment", ""]
+    assert saved.nbytes < bw.Strings(rows).nbytes / 2

@@ -16,6 +16,7 @@ from ._memory import from_arrays
 from ._native import __version__
 from ._nested import Nested
 from ._open import open
+from ._packed import PackedStrings
 from ._ragged import Ragged
 from ._schema import Field, Skipped
 from ._sparse import Sparse
@@ -34,6 +35,7 @@ __all__ = [
     "FormatError",
     "Loader",
     "Nested",
+    "PackedStrings",
     "Ragged",
     "Skipped",
     "Sparse",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _check
+from ._strings import pattern
 from .errors import ArgumentError, ArgumentTypeError
 
 
@@ -121,6 +122,14 @@ class Column(Condition):
     def isin(self, values: Iterable[Any]) -> Condition:
         """Holds where the column is one of `values`."""
         return Condition("isin", self.name, literals("isin()", values))
+
+    def starts_with(self, prefix: str | bytes) -> Condition:
+        """Holds where a column of strings starts with `prefix`."""
+        return Condition("match", self.name, "starts_with", pattern(prefix))
+
+    def contains(self, part: str | bytes) -> Condition:
+        """Holds where a column of strings has `part` in it, which is no regular expression."""
+        return Condition("match", self.name, "contains", pattern(part))
 
     def is_missing(self) -> Condition:
         """Holds where `batch.missing` would mark the row, or any part of it."""

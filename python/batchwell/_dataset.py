@@ -149,6 +149,14 @@ class Dataset:
         """A view of the rows for which a condition holds, such as `bw.col("n") > 3`."""
         return self._view("filter", _condition.parts(condition))
 
+    def pack(self, columns: str | Iterable[str], *, memory_bytes: int = 1 << 30) -> "Dataset":
+        """A view that serves these columns of strings from a packed copy in the cache.
+
+        The copy is built, within `memory_bytes`, unless it is there and the files have not changed.
+        """
+        names = [name for name, _ in _check.columns(columns)]
+        return self._view("pack", names, _check.count("memory_bytes", memory_bytes, 1 << 16))
+
     def join(
         self, other: "Dataset", on: str | tuple[str, str], how: Literal["inner", "left"] = "inner"
     ) -> "Dataset":

@@ -61,8 +61,10 @@ def _column(name: str, values: Any) -> tuple[Any, ...]:
             return _column(name, values.to_arrow())
         if hasattr(values, "__arrow_c_array__") and not isinstance(values, Strings):
             return name, [values]
+        if isinstance(values, Strings):
+            return _plain(name, values._plain(), values._plain()._missing)
         if isinstance(values, np.ma.MaskedArray):
-            blank = {"f": np.nan, "m": "NaT", "M": "NaT"}.get(values.dtype.kind, 0)
+            blank: Any = {"f": np.nan, "m": "NaT", "M": "NaT"}.get(values.dtype.kind, 0)
             return _plain(name, values.filled(blank), np.ma.getmaskarray(values))
         is_objects = isinstance(values, np.ndarray) and values.dtype == object and values.ndim == 1
         if is_objects or isinstance(values, list | tuple):
@@ -126,7 +128,8 @@ def _parts(values: Any) -> tuple[Any, ...]:
     if isinstance(values, Nested):
         values = values.json
     if isinstance(values, Strings):
-        return values._is_text, values._offsets, values._data
+        plain = values._plain()
+        return plain._is_text, plain._offsets, plain._data
     if isinstance(values, Ragged):
         return _vector(values.offsets, np.int64), _parts(values.values)
     if isinstance(values, Sparse) or hasattr(values, "tocsr"):

@@ -9,7 +9,7 @@ from ._strings import Strings
 
 
 class Nested(Sequence[Any]):
-    """A sequence of lists, dicts or any other JSON values. They stay text until they are asked for."""
+    """A sequence of lists, dicts or any other JSON values. They stay text until asked for."""
 
     __slots__ = ("json",)
 

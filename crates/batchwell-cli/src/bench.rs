@@ -49,7 +49,7 @@ fn parse_shuffle(word: &str) -> Result<Shuffle, &'static str> {
     }
 }
 
-fn parse_bytes(word: &str) -> Result<u64, &'static str> {
+pub(crate) fn parse_bytes(word: &str) -> Result<u64, &'static str> {
     let lower = word.to_lowercase();
     let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
     let power = ["", "k", "m", "g", "t"]

@@ -5,6 +5,7 @@ mod cache;
 mod head;
 mod inspect;
 mod json;
+mod pack;
 mod screen;
 mod source;
 mod text;
@@ -42,6 +43,8 @@ enum Command {
     Head(head::Arguments),
     /// Decode every block, and list the damaged ones with their rows
     Verify(source::Files),
+    /// Pack columns of strings into the cache, for ds.pack to find
+    Pack(pack::Arguments),
     /// Measure rows a second and mixing, and say where the time goes
     Bench(bench::Arguments),
     /// List or delete saved indexes
@@ -63,6 +66,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Index(files) => inspect::index(files, &mut screen),
         Command::Head(arguments) => head::run(arguments, &mut screen),
         Command::Verify(files) => verify::run(files, &mut screen),
+        Command::Pack(arguments) => pack::run(arguments, &mut screen),
         Command::Bench(arguments) => bench::run(arguments, &mut screen),
         Command::Cache(arguments) => cache::run(arguments, &mut screen),
     };

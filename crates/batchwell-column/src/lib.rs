@@ -22,6 +22,7 @@ mod field;
 mod gather;
 mod nulls;
 mod offsets;
+pub mod packed;
 mod raw;
 mod recode;
 pub mod text;

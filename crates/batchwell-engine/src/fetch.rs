@@ -7,7 +7,7 @@ use std::{
     time::Instant,
 };
 
-use batchwell_column::{Error, Lease, Result, Strings, ensure};
+use batchwell_column::{Buffer, Canvas, Error, Lease, Offsets, Result, Strings, ensure};
 use batchwell_store::{Store, Task};
 
 use crate::Context;
@@ -142,22 +142,25 @@ impl Context {
         store: &Arc<dyn Store>,
         ranges: &[Range<u64>],
     ) -> Result<Strings> {
-        struct Collect(Mutex<Vec<Vec<u8>>>);
-        impl BlockSink<usize> for Collect {
-            fn accept(&self, nth: &usize, bytes: &[u8], _: &Context) -> Result<()> {
-                self.0.lock().unwrap_or_else(|poison| poison.into_inner())[*nth] = bytes.to_vec();
-                Ok(())
+        struct Collect(Canvas);
+        impl BlockSink<Range<usize>> for Collect {
+            fn accept(&self, place: &Range<usize>, bytes: &[u8], _: &Context) -> Result<()> {
+                self.0.lease(place.clone()).map(|mut lease| lease.copy_from_slice(bytes))
             }
         }
-        let request = |(item, range): (usize, &Range<u64>)| Request {
+        // A range that is beyond the file is refused by `fetch`, and must not size the buffer first.
+        let len =
+            |range: &Range<u64>| range.end.min(store.size()).saturating_sub(range.start) as usize;
+        let offsets = Offsets::from_lengths(ranges.iter().map(len));
+        let request = |(nth, range): (usize, &Range<u64>)| Request {
             range: range.clone(),
             work_bytes: 0,
             in_place: false,
-            item,
+            item: offsets.row(nth),
         };
-        let sink = Arc::new(Collect(vec![Vec::new(); ranges.len()].into()));
+        let sink = Arc::new(Collect(Canvas::new(Buffer::zeroed(offsets.items())?)));
         self.fetch(store, ranges.iter().enumerate().map(request).collect(), 0.0, &sink).await?;
-        Ok(Strings::from_bytes(&*sink.0.lock().unwrap_or_else(|poison| poison.into_inner())))
+        Strings::new(offsets, sink.0.finish()?)
     }
 }
 

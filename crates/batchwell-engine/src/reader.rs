@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use batchwell_column::{Column, Field, Kind, Result, Shape};
+use batchwell_column::{Column, Field, Kind, Result, Shape, packed::Packed};
 use futures_util::{FutureExt, future::BoxFuture};
 
 use crate::{ColumnOf, Context, Cost, Fingerprint, Held, Output, Picks};
@@ -76,6 +76,11 @@ pub trait ColumnReader: Send + Sync + 'static {
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<Vec<Box<dyn Held>>>> {
         hold_as_served(self, picks, wanted, cx).boxed()
+    }
+
+    /// All rows of a column, if they are packed strings, which can be searched as they are.
+    fn packed(&self, _column: usize) -> Option<&Packed> {
+        None
     }
 
     /// The shape of one row, if it is an array.

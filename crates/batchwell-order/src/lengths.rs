@@ -188,9 +188,19 @@ impl Batches {
         self.rows[places.start as usize..places.end as usize].into()
     }
 
-    /// At most `most` places around `place`, in one pool.
+    /// About `most` places around `place`, in one pool. It is cut by batches, since those are alike in size.
     pub fn places_around(&self, place: u64, most: u64) -> Range<u64> {
-        equal_part(self.pools.range(self.pools.locate(place).0), most, place)
+        let (pool, batch) = (self.pools.range(self.pools.locate(place).0), |place| {
+            self.batches.locate(place).0 as u64
+        });
+        let (batches, parts) =
+            (batch(pool.start)..batch(pool.end - 1) + 1, (pool.end - pool.start).div_ceil(most));
+        let own = equal_part(
+            batches.clone(),
+            (batches.end - batches.start).div_ceil(parts),
+            batch(place),
+        );
+        self.places(own.start).start..self.places(own.end - 1).end
     }
 
     /// The rows at `places`, as a window.

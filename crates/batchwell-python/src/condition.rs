@@ -53,6 +53,11 @@ pub(crate) fn condition(of: &Bound<'_, PyAny>) -> PyResult<Condition> {
         "value" => Condition::Compare(name()?, comparison()?, literal(&part(3)?)?),
         "column" => Condition::CompareColumns(name()?, comparison()?, part(3)?.extract()?),
         "isin" => Condition::IsIn(name()?, literals(&part(2)?)?),
+        "match" => Condition::Matches(
+            name()?,
+            crate::strings::way(&part(2)?.extract::<String>()?),
+            part(3)?.extract()?,
+        ),
         "missing" => Condition::IsMissing(name()?),
         "&" => Condition::All(inner()?),
         "|" => Condition::Any(inner()?),

@@ -134,6 +134,14 @@ impl Dataset {
         self.layout.batch(py, detached(py, || self.inner.lookup(&keys, on))?, None)
     }
 
+    fn pack(&self, py: Python<'_>, columns: Vec<String>, memory_bytes: u64) -> PyResult<Self> {
+        self.view(py, |dataset| dataset.pack(columns, Some(memory_bytes)))
+    }
+
+    fn pack_in_memory(&self, py: Python<'_>, name: &str) -> PyResult<crate::packed::Packed> {
+        detached(py, || self.inner.pack_in_memory(name)).map(crate::packed::Packed)
+    }
+
     fn filter(&self, py: Python<'_>, parts: &Bound<'_, PyAny>) -> PyResult<Self> {
         let condition = condition::condition(parts)?;
         self.view(py, |dataset| dataset.filter(&condition))

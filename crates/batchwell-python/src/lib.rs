@@ -9,6 +9,7 @@ mod loader;
 mod memory;
 mod ndarray;
 mod open;
+mod packed;
 mod pass;
 mod strings;
 mod transform;
@@ -29,7 +30,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<array::Array>()?;
     module.add_class::<dataset::Dataset>()?;
     module.add_class::<loader::Loader>()?;
+    module.add_class::<packed::Packed>()?;
     module.add_class::<pass::Pass>()?;
+    module.add_function(wrap_pyfunction!(strings::strings_search, module)?)?;
     module.add_class::<open::Open>()?;
     module.add_function(wrap_pyfunction!(memory::from_columns, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;

@@ -31,6 +31,15 @@ pub struct IndexKey<'a> {
     pub revision: u32,
 }
 
+impl IndexKey<'_> {
+    fn file_name(self) -> String {
+        format!(
+            "{:032x}.{SAVED}",
+            xxh3_128(format!("{}\0{}", self.source.name(), self.kind).as_bytes())
+        )
+    }
+}
+
 /// A saved index.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -74,10 +83,8 @@ impl IndexCache {
         wanted: IndexKey<'_>,
         build: impl FnOnce(&mut IndexWriter) -> Result<C>,
     ) -> Result<Index> {
-        let IndexKey { source, kind, revision } = wanted;
-        let hash = |text: String| xxh3_128(text.as_bytes());
-        let name = format!("{:032x}.{SAVED}", hash(format!("{}\0{kind}", source.name())));
-        let key = hash(format!("{name}\0{}\0{revision}", source.version()));
+        let (IndexKey { source, revision, .. }, name) = (wanted, wanted.file_name());
+        let key = xxh3_128(format!("{name}\0{}\0{revision}", source.version()).as_bytes());
         let path = self.folder().map(|folder| folder.join(name));
         let load = || Index::load(&path.clone()?, key);
 
@@ -100,6 +107,11 @@ impl IndexCache {
             self.warn(cause);
         }
         saved.and_then(|()| load()).or_else(|_| built.unsaved())
+    }
+
+    /// Deletes an index whose bulk proved damaged, so that it is built again.
+    pub fn discard(&self, damaged: IndexKey<'_>) {
+        self.folder.iter().for_each(|folder| _ = fs::remove_file(folder.join(damaged.file_name())));
     }
 
     fn warn(&self, cause: &Error) {

@@ -125,7 +125,7 @@ impl AsRef<[u8]> for Table {
 pub struct Index {
     header: Header,
     body: Arc<Body>,
-    bulk: Option<Arc<dyn Store>>,
+    bulk: Option<Arc<LocalFile>>,
 }
 
 impl Index {
@@ -174,7 +174,14 @@ impl Index {
 
     /// The store that addresses from [`IndexWriter::bulk`] point into.
     pub fn bulk(&self) -> Result<Arc<dyn Store>> {
-        self.bulk.clone().ok_or_else(damaged)
+        Ok(self.bulk.clone().ok_or_else(damaged)?)
+    }
+
+    /// The same bytes, mapped into memory, so that all processes of a machine share them.
+    pub fn mapped_bulk(&self) -> Result<batchwell_column::packed::SharedBytes> {
+        let file = self.bulk.as_ref().ok_or_else(damaged)?.checked_file()?;
+        // SAFETY: index files are only ever replaced or unlinked, never changed in place.
+        Ok(Arc::new(unsafe { Mmap::map(&*file)? }))
     }
 }
 
@@ -258,7 +265,7 @@ impl Built {
     /// The index for this process alone.
     pub(crate) fn unsaved(self) -> Result<Index> {
         let bulk = match self.file.filter(|_| self.header.bulk_bytes > 0) {
-            Some(file) => Some(Arc::new(LocalFile::unnamed(file, "an unpacked copy")?) as _),
+            Some(file) => Some(Arc::new(LocalFile::unnamed(file, "an unpacked copy")?)),
             None => None,
         };
         Ok(Index { header: self.header, body: Arc::new(Body::Read(self.body)), bulk })

@@ -86,6 +86,12 @@ impl LocalFile {
         &self.path
     }
 
+    /// The file, if it is still as it was.
+    pub(crate) fn checked_file(&self) -> Result<Arc<File>> {
+        let file = self.open_file()?;
+        self.known.check(&file.metadata()?).map(|()| file)
+    }
+
     fn open_file(&self) -> Result<Arc<File>> {
         if let Some(file) = &self.held {
             return Ok(file.clone());

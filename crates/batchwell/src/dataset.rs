@@ -26,6 +26,9 @@ pub(crate) struct Origin {
     /// How many of them each source of paths gave, in the order of the sources.
     pub(crate) listings: Vec<usize>,
     pub(crate) warnings: Vec<String>,
+    pub(crate) cache_dir: Option<std::path::PathBuf>,
+    /// The options that decide the values, to tell packed copies apart.
+    pub(crate) options: String,
     /// Of each of the sources side by side.
     pub(crate) constants: Vec<Constants>,
     /// Why a shuffled split of one of those sources would leak, if it would.
@@ -45,6 +48,8 @@ impl Origin {
             all.listings.extend(&own.listings);
             all.warnings.extend(own.warnings.iter().cloned());
             all.constants.extend(own.constants.iter().cloned());
+            all.cache_dir = all.cache_dir.or(own.cache_dir.clone());
+            all.options += &own.options;
             all.leak = all.leak.or(dataset.leak());
             all.skipped.0.extend(own.skipped.0.iter().cloned());
             all.skipped.1 += own.skipped.1;

@@ -22,6 +22,7 @@ mod labels;
 mod loader;
 mod memory;
 mod open;
+mod packing;
 mod reading;
 mod value;
 mod verify;
@@ -31,6 +32,7 @@ pub use array::{Array, Indices};
 pub use batchwell_column::{
     Buffer, Column, DType, Dense, Error, ErrorKind, Field, Kind, NOT_A_TIME, Offsets, Ragged,
     Result, Scalar, Sparse, Strings, TimeUnit, Values,
+    packed::{Match, Pattern},
 };
 pub use batchwell_engine::{Batch, Stats};
 pub use batchwell_formats::{
@@ -42,6 +44,7 @@ pub use constants::Constant;
 pub use dataset::{Dataset, ReadCost};
 pub use loader::{Lengths, Loader, LoaderOptions, Pass, Ranks, Shuffle, State, Step, Weights};
 pub use open::{FileInfo, Genes, Open, Source, Type};
+pub use packing::PackedStrings;
 pub use value::Literal;
 pub use verify::{Damage, Verdict};
 pub use views::{Comparison, Condition, Join, Patches, Shares, SplitOptions, Windows};

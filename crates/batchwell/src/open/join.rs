@@ -139,6 +139,8 @@ impl Open {
             stores,
             warnings: opener.take_warnings(),
             constants: vec![constants],
+            cache_dir: self.cache_dir.clone(),
+            options: self.value_options(),
             skipped,
             ..Origin::default()
         };

@@ -185,6 +185,15 @@ impl Open {
         Arc::new(Opener::new(IndexCache::new(self.cache_dir.as_deref()), options))
     }
 
+    /// The options that can change a string, where a fingerprint would not show it.
+    fn value_options(&self) -> String {
+        let mut text = self.format.text.clone();
+        text.block_bytes = None;
+        let is_default =
+            self.types.iter().all(|(_, to)| matches!(to, Type::Number(_))) && !text.skips_errors;
+        format!("{text:?} {:?} {:?}", self.format.format, (!is_default).then_some(&self.types))
+    }
+
     /// What `types=` asks for, by the name in the file.
     fn hints(&self) -> impl Iterator<Item = (String, Hint)> {
         let stored = |name: &String| {

@@ -2,7 +2,10 @@
 
 use std::cmp::Ordering;
 
-use batchwell_column::{Column, Result, bail, ensure, error};
+use batchwell_column::{
+    Column, Result, bail, ensure, error,
+    packed::{Match, Pattern},
+};
 use batchwell_engine::{Reader, Scanner, Subset};
 
 use crate::{
@@ -33,6 +36,8 @@ pub enum Condition {
     CompareColumns(String, Comparison, String),
     /// A column is one of these.
     IsIn(String, Vec<Literal>),
+    /// A column of strings matches a pattern.
+    Matches(String, Match, Vec<u8>),
     /// A column is missing.
     IsMissing(String),
     /// All hold.
@@ -138,6 +143,34 @@ impl Dataset {
             })
         };
         match condition {
+            Condition::Matches(name, how, pattern) => {
+                let (column, test) = (column(name)?, Pattern::new(*how, pattern));
+                column.literal(&Literal::Text(pattern.clone()))?;
+                ensure!(column.family == Family::Text, Type, "{name:?} holds no strings");
+                let Some(packed) = self.packed(name) else {
+                    return each_value(
+                        &column,
+                        &|value| matches!(value, Value::Text(text) if test.matches(text)),
+                    );
+                };
+                let found = match self.selection() {
+                    Some(rows) => packed.search_in(rows.runs(), test),
+                    None => packed.search_in(std::iter::once(0..self.len()), test),
+                };
+                Ok(found?.into_iter().map(truth).collect())
+            }
+            Condition::Compare(
+                name,
+                how @ (Comparison::Equal | Comparison::NotEqual),
+                Literal::Text(text),
+            ) if self.packed(name).is_some() => {
+                let equals = Condition::Matches(name.clone(), Match::Equals, text.clone());
+                self.truths(&if *how == Comparison::Equal {
+                    equals
+                } else {
+                    Condition::Not(equals.into())
+                })
+            }
             Condition::Compare(name, how, literal) => {
                 let column = column(name)?;
                 let literal = column.literal(literal)?;

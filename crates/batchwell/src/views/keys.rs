@@ -3,34 +3,59 @@
 use std::{cmp::Ordering, sync::Arc};
 
 use batchwell_column::{Column, Result, bail, error};
-use batchwell_engine::{Batch, Scanner};
+use batchwell_engine::{Batch, Scanner, Selection};
 
 use super::filter::Comparable;
-use crate::{Dataset, Literal, value::Value};
+use crate::{
+    Dataset, Literal, PackedStrings,
+    value::{Family, Value},
+};
 
 /// The keys of a dataset, sorted for a binary search. A missing one matches nothing.
 pub(crate) struct Keys {
     pub(super) column: Comparable,
-    values: Column,
+    values: Held,
     /// The digest of each key, with its row.
     sorted: Vec<(u64, u64)>,
 }
 
+enum Held {
+    Numbers(Column),
+    /// With the rows of it that the dataset has, unless that is all.
+    Strings(PackedStrings, Option<Arc<Selection>>),
+}
+
 impl Keys {
     fn build(dataset: &Dataset, name: &str) -> Result<Self> {
-        let column = Comparable::of(dataset, name, "rows cannot be looked up by")?;
-        let values = Scanner::all(&column.reader)?;
-        let mut sorted: Vec<(u64, u64)> = (0..values.rows())
-            .filter_map(|row| Some((Value::at(&values, row)?.digest(), row as u64)))
-            .collect();
+        let (column, mut sorted) =
+            (Comparable::of(dataset, name, "rows cannot be looked up by")?, Vec::new());
+        let mut note = |first: u64, rows: &Column| {
+            sorted.extend(
+                (0..rows.rows())
+                    .filter_map(|row| Some((Value::at(rows, row)?.digest(), first + row as u64))),
+            )
+        };
+        let values = match (column.family, dataset.packed(name)) {
+            (_, Some(packed)) => {
+                Scanner::each(&column.reader, |first, rows| {
+                    note(first, &rows);
+                    Ok(())
+                })?;
+                Held::Strings(packed, dataset.selection().clone())
+            }
+            (Family::Text, None) => {
+                Held::Strings(PackedStrings::of_reader(&column.reader, note)?, None)
+            }
+            _ => Held::Numbers(Scanner::all(&column.reader).inspect(|all| note(0, all))?),
+        };
         sorted.sort_unstable();
-        let keys = Self { column, values, sorted };
+        let (keys, scanner) = (Self { column, values, sorted }, Scanner::default());
         for &(_, row) in
             keys.sorted.windows(2).filter(|pair| pair[0].0 == pair[1].0).map(|pair| &pair[1])
         {
-            let key = Value::at(&keys.values, row as usize);
-            if let Some((key, first)) =
-                key.and_then(|key| Some((key, keys.find(key).filter(|&first| first != row)?)))
+            let own = scanner.read(&keys.column.reader, row..row + 1)?;
+            if let Some((key, first)) = Value::at(&own, 0)
+                .and_then(|key| Some((key, keys.find(key).filter(|&first| first != row)?)))
             {
                 let files = batchwell_column::text::list(dataset.files().take(3));
                 bail!(
@@ -48,9 +73,15 @@ impl Keys {
         let alike = self.sorted[self.sorted.partition_point(|&(known, _)| known < digest)..]
             .iter()
             .take_while(|(known, _)| *known == digest);
-        alike.map(|&(_, row)| row).find(|&row| {
-            Value::at(&self.values, row as usize).and_then(|own| own.compare(key))
-                == Some(Ordering::Equal)
+        alike.map(|&(_, row)| row).find(|&row| match (&self.values, key) {
+            (Held::Numbers(all), _) => {
+                Value::at(all, row as usize).and_then(|own| own.compare(key))
+                    == Some(Ordering::Equal)
+            }
+            (Held::Strings(all, rows), Value::Text(text)) => {
+                all.0.row_equals(rows.as_ref().map_or(row, |rows| rows.row(row)), text)
+            }
+            _ => false,
         })
     }
 }

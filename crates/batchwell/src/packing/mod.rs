@@ -1,0 +1,205 @@
+//! Columns of strings that are packed once into the cache, and served from there.
+
+mod packer;
+mod strings;
+
+use std::{ops::Range, sync::Arc};
+
+use batchwell_column::{
+    Context as _, Field, Result, ensure,
+    packed::{Packed, Segment},
+};
+use batchwell_engine::{
+    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Scanner, Target,
+};
+use batchwell_store::{
+    Index, IndexCache, IndexKey, IndexWriter, Io, ReadAt, Store, Threads, block_on, default_threads,
+};
+use futures_util::FutureExt;
+pub use strings::PackedStrings;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{
+    Dataset,
+    dataset::{Origin, Table},
+};
+
+const MEMORY_BYTES: u64 = 1 << 30;
+const REVISION: u32 = 1;
+
+/// Where each segment is in the index, with its checksum.
+type Catalogue = Vec<(Range<usize>, u64)>;
+
+struct PackedColumn {
+    packed: Packed,
+    source: Reader,
+}
+
+impl ColumnReader for PackedColumn {
+    fn fields(&self) -> &[Field] {
+        self.source.fields()
+    }
+
+    fn rows(&self) -> u64 {
+        self.packed.rows()
+    }
+
+    fn cost(&self, _: usize) -> Cost {
+        let row_bytes = 8.0 + self.packed.decoded_bytes() as f64 / self.rows().max(1) as f64;
+        Cost {
+            held_bytes: row_bytes + 16.0,
+            peak: self.source.cost(0).peak,
+            ..Cost::free(row_bytes)
+        }
+    }
+
+    /// The values are the same, so a saved state holds for both.
+    fn describe(&self, _: usize, to: &mut Fingerprint) {
+        self.source.describe(0, to);
+    }
+
+    fn packed(&self, _: usize) -> Option<&Packed> {
+        Some(&self.packed)
+    }
+
+    fn read<'a>(
+        &'a self,
+        picks: &'a Picks,
+        targets: &'a [Target],
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<()>> {
+        let rows: Vec<u64> = picks.each().map(|(row, _)| row).collect();
+        let taken = cx.decoding(|| self.packed.take(&rows, cx.buffers()));
+        std::future::ready(taken.and_then(|column| Target::put_all(targets, picks, column))).boxed()
+    }
+}
+
+/// All the files of a column, as the one source that its index is named after and checked against.
+struct Sources {
+    first: Arc<dyn Store>,
+    version: String,
+}
+
+impl Store for Sources {
+    fn name(&self) -> &str {
+        self.first.name()
+    }
+
+    fn size(&self) -> u64 {
+        self.first.size()
+    }
+
+    fn version(&self) -> String {
+        self.version.clone()
+    }
+
+    fn open(&self, io: &Io) -> Result<Arc<dyn ReadAt>> {
+        self.first.open(io)
+    }
+
+    fn is_quick(&self, io: &Io) -> bool {
+        self.first.is_quick(io)
+    }
+}
+
+fn segments(index: &Index) -> Result<Vec<Segment>> {
+    let catalogue: Catalogue = index.catalogue()?;
+    if catalogue.is_empty() {
+        return Ok(Vec::new());
+    }
+    let bytes = index.mapped_bulk()?;
+    Threads::new("batchwell-pack", default_threads()).map(catalogue, move |(place, checksum)| {
+        let is_whole =
+            (*bytes).as_ref().get(place.clone()).is_some_and(|own| xxh3_64(own) == checksum);
+        ensure!(is_whole, Format, "its packed copy in the cache is damaged");
+        Segment::load(bytes.clone(), place)
+    })
+}
+
+/// The column packed, from the cache if it is there and its files have not changed.
+fn cached(source: &Reader, origin: &Origin, memory_bytes: u64) -> Result<(Packed, Option<String>)> {
+    let (is_text, io) = (strings::check_kind(&source.fields()[0])?, Io::new());
+    let Some(first) = origin.stores.first().cloned() else {
+        return Ok((PackedStrings::of_reader(source, |_, _| {})?.0, None));
+    };
+    origin.stores.iter().try_for_each(|store| store.open(&io).map(drop))?;
+    let all = |of: fn(&Arc<dyn Store>) -> String| {
+        origin.stores.iter().map(of).collect::<Vec<_>>().join("\0")
+    };
+    let print = block_on(Fingerprint::of(&**source, Scanner::default().context()))?;
+    let sources = Sources { first, version: format!("{print} {}", all(|store| store.version())) };
+    let kind = format!(
+        "packed {:?} {} {}",
+        source.fields()[0].name,
+        origin.options,
+        all(|store| store.name().into())
+    );
+    let (cache, key) = (
+        IndexCache::new(origin.cache_dir.as_deref()),
+        IndexKey { source: &sources, kind: &kind, revision: REVISION },
+    );
+    let build = |writer: &mut IndexWriter| {
+        let mut catalogue = Catalogue::new();
+        packer::pack(
+            source,
+            memory_bytes,
+            |_, _| {},
+            |bytes| {
+                let start = writer.bulk(&bytes)? as usize;
+                catalogue.push((start..start + bytes.len(), xxh3_64(&bytes)));
+                Ok(())
+            },
+        )?;
+        Ok(catalogue)
+    };
+    let segments = match segments(&cache.get_or_build(key, build)?) {
+        Err(failure) if failure.kind() == batchwell_column::ErrorKind::Format => {
+            cache.discard(key);
+            segments(&cache.get_or_build(key, build)?)?
+        }
+        outcome => outcome?,
+    };
+    Ok((Packed::new(segments, is_text), cache.warning().map(String::from)))
+}
+
+impl Dataset {
+    /// A view that serves these columns of strings from a packed copy in the cache, mapped into memory.
+    ///
+    /// The copy is built, within `memory_bytes` (1 GiB by default), unless it is there and the files
+    /// have not changed. It has the rows that a view left out too, so that all views share it.
+    pub fn pack(
+        &self,
+        columns: impl IntoIterator<Item = impl AsRef<str>>,
+        memory_bytes: Option<u64>,
+    ) -> Result<Self> {
+        let (mut table, mut note): (Table, _) = (self.table().clone(), None);
+        for name in columns {
+            let name = name.as_ref();
+            let source = self.table().column(name)?.clone().alone()?;
+            if self.packed(name).is_none() {
+                let (packed, warning) =
+                    cached(&source, &table.origin, memory_bytes.unwrap_or(MEMORY_BYTES))
+                        .at(|| format!("packing {name:?}"))?;
+                let column = ColumnOf::only(PackedColumn { packed, source });
+                table
+                    .columns
+                    .iter_mut()
+                    .filter(|own| own.field.name == name)
+                    .for_each(|own| *own = column.clone());
+                note = note.or(warning);
+            }
+        }
+        Ok(note.into_iter().fold(Self::new(table, self.selection().clone())?, Self::noting))
+    }
+
+    /// The packed form of a column, if it is served from one. It has the rows that a view left out too.
+    pub fn packed(&self, name: &str) -> Option<PackedStrings> {
+        let column = self.table().column(name).ok()?;
+        column.reader.packed(column.column).cloned().map(PackedStrings)
+    }
+
+    /// Packs the rows of a column in memory.
+    pub fn pack_in_memory(&self, name: &str) -> Result<PackedStrings> {
+        PackedStrings::of_reader(&self.column_reader(name)?, |_, _| {})
+    }
+}
