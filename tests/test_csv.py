@@ -40,7 +40,7 @@ def dates(*spellings):
         "\ufeff" + TEXT.replace("\n", "\r\n"),
         TEXT.replace("\n", "\r"),
         TEXT.rstrip(),
-        TEXT.replace("\n", "\n\n  \n,,,\n"),
+        TEXT.replace("\n", "\n\n  \n"),
         TEXT.replace("\n", ",\n"),
         *(TEXT.replace(",", sign) for sign in ["\t", ";", "|", ", "]),
         "sep=;\n" + TEXT.replace(",", ";"),
@@ -202,3 +202,76 @@ def test_the_corpus(corpus, block_bytes):
             typed = every_way(bw.open(path, block_bytes=block_bytes), threads=(1, 2, 8))
             assert typed == pyarrow.csv.read_csv(path).to_pydict()
     assert len(paths) == 13
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "warning"),
+    [
+        ("id,tokens\n1,101 202 303\n2,7\n", {"decimal": "."}, "with thousands"),
+        ('id,ids\n1,"101,202"\n2,"7,303,404"\n', {}, "with thousands"),
+        ("id\tlabels\n1\t1,2\n2\t4,10\n", {}, "decimal comma"),
+        ("a,b\n1,1\n,\n3,3\n", {}, "keep_empty_rows"),
+        ('id\ttext\n1\t"Hello\n2\tplain\n3\tgoodbye."\n4\tx\n', {}, "quotes=False"),
+    ],
+)
+def test_a_reading_that_may_lose_something_warns(tmp_path, text, options, warning):
+    with pytest.warns(bw.Warning, match=warning):
+        read(tmp_path, text, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "column"),
+    [
+        ('a\tb\n"hi" he said\t1\n"x\t2\n', {"quotes": False}, ['"hi" he said', '"x']),
+        ("a,b\n1,1\n,,,\n3,3\n", {"keep_empty_rows": False}, [1, 3]),
+        ("a,b\n1,1\n,\n3,3\n", {"keep_empty_rows": True}, [1, None, 3]),
+        ('"a","b"\n"1","1"\n"",""\n"3","3"\n', {}, [1, None, 3]),
+        ("b,a\nx,1\ny,2\n\nz,?\nw,4\nv,5\nu,6\n", {"na_values": "?"}, [1, 2, None, 4, 5, 6]),
+        ("a\n1.0\n1234567890123456789\n", {"types": {"a": "int64"}}, [1, 1234567890123456789]),
+        ("a\n20240131\n", {"types": {"a": "datetime64[D]"}}, [datetime.date(2024, 1, 31)]),
+    ],
+)
+def test_awkward_tables_keep_their_values(tmp_path, text, options, column):
+    assert read(tmp_path, text, **options)["a"] == column
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("39,?,77516,13\n50,6,83311,13\n38,4,215646,9\n53,2,234721,7\n", {}, "header=True"),
+        ("a;b\n1.234;5\n12.500;6\n980;7\n", {}, "decimal="),
+        ("a\n2024\n", {"types": {"a": "datetime64[D]"}}, "line 2.*no date"),
+        ("a\n300\n", {"types": {"a": "uint8"}}, 'a.csv: row 0: "a" is "300"'),
+    ],
+)
+def test_what_would_be_misread_is_refused(tmp_path, text, options, message):
+    with pytest.raises(bw.Error, match=message):
+        read(tmp_path, text, **options)
+
+
+@pytest.mark.parametrize(
+    ("cells", "dtype", "options"),
+    [
+        (["300", "1"], "uint8", {}),
+        (["1e300", "1"], "float32", {}),
+        (["01/13/2024", "13/01/2024"], "datetime64[D]", {"day_first": True}),
+    ],
+)
+def test_skipping_leaves_out_every_value_that_misses_its_type(tmp_path, cells, dtype, options):
+    text = f"a,b\n{cells[0]},0\n{cells[1]},1\n"
+    with pytest.warns(bw.Warning, match="1 in all"):
+        assert read(tmp_path, text, types={"a": dtype}, on_error="skip", **options)["b"] == [1]
+
+
+def test_files_with_different_separators_settle_nothing_for_each_other(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n1.234,2\n")
+    (tmp_path / "b.csv").write_text("a;b\n3,5;1\n")
+    with pytest.raises(ValueError, match="decimal="):
+        bw.open(tmp_path / "*.csv")
+
+
+def test_a_state_is_stale_once_dates_are_read_the_other_way(tmp_path):
+    (tmp_path / "a.csv").write_text("a\n01/02/2024\n")
+    first, second = (bw.Loader(bw.open(tmp_path / "a.csv", day_first=f), 1) for f in (True, False))
+    with pytest.raises(bw.StaleError):
+        second.load_state_dict(first.state_dict())

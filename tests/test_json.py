@@ -202,3 +202,22 @@ def test_the_corpus(corpus, block_bytes):
         expected = {name: [record[name] for record in records] for name in records[0]}
         assert every_way(bw.open(path, block_bytes=block_bytes), threads=(1, 2, 8)) == expected
     assert len(records) == 1319
+
+
+def test_integers_stay_exact_beside_floats_and_dates_may_be_compact(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"a":1.0,"t":20240131}\n{"a":1234567890123456789}\n')
+    batch = bw.open(tmp_path / "a.jsonl", types={"a": "int64", "t": "datetime64[D]"})[:]
+    assert batch["a"].tolist() == [1, 1234567890123456789]
+    assert str(batch["t"][0]) == "2024-01-31"
+
+
+def test_an_empty_shard_has_no_rows(tmp_path):
+    (tmp_path / "a.jsonl").write_text("")
+    (tmp_path / "b.jsonl").write_text('{"a":1}\n')
+    with pytest.warns(bw.Warning, match="a.jsonl"):
+        assert bw.open([tmp_path / "a.jsonl", tmp_path / "b.jsonl"])[:]["a"].tolist() == [1]
+
+
+def test_text_that_is_no_json_is_a_format_error():
+    with pytest.raises(bw.FormatError, match="'x' is not JSON"):
+        bw.Nested(bw.Strings(["x"])).to_list()

@@ -8,6 +8,7 @@ import random
 import batchwell as bw
 import h5py
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -79,6 +80,8 @@ def test_bad_arguments_and_files_are_refused(tmp_path):
     for values in ["text", [1, 2], ["a", b"b"], {"a": "b"}, 5]:
         with pytest.raises(TypeError):
             bw.Strings.pack(values)
+    with pytest.raises(bw.Error, match="surrogate"):
+        bw.Strings.pack(["\ud800"])
     with pytest.raises(IndexError):
         bw.Strings.pack(["a"]).take(np.array([1]))
     bw.Strings.pack(sentences(500)).save(tmp_path / "a")
@@ -162,3 +165,30 @@ def test_only_strings_are_packed_or_searched():
         dataset.pack("n")
     with pytest.raises(TypeError, match='"n"'):
         dataset.filter(bw.col("n").contains("1"))
+
+
+@pytest.mark.parametrize("name", ["a.h5", "a.npz"])
+def test_nearly_equal_columns_under_one_name_have_their_own_copies(tmp_path, name):
+    first = np.array([f"caption {row:06}" for row in range(30_000)], "S")
+    second = first.copy()
+    second[12_345] = b"corrected"
+    np.savez(tmp_path / "a.npz", first=first, second=second)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["first"], file["second"] = first, second
+    for stored, rows in [("first", first), ("second", second)]:
+        dataset = bw.open(tmp_path / name, columns={"t": stored}).pack("t")
+        assert dataset[:]["t"] == rows.tolist()
+
+
+def test_a_copy_follows_the_columns_in_memory_beside_a_file(tmp_path):
+    file = bw.open(write(tmp_path / "a.parquet", ["a", "b"]), columns=["n"])
+    categories = [pd.Series(names, dtype="category") for names in (["a", "b"], ["c", "d"])]
+    for rows in (["a", ""], ["a", None], *categories):
+        both = bw.open({"n": file, "m": bw.from_arrays({"m": rows})}, types={"m": "str"})
+        batch = both.pack("m")[:]
+        assert batch["m"] == [row or "" for row in rows]
+        assert batch.missing("m").tolist() == [row is None for row in rows]
+
+
+def test_nulls_alone_go_with_text_or_bytes():
+    assert bw.Strings.pack([None]) + bw.Strings.pack([b"x"]) == [None, b"x"]

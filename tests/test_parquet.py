@@ -237,3 +237,60 @@ def test_the_corpus(corpus):
             read += 1
     print(f"{read} columns equal pyarrow's; refused: {refused}")
     assert read > 400 and len(refused) < 4
+
+
+@pytest.mark.parametrize(
+    ("untyped", "typed", "types"),
+    [
+        ([None], [2**60 + 1], None),
+        ([None], [2**60 + 1], {"a": "uint64"}),
+        ([None], ["x"], None),
+        ([None], ["x"], {"a": "str"}),
+        ([None], [["x"]], None),
+        ([[], None], [[2**60 + 1]], None),
+    ],
+)
+def test_a_shard_of_nulls_takes_the_type_of_the_others(tmp_path, untyped, typed, types):
+    for name, rows in [("a", untyped), ("b", typed), ("c", untyped)]:
+        pq.write_table(pa.table({"a": rows}), tmp_path / f"{name}.parquet")
+    assert as_lists(bw.open(tmp_path, types=types)[:])["a"] == untyped + typed + untyped
+
+
+def test_decimals_can_be_exact(tmp_path):
+    ids, prices = [1234567890123456789, None], ["-0.05", "12345678901234567890.10"]
+    table = {"id": pa.array(ids, pa.decimal128(38)), "price": [decimal.Decimal(p) for p in prices]}
+    pq.write_table(pa.table(table), tmp_path / "a.parquet")
+    assert as_lists(bw.open(tmp_path, types={"price": "str"})[:]) == {"id": ids, "price": prices}
+    with pytest.raises(bw.FormatError, match="does not fit int64"):
+        bw.open(tmp_path, types={"price": "int64"})[:]
+
+
+def test_what_a_folder_does_not_serve_gives_a_warning(tmp_path):
+    table = pa.table({"y": [0, 1], "x": [5, 6]})
+    pq.write_to_dataset(table, tmp_path / "hive", partition_cols=["y"])
+    with pytest.warns(bw.Warning, match="y=1"):
+        bw.open(tmp_path / "hive")
+    (tmp_path / "hf").mkdir()
+    (tmp_path / "hf/dataset_info.json").write_text("{}")
+    for name in ("data-00000-of-00001.arrow", "cache-0123.arrow"):
+        with pa.ipc.new_stream(tmp_path / "hf" / name, table.schema) as stream:
+            stream.write_table(table)
+    with pytest.warns(bw.Warning, match="cache-0123"):
+        assert len(bw.open(tmp_path / "hf")) == 2
+
+
+@pytest.mark.parametrize(
+    ("given", "kind"),
+    [
+        ([2**63 + 1, 1], "uint64"),
+        ([np.uint64(2**63 + 1), np.int64(1)], "uint64"),
+        ([datetime.date(2024, 1, 31), None], "datetime64[D]"),
+    ],
+)
+def test_lists_in_memory_get_an_exact_type(given, kind):
+    batch = bw.from_arrays({"a": given})[:]
+    assert (batch["a"].dtype, batch["a"].tolist()) == (kind, given)
+
+
+def test_a_masked_string_is_empty():
+    assert bw.from_arrays({"a": np.ma.array(["a", "b"], mask=[0, 1])})[:]["a"] == ["a", ""]

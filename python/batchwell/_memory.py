@@ -1,5 +1,6 @@
 """Datasets of data that is in memory already."""
 
+import datetime
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,8 @@ from ._ragged import Ragged
 from ._sparse import Sparse
 from ._strings import Strings
 from .errors import ArgumentTypeError, Error
+
+_BLANKS = {"f": np.nan, "c": np.nan, "m": "NaT", "M": "NaT", "U": "", "S": b"", "T": ""}
 
 
 def from_arrays(columns: Any) -> Dataset:
@@ -64,7 +67,7 @@ def _column(name: str, values: Any) -> tuple[Any, ...]:
         if isinstance(values, Strings):
             return _plain(name, values._plain(), values._plain()._missing)
         if isinstance(values, np.ma.MaskedArray):
-            blank: Any = {"f": np.nan, "m": "NaT", "M": "NaT"}.get(values.dtype.kind, 0)
+            blank: Any = _BLANKS.get(values.dtype.kind, 0)
             return _plain(name, values.filled(blank), np.ma.getmaskarray(values))
         is_objects = isinstance(values, np.ndarray) and values.dtype == object and values.ndim == 1
         if is_objects or isinstance(values, list | tuple):
@@ -74,10 +77,15 @@ def _column(name: str, values: Any) -> tuple[Any, ...]:
         raise type(failure)(f"{name!r}: {failure}") from None
 
 
+def _label(category: Any) -> Any:
+    """The intervals that `pandas.cut` makes are named by their text."""
+    return str(category) if hasattr(category, "closed") else category
+
+
 def _series(name: str, values: Any) -> tuple[Any, ...]:
     missing = np.asarray(values.isna())
     if hasattr(values, "categories"):
-        names = _parts(_from_list(values.categories.tolist())[0])
+        names = _parts(_from_list([_label(name) for name in values.categories])[0])
         return _plain(name, values.codes.astype(np.int64), categories=names)
     if getattr(values, "tz", None):
         values = values.tz_convert(None)
@@ -89,6 +97,26 @@ def _series(name: str, values: Any) -> tuple[Any, ...]:
     return _plain(name, *_from_list(rows))
 
 
+def _scalars(rows: list[Any]) -> Any:
+    """The rows as an array, if they are numbers or times that one type holds."""
+    if rows and all(isinstance(row, datetime.date | np.datetime64) for row in rows):
+        utc = (
+            row.astimezone(datetime.UTC) if getattr(row, "tzinfo", None) else row for row in rows
+        )
+        naive = (row.replace(tzinfo=None) if hasattr(row, "tzinfo") else row for row in utc)
+        return np.array([getattr(row, "asm8", row) for row in naive], "datetime64")
+    if not all(isinstance(row, int | float | complex | np.number | np.bool_) for row in rows):
+        return None
+    numbers = np.array(rows)
+    if rows and numbers.dtype.kind in "fO" and all(isinstance(n, int | np.integer) for n in rows):
+        whole = [int(number) for number in rows]
+        for dtype in (np.int64, np.uint64):
+            if np.iinfo(dtype).min <= min(whole) and max(whole) <= np.iinfo(dtype).max:
+                return np.array(whole, dtype)
+        return None
+    return numbers
+
+
 def _from_list(rows: list[Any]) -> tuple[Any, Any]:
     """The values, and the mask of those that are None."""
     missing = np.array([row is None for row in rows], bool)
@@ -96,14 +124,11 @@ def _from_list(rows: list[Any]) -> tuple[Any, Any]:
     for kind in (str, bytes):
         if present and all(isinstance(row, kind) for row in present):
             return Strings([row or kind() for row in rows]), missing  # type: ignore[arg-type]
-    if all(isinstance(row, int | float | complex | np.number | np.bool_) for row in present):
-        numbers = np.array(present)
-        is_exact = numbers.dtype.kind in "biu" or not all(isinstance(n, int) for n in present)
-        if is_exact or not present:
-            values = np.full(len(rows), np.nan if numbers.dtype.kind in "fc" else 0, numbers.dtype)
-            values[~missing] = numbers
-            return values, missing
-    elif all(isinstance(row, list | tuple) or getattr(row, "ndim", 0) for row in present):
+    if (scalars := _scalars(present)) is not None:
+        values = np.full(len(rows), _BLANKS.get(scalars.dtype.kind, 0), scalars.dtype)
+        values[~missing] = scalars
+        return values, missing
+    if all(isinstance(row, list | tuple) or getattr(row, "ndim", 0) for row in present):
         offsets = np.cumsum([0, *(0 if row is None else len(row) for row in rows)])
         if not any(isinstance(row, list | tuple) for row in present):
             arrays = [_check.host_array(row) for row in present]

@@ -6,6 +6,15 @@ from typing import Any
 
 from ._ragged import Ragged
 from ._strings import Strings
+from .errors import FormatError
+
+
+def _parse(text: str | None) -> Any:
+    try:
+        return json.loads(text or "null")
+    except json.JSONDecodeError as cause:
+        fix = 'give its column the type "str", not "json"'
+        raise FormatError(f"{text!r:.60} is not JSON ({cause}); {fix}") from None
 
 
 class Nested(Sequence[Any]):
@@ -22,7 +31,7 @@ class Nested(Sequence[Any]):
 
     def __getitem__(self, rows: Any) -> Any:
         text = self.json[rows]
-        return Nested(text) if isinstance(rows, slice) else json.loads(text or "null")
+        return Nested(text) if isinstance(rows, slice) else _parse(text)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.to_list())
@@ -34,7 +43,7 @@ class Nested(Sequence[Any]):
 
     def to_list(self) -> list[Any]:
         """The rows, as Python's `json` reads them."""
-        return [json.loads(text or "null") for text in self.json]
+        return [_parse(text) for text in self.json]
 
     def __repr__(self) -> str:
         return f"Nested(rows={len(self)})"

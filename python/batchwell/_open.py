@@ -34,6 +34,8 @@ def open(
     encoding: str | None = None,
     block_bytes: int | None = None,
     separator: str | None = None,
+    quotes: bool | None = None,
+    keep_empty_rows: bool | None = None,
     decimal: Literal[".", ","] | None = None,
     header: bool | Iterable[str] | None = None,
     skip_lines: int | Iterable[int] | None = None,
@@ -64,6 +66,8 @@ def open(
         encoding: Text formats: such as "windows-1252" or "shift_jis".
         block_bytes: Text formats: the most bytes in a block of several records; 64 KiB by default.
         separator: CSV: what stands between fields. A space means any run of spaces and tabs.
+        quotes: CSV: False takes quotes as text, as many TSV files need.
+        keep_empty_rows: CSV: whether a row of bare separators is a row of missing values.
         decimal: CSV: the decimal sign.
         header: CSV: whether the first row has the names, or the names of a file that has none.
         skip_lines: CSV: how many lines to leave out at the top, or a list of lines, counted from 1.
@@ -88,6 +92,8 @@ def open(
         "encoding": _unless_none(_check.text, encoding, "encoding"),
         "block_bytes": _unless_none(_check.count, block_bytes, "block_bytes"),
         "separator": _unless_none(_options.sign, separator, "separator"),
+        "quotes": _unless_none(_check.flag, quotes, "quotes"),
+        "keep_empty_rows": _unless_none(_check.flag, keep_empty_rows, "keep_empty_rows"),
         "decimal": _unless_none(_options.sign, decimal, "decimal"),
         "header": _unless_none(_options.header, header),
         "skip_lines": _unless_none(_options.skip_lines, skip_lines),

@@ -51,7 +51,11 @@ def pack(values: Any) -> PackedStrings:
     is_arrow = hasattr(values, "__arrow_c_array__")
     if isinstance(values, str | bytes | Mapping) or not (is_arrow or isinstance(values, Iterable)):
         raise ArgumentTypeError(f"pack() takes a list or an array of strings, not {values!r:.60}")
-    dataset = from_arrays({"values": values if hasattr(values, "__len__") else list(values)})
+    if isinstance(values, list | tuple) or not hasattr(values, "__len__"):
+        values = Strings(values)
+    elif hasattr(values, "cat"):
+        values = values.astype(object)
+    dataset = from_arrays({"values": values})
     # With no values but nulls, nothing said that these are strings.
     is_typed = "values" not in dataset.schema or dataset.schema["values"].kind == "strings"
     if not is_typed and dataset[:].missing("values").all():

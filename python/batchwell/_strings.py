@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _check, _native
-from .errors import ArgumentTypeError
+from .errors import ArgumentError, ArgumentTypeError
 
 if TYPE_CHECKING:
     from ._packed import PackedStrings
@@ -25,8 +25,12 @@ class Strings(Sequence[Any]):
         given: list[Any] = list(items)
         self._is_text = all(item is None or isinstance(item, str) for item in given)
         if not self._is_text and not all(isinstance(item, bytes | None) for item in given):
-            raise ArgumentTypeError("Strings holds either str or bytes")
-        encoded = [(item.encode() if self._is_text else item) if item else b"" for item in given]
+            raise ArgumentTypeError("Strings holds values that are all str or all bytes, or None")
+        try:
+            encoded = [(row.encode() if self._is_text else row) if row else b"" for row in given]
+        except UnicodeEncodeError as cause:
+            fix = "mend it, or give bytes"
+            raise ArgumentError(f"{cause.object!r:.60} has a lone surrogate; {fix}") from None
         self._offsets: NDArray[np.int64] = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
         self._data: NDArray[np.uint8] = np.frombuffer(b"".join(encoded), np.uint8)
         missing = np.array([item is None for item in given], bool)

@@ -17,6 +17,12 @@ pub(crate) struct Arguments {
     /// CSV: what stands between fields; \t is a tab
     #[arg(long, value_parser = |text: &str| text.replace("\\t", "\t").parse::<char>())]
     separator: Option<char>,
+    /// CSV: false takes quotes as text
+    #[arg(long, value_name = "true|false")]
+    quotes: Option<bool>,
+    /// CSV: whether a row of bare separators is a row of missing values
+    #[arg(long, value_name = "true|false")]
+    keep_empty_rows: Option<bool>,
     /// CSV: the decimal sign
     #[arg(long)]
     decimal: Option<char>,
@@ -62,6 +68,7 @@ impl Arguments {
             (self.separator, self.decimal, self.day_first);
         (options.skip_lines, options.na_values, options.streams) =
             (self.skip_lines.clone(), self.na_values.clone(), self.streams.clone());
+        (options.quotes, options.keep_empty_rows) = (self.quotes, self.keep_empty_rows);
         options.header = match &self.header[..] {
             [] => None,
             [word] if word == "true" => Some(Header::FirstRow),

@@ -123,6 +123,8 @@ pub struct Field {
     pub rows_are_arrays: bool,
     /// Whether its text is the JSON of nested values. An empty one is a null.
     pub is_json: bool,
+    /// Whether it has only nulls and empty lists, so that its kind is a stand-in for any other.
+    pub is_untyped: bool,
 }
 
 impl Field {
@@ -138,6 +140,7 @@ impl Field {
             units: None,
             rows_are_arrays: false,
             is_json: false,
+            is_untyped: false,
         }
     }
 

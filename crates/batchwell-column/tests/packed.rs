@@ -1,4 +1,5 @@
 //! Packed strings equal plain ones, and no damage gets past loading as a panic.
+#![cfg(test)]
 
 use batchwell_column::{
     Buffer, Buffers, Result,

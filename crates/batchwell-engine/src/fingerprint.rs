@@ -4,7 +4,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use batchwell_column::Result;
+use batchwell_column::{Column, Result, Values};
 use batchwell_store::Store;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::Xxh3;
@@ -25,6 +25,8 @@ type Sample = (Arc<dyn Store>, Vec<Range<u64>>);
 pub struct Fingerprint {
     hash: Xxh3,
     samples: Vec<Sample>,
+    /// Whether stored arrays are told apart by where they lie, in place of samples.
+    is_by_place: bool,
 }
 
 impl Fingerprint {
@@ -37,7 +39,7 @@ impl Fingerprint {
             print.text(&field.kind.to_string());
             reader.describe(column, &mut print);
         }
-        let Self { mut hash, samples } = print;
+        let Self { mut hash, samples, .. } = print;
         let apart = samples.len().div_ceil(FULLY_SAMPLED_ARRAYS);
         let read = |(nth, (store, ranges)): (usize, Sample)| async move {
             let step = if nth % apart == 0 { 1 } else { ranges.len() / 2 + 1 };
@@ -48,6 +50,23 @@ impl Fingerprint {
             sample.iter().for_each(|bytes| hash.update(bytes));
         }
         Ok(hash.digest128())
+    }
+
+    /// Which stored arrays a column is made of, and how. Unlike samples, that tells apart two that are nearly equal.
+    pub fn of_place(reader: &dyn ColumnReader, column: usize) -> u128 {
+        let mut print = Self { is_by_place: true, ..Self::default() };
+        reader.describe(column, &mut print);
+        print.hash.digest128()
+    }
+
+    /// Adds values, and which of them are missing.
+    pub fn column(&mut self, column: &Column) {
+        describe(&column.values, self);
+        column
+            .missing
+            .iter()
+            .filter(|mask| mask.bytes().contains(&1))
+            .for_each(|mask| self.bytes(mask.bytes()));
     }
 
     /// Adds bytes.
@@ -83,6 +102,10 @@ impl Fingerprint {
         blocks: u64,
         block: impl Fn(u64) -> Range<u64>,
     ) {
+        if self.is_by_place {
+            self.text(store.name());
+            return self.stream((0..blocks).map(block).flat_map(|range| [range.start, range.end]));
+        }
         let sampled = blocks.min(SAMPLES);
         let spread = |nth: u64, of: u64, last: u64| {
             (u128::from(nth) * u128::from(last) / u128::from(of.max(2) - 1)) as u64
@@ -99,5 +122,21 @@ impl Fingerprint {
             }
         }
         self.samples.push((store.clone(), ranges));
+    }
+}
+
+fn describe(values: &Values, to: &mut Fingerprint) {
+    match values {
+        Values::Dense(dense) => to.bytes(dense.bytes()),
+        Values::Sparse(rows) => {
+            to.stream(rows.offsets().as_slice().iter().map(|&offset| offset as u64));
+            [rows.indices(), rows.data()].iter().for_each(|part| to.bytes(part.bytes()));
+        }
+        Values::Ragged(rows) => {
+            to.stream(rows.offsets().as_slice().iter().map(|&offset| offset as u64));
+            describe(rows.items(), to);
+        }
+        Values::Strings(strings) => strings.iter().for_each(|row| to.bytes(row)),
+        _ => {}
     }
 }

@@ -29,4 +29,4 @@ pub use opener::Opener;
 pub use options::{FormatOptions, Hint, Slice};
 pub use pattern::captures;
 pub use records::{Header, Schema, Skipped, Stream, TextOptions};
-pub use registry::{OpenedFile, data_files, format_names};
+pub use registry::{OpenedFile, data_files, format_names, is_named_as_text};

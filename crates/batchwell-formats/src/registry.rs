@@ -70,6 +70,19 @@ pub fn format_names() -> Vec<&'static str> {
     FORMATS.iter().map(|format| format.name).collect()
 }
 
+/// Whether a file is named as text, in which no bytes mean no rows rather than damage.
+pub fn is_named_as_text(path: &Path) -> bool {
+    [records::JSON, records::CSV, records::CTF, records::LINES]
+        .iter()
+        .any(|format| format.is_named_like(path))
+}
+
+/// Hugging Face's `map` and `filter` leave their results beside the data.
+fn is_leftover(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| name.to_string_lossy().starts_with("cache-"))
+        && file.with_file_name("dataset_info.json").exists()
+}
+
 /// The files of a folder that are taken to be its data, and those of known formats that are not.
 ///
 /// Text beside data is mostly notes or labels, so it counts only where there is nothing better.
@@ -80,6 +93,7 @@ pub fn data_files(mut files: Vec<PathBuf>, format: Option<&str>) -> (Vec<PathBuf
         format.map_or(FORMATS, std::slice::from_ref).iter().any(|format| format.is_named_like(file))
     });
     let rank = |file: &PathBuf| match &*extension(file) {
+        "arrow" if is_leftover(file) => 4,
         "txt" | "text" => 3,
         "json" => 2,
         _ => usize::from(

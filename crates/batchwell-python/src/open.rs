@@ -70,6 +70,10 @@ fn with(open: batchwell::Open, name: &str, value: &Bound<'_, PyAny>) -> PyResult
         "decimal" => {
             value.extract().map(|sign| open.text(|options| options.decimal = Some(sign)))?
         }
+        "quotes" => value.extract().map(|flag| open.text(|options| options.quotes = Some(flag)))?,
+        "keep_empty_rows" => {
+            value.extract().map(|flag| open.text(|options| options.keep_empty_rows = Some(flag)))?
+        }
         "day_first" => {
             value.extract().map(|flag| open.text(|options| options.day_first = Some(flag)))?
         }

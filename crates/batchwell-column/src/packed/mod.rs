@@ -73,12 +73,16 @@ impl Packed {
 
     /// These rows and then those of `other`. Each keeps its dictionaries, so nothing is decoded.
     pub fn followed_by(&self, other: &Self) -> Result<Self> {
-        let agree = self.is_text == other.is_text || self.rows() == 0 || other.rows() == 0;
-        ensure!(agree, Type, "text and bytes cannot be joined");
-        Ok(Self::new(
-            [self.segments(), other.segments()].concat(),
-            if self.rows() == 0 { other.is_text } else { self.is_text },
-        ))
+        // Nothing but nulls may be either.
+        let is_null = |segment: &Segment| (0..segment.rows).all(|row| segment.parts().is_null(row));
+        let [own, theirs] = [self, other]
+            .map(|column| (!column.segments.iter().all(is_null)).then_some(column.is_text));
+        ensure!(
+            own.zip(theirs).is_none_or(|(a, b)| a == b),
+            Type,
+            "text and bytes cannot be joined"
+        );
+        Ok(Self::new([self.segments(), other.segments()].concat(), own.unwrap_or(other.is_text)))
     }
 
     #[inline]

@@ -78,7 +78,7 @@ impl Segment {
             end += len.next_multiple_of(8);
             start..start + len
         });
-        if !fits || end != whole.end || parts[1].len() % 4 != 0 {
+        if !fits || end != whole.end || !parts[1].len().is_multiple_of(4) {
             return Err(damaged("sizes"));
         }
         let mut segment = Self {

@@ -1,6 +1,6 @@
 //! A column that is in memory already, and so needs no blocks.
 
-use batchwell_column::{Column, Field, Result, Span, Values, interleave};
+use batchwell_column::{Column, Field, Result, Span, interleave};
 use futures_util::{FutureExt, future::BoxFuture};
 
 use crate::{ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Target};
@@ -18,22 +18,6 @@ impl InMemory {
     }
 }
 
-fn describe(values: &Values, to: &mut Fingerprint) {
-    match values {
-        Values::Dense(dense) => to.bytes(dense.bytes()),
-        Values::Sparse(rows) => {
-            to.stream(rows.offsets().as_slice().iter().map(|&offset| offset as u64));
-            [rows.indices(), rows.data()].iter().for_each(|part| to.bytes(part.bytes()));
-        }
-        Values::Ragged(rows) => {
-            to.stream(rows.offsets().as_slice().iter().map(|&offset| offset as u64));
-            describe(rows.items(), to);
-        }
-        Values::Strings(strings) => strings.iter().for_each(|row| to.bytes(row)),
-        _ => {}
-    }
-}
-
 impl ColumnReader for InMemory {
     fn fields(&self) -> &[Field] {
         &self.field
@@ -48,7 +32,7 @@ impl ColumnReader for InMemory {
     }
 
     fn describe(&self, _: usize, to: &mut Fingerprint) {
-        describe(&self.values.values, to);
+        to.column(&self.values);
     }
 
     fn read<'a>(

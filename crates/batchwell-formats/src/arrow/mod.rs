@@ -1,5 +1,6 @@
 //! Arrow's types as columns, for Parquet, for Arrow's own files and for data in memory.
 
+mod decimals;
 mod ipc;
 mod json;
 mod values;
@@ -39,6 +40,8 @@ pub(crate) struct Member {
     /// A struct is not, where its members are.
     pub(crate) is_default: bool,
     as_json: bool,
+    /// For decimals that are not read as floats.
+    exact: Option<Kind>,
 }
 
 pub(crate) fn members(fields: &Fields, options: &FormatOptions) -> Vec<Member> {
@@ -61,6 +64,7 @@ pub(crate) fn members(fields: &Fields, options: &FormatOptions) -> Vec<Member> {
             let inner =
                 if let DataType::Struct(inner) = field.data_type() { Some(inner) } else { None };
             let member = Member {
+                exact: decimals::exact_kind(field.data_type(), options.hint(&name)),
                 name,
                 path,
                 data_type: field.data_type().clone(),
@@ -80,14 +84,15 @@ pub(crate) fn members(fields: &Fields, options: &FormatOptions) -> Vec<Member> {
 
 impl Member {
     pub(crate) fn field(&self) -> Result<Field> {
-        let kind = values::kind(&self.data_type);
+        let kind = self.exact.clone().or_else(|| values::kind(&self.data_type));
         // Text that is to be taken as JSON is that already.
         let is_json = self.as_json || kind.is_none();
         if is_json && kind != Some(Kind::Text) {
             json::check(&self.data_type)?;
         }
         let mut field = Field::new(&self.name, kind.filter(|_| !is_json).unwrap_or(Kind::Text));
-        field.is_json = is_json;
+        (field.is_json, field.is_untyped) =
+            (is_json, !is_json && values::is_untyped(&self.data_type));
         Ok(field)
     }
 
@@ -116,7 +121,10 @@ impl Member {
             (array, nulls) =
                 (parent.column(place), NullBuffer::union(nulls.as_ref(), parent.nulls()));
         }
-        let (field, array) = (self.field()?, values::plain(array)?);
+        let (field, mut array) = (self.field()?, values::plain(array)?);
+        if let Some(kind) = &self.exact {
+            array = decimals::exactly(&array, kind)?;
+        }
         let nulls = NullBuffer::union(nulls.as_ref(), array.logical_nulls().as_ref())
             .filter(|nulls| nulls.null_count() > 0);
         match field.is_json && values::kind(array.data_type()) != Some(Kind::Text) {

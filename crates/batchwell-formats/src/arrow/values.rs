@@ -55,6 +55,13 @@ pub(super) fn kind(of: &DataType) -> Option<Kind> {
     Some(Kind::scalar(dtype))
 }
 
+pub(super) fn is_untyped(of: &DataType) -> bool {
+    match of {
+        DataType::List(items) | DataType::LargeList(items) => is_untyped(items.data_type()),
+        other => other.is_null(),
+    }
+}
+
 fn take(array: &dyn Array, rows: impl Iterator<Item = usize>) -> Result<ArrayRef> {
     guarded(|| {
         arrow_select::take::take(

@@ -4,6 +4,11 @@ use batchwell_column::{
     Buffer, Column, DType, Dense, Kind, Offsets, Ragged, Result, Sparse, Strings, Values, error,
 };
 
+/// The type, if text is parsed straight into it. That keeps integers exact, and lets an error name its row.
+pub(super) fn parsed_as(dtype: DType) -> Option<DType> {
+    (dtype.is_integer() || dtype == DType::F32).then_some(dtype)
+}
+
 pub(super) struct Cells {
     kind: Kind,
     data: Vec<u8>,
@@ -32,6 +37,34 @@ impl Cells {
     #[inline]
     pub(super) fn push<T: bytemuck::Pod>(&mut self, value: T) {
         self.data.extend_from_slice(bytemuck::bytes_of(&value));
+    }
+
+    /// `None` if the integer type `dtype` cannot hold `value`.
+    #[inline]
+    pub(super) fn push_integer(&mut self, value: i128, dtype: DType) -> Option<()> {
+        match dtype {
+            DType::I8 => self.push(i8::try_from(value).ok()?),
+            DType::I16 => self.push(i16::try_from(value).ok()?),
+            DType::I32 => self.push(i32::try_from(value).ok()?),
+            DType::U8 => self.push(u8::try_from(value).ok()?),
+            DType::U16 => self.push(u16::try_from(value).ok()?),
+            DType::U32 => self.push(u32::try_from(value).ok()?),
+            DType::U64 => self.push(u64::try_from(value).ok()?),
+            _ => self.push(i64::try_from(value).ok()?),
+        }
+        Some(())
+    }
+
+    /// `None` if `value` is beyond `dtype`, which is float32 or float64.
+    #[inline]
+    pub(super) fn push_float(&mut self, value: f64, dtype: DType) -> Option<()> {
+        match dtype {
+            DType::F32 => {
+                self.push(Some(value as f32).filter(|near| near.is_finite() || !value.is_finite())?)
+            }
+            _ => self.push(value),
+        }
+        Some(())
     }
 
     #[inline]

@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// Raise it whenever these types, or what a dialect puts in them, change.
-pub(super) const REVISION: u32 = 1;
+pub(super) const REVISION: u32 = 2;
 const BLOCK_BYTES: u64 = 64 << 10;
 /// Bad records beyond these are only counted.
 const MOST_LISTED: usize = 100_000;

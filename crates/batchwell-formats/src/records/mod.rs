@@ -79,6 +79,11 @@ trait Dialect: Send + Sync + 'static {
 trait Parse: Send + Sync + 'static {
     /// The error has the place of the record that it is about.
     fn parse(&self, records: &[&[u8]], columns: &[usize]) -> Result<Vec<Column>, (usize, String)>;
+
+    /// What sets a column's reading apart from the usual one of the same text.
+    fn habit(&self, _column: usize) -> Option<&'static str> {
+        None
+    }
 }
 
 /// What parses some columns, with the field of each and its bytes in the whole file.

@@ -34,6 +34,10 @@ pub struct TextOptions {
     pub block_bytes: Option<u64>,
     /// CSV: what stands between fields. A space means any run of spaces and tabs.
     pub separator: Option<char>,
+    /// CSV: whether a quote at the start of a field quotes it, as by default, or is text.
+    pub quotes: Option<bool>,
+    /// CSV: whether a row of bare separators is a row of missing values. By default it is left out, with a warning.
+    pub keep_empty_rows: Option<bool>,
     /// CSV: `.` or `,`.
     pub decimal: Option<char>,
     /// CSV: where the names of the columns are.
@@ -57,6 +61,8 @@ impl TextOptions {
             ("on_error", self.skips_errors, text),
             ("block_bytes", self.block_bytes.is_some(), text),
             ("separator", self.separator.is_some(), csv),
+            ("quotes", self.quotes.is_some(), csv),
+            ("keep_empty_rows", self.keep_empty_rows.is_some(), csv),
             ("decimal", self.decimal.is_some(), csv),
             ("header", self.header.is_some(), csv),
             ("skip_lines", !self.skip_lines.is_empty(), csv),

@@ -196,6 +196,9 @@ impl Decode for Records {
 
     fn describe(&self, column: usize, to: &mut Fingerprint) {
         to.text(&self.columns[column].0);
+        if let Supply::Parsed(place) = self.columns[column].1 {
+            self.parser.habit(place).into_iter().for_each(|habit| to.text(habit));
+        }
         to.numbers(&[self.blocks.total(), self.store.size()]);
         to.sample(&self.store, 1, |_| 0..self.store.size());
     }

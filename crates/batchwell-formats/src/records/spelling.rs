@@ -87,6 +87,17 @@ impl Number {
         std::str::from_utf8(&self.text).ok()?.parse().ok()
     }
 
+    /// Without its fraction, as a cast would make it, but exact at any size.
+    pub(super) fn truncated(&self) -> Option<i128> {
+        let text = std::str::from_utf8(&self.text).ok()?;
+        let exact = text
+            .split('.')
+            .next()
+            .filter(|_| !text.contains(['e', 'E']))
+            .and_then(|whole| whole.parse().ok());
+        exact.or_else(|| self.float().filter(|value| value.is_finite()).map(|value| value as i128))
+    }
+
     pub(super) fn float(&self) -> Option<f64> {
         fast_float2::parse(&self.text).ok()
     }
@@ -146,10 +157,21 @@ fn time_of_day(text: &str) -> Option<i128> {
         .then_some(((hour * 60 + minute - east) * 60 + second) * 1_000_000_000 + nanoseconds)
 }
 
+/// Whether numbers can be meant as a count of this unit since 1970. For days they are years or `20240131`.
+pub(super) fn is_counted(unit: TimeUnit) -> bool {
+    unit.nanoseconds().is_some_and(|nanoseconds| nanoseconds <= 1_000_000_000)
+}
+
 impl Moment {
     /// `day_first` matters only to a date whose year comes last and whose month is a number.
     pub(super) fn read(cell: &[u8], day_first: bool) -> Option<Self> {
         let text = std::str::from_utf8(cell).ok().filter(|text| (8..=48).contains(&text.len()))?;
+        if text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Self::read(
+                format!("{}-{}-{}", &text[..4], &text[4..6], &text[6..]).as_bytes(),
+                day_first,
+            );
+        }
         let (date, time) = match text.find(':') {
             Some(colon) => text.split_at(text[..colon].rfind([' ', 'T'])?),
             None => (text, ""),

@@ -77,7 +77,9 @@ impl MapRows for ToNames {
         self.0.values.bytes() as f64 / self.0.rows().max(1) as f64
     }
 
-    fn describe(&self, _: &mut Fingerprint) {}
+    fn describe(&self, to: &mut Fingerprint) {
+        to.column(&self.0);
+    }
 }
 
 /// A category column as what its codes stand for. Any other stays as it is.

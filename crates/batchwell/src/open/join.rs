@@ -13,7 +13,7 @@ use super::{
     coordinates::{self, Grid},
     densify, genes, lists,
     parts::{Across, File, Part, Taker},
-    source, types,
+    source, types, untyped,
 };
 use crate::{
     Dataset, Open,
@@ -189,6 +189,7 @@ impl Open {
             "genes= needs a matrix with gene names, such as \"X\" in an AnnData file"
         );
         let reconcile = |(mut across, (_, stored)): (Across<'_>, &(String, String))| {
+            untyped::unify(&mut across)?;
             categories::unify(&mut across)?;
             if genes::unify(&mut across, self.genes.as_ref(), opener)? {
                 constants.follow_genes(stored, across[0].1.field.genes.clone());

@@ -13,6 +13,7 @@ mod lists;
 mod parts;
 mod source;
 mod types;
+mod untyped;
 
 use std::{
     path::{Path, PathBuf},
@@ -191,7 +192,11 @@ impl Open {
         text.block_bytes = None;
         let is_default =
             self.types.iter().all(|(_, to)| matches!(to, Type::Number(_))) && !text.skips_errors;
-        format!("{text:?} {:?} {:?}", self.format.format, (!is_default).then_some(&self.types))
+        format!(
+            "{text:?} {:?} {:?}",
+            (&self.format.format, self.format.undecoded),
+            (!is_default).then_some(&self.types)
+        )
     }
 
     /// What `types=` asks for, by the name in the file.

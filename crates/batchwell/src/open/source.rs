@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use batchwell_column::{Result, ensure, text};
-use batchwell_formats::{Opener, data_files, format_names};
+use batchwell_formats::{Opener, data_files, format_names, is_named_as_text};
 use batchwell_store::{Listing, list_files};
 
 use crate::{Dataset, Open};
@@ -53,7 +53,7 @@ pub(super) fn list(paths: &[PathBuf], open: &Open, opener: &Opener) -> Result<Ve
                             .iter()
                             .map(|file| file.strip_prefix(path).unwrap_or(file).to_string_lossy()),
                     );
-                    opener.warn(format!("{}: left out, since they seem to be notes beside the data: {names}; a pattern or format= silences this", path.display()));
+                    opener.warn(format!("{}: left out, since they seem to be notes or leftovers beside the data: {names}; a pattern or format= silences this", path.display()));
                 }
                 ensure!(
                     !inside.is_empty(),
@@ -68,5 +68,42 @@ pub(super) fn list(paths: &[PathBuf], open: &Open, opener: &Opener) -> Result<Ve
             }
         }
     }
+    leave_out_empty(&mut files, opener);
+    warn_of_partitions(&files, opener);
     Ok(files)
+}
+
+/// Sharded jobs write empty shards, which have no schema to agree on.
+fn leave_out_empty(files: &mut [Vec<PathBuf>], opener: &Opener) {
+    let is_empty = |file: &PathBuf| {
+        is_named_as_text(file) && file.metadata().is_ok_and(|facts| facts.len() == 0)
+    };
+    if files.iter().flatten().all(is_empty) {
+        return;
+    }
+    let empty: Vec<PathBuf> =
+        files.iter_mut().flat_map(|files| files.extract_if(.., |file| is_empty(file))).collect();
+    if !empty.is_empty() {
+        opener.warn(format!(
+            "these files are empty, and so have no rows: {}",
+            text::names(empty.iter().map(|file| file.to_string_lossy()))
+        ));
+    }
+}
+
+/// Hive's layout keeps a column in the names of folders alone.
+fn warn_of_partitions(files: &[Vec<PathBuf>], opener: &Opener) {
+    fn labels(file: &Path) -> Vec<&str> {
+        file.parent()
+            .into_iter()
+            .flatten()
+            .filter_map(|part| part.to_str())
+            .filter(|part| part.contains('='))
+            .collect()
+    }
+    let mut all = files.iter().flatten().map(|file| labels(file));
+    let first = all.next().unwrap_or_default();
+    if let Some(label) = all.flatten().find(|label| !first.contains(label)) {
+        opener.warn(format!("the names of folders such as {label:?} are not served as columns; the column \"@file\" tells which file a row is from"));
+    }
 }

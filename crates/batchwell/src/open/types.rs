@@ -2,12 +2,14 @@
 
 use std::str::FromStr;
 
-use batchwell_column::{Cast, Context, Conversion, DType, Error, Kind, Result, bail, ensure, text};
+use batchwell_column::{
+    Cast, Context, Conversion, DType, Error, Field, Kind, Result, bail, ensure, text,
+};
 use batchwell_engine::ColumnOf;
 
 use batchwell_formats::Hint;
 
-use super::categories;
+use super::{categories, untyped};
 
 /// What a column can be cast to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +60,12 @@ impl FromStr for Type {
 }
 
 fn cast(column: ColumnOf, to: Type) -> Result<ColumnOf> {
+    let inner = match to {
+        Type::Number(dtype) => Kind::scalar(dtype),
+        _ => Kind::Text,
+    };
+    let typed = Field::new(&column.field.name, column.field.kind.with_innermost(inner));
+    let column = untyped::adopt(column, &typed)?;
     let column = match to {
         Type::Category => return categories::categorize(column),
         // Names cannot be numbers, so there the codes are meant.

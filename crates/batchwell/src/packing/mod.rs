@@ -129,8 +129,9 @@ fn cached(source: &Reader, origin: &Origin, memory_bytes: u64) -> Result<(Packed
     let print = block_on(Fingerprint::of(&**source, Scanner::default().context()))?;
     let sources = Sources { first, version: format!("{print} {}", all(|store| store.version())) };
     let kind = format!(
-        "packed {:?} {} {}",
+        "packed {:?} {:x} {} {}",
         source.fields()[0].name,
+        Fingerprint::of_place(&**source, 0),
         origin.options,
         all(|store| store.name().into())
     );
@@ -172,6 +173,11 @@ impl Dataset {
         columns: impl IntoIterator<Item = impl AsRef<str>>,
         memory_bytes: Option<u64>,
     ) -> Result<Self> {
+        ensure!(
+            memory_bytes.is_none_or(|bytes| bytes >= 1 << 16),
+            Value,
+            "memory_bytes must be at least 64 KiB"
+        );
         let (mut table, mut note): (Table, _) = (self.table().clone(), None);
         for name in columns {
             let name = name.as_ref();

@@ -19,6 +19,12 @@ const TASK_ROWS: u64 = 1 << 16;
 pub struct PackedStrings(pub(crate) Packed);
 
 pub(super) fn check_kind(field: &Field) -> Result<bool> {
+    batchwell_column::ensure!(
+        field.categories.is_none(),
+        Type,
+        "{0:?} is a category, whose rows are codes; types={{{0:?}: \"str\"}} makes it strings",
+        field.name
+    );
     ensure!(
         matches!(field.kind, Kind::Text | Kind::Bytes),
         Type,

@@ -19,6 +19,7 @@ pub(crate) struct Keys {
     sorted: Vec<(u64, u64)>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one for each key column")]
 enum Held {
     Numbers(Column),
     /// With the rows of it that the dataset has, unless that is all.

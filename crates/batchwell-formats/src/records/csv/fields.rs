@@ -10,6 +10,7 @@ pub(super) struct Syntax {
     pub(super) separator: u8,
     /// Whether spaces after a separator belong to it.
     pub(super) skips_spaces: bool,
+    pub(super) has_quotes: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -42,9 +43,9 @@ impl<'a> Cell<'a> {
     }
 }
 
-/// A lone `""` is how a table of one column writes an empty value, and so no empty row.
+/// `""` is an empty value, and so makes no empty row.
 pub(super) fn is_empty_row(cells: &[Cell<'_>]) -> bool {
-    cells.iter().all(Cell::is_blank) && !matches!(cells, [Cell { is_quoted: true, .. }])
+    cells.iter().all(|cell| cell.is_blank() && !cell.is_quoted)
 }
 
 /// The place of the quote that closes the field whose text starts at `start`.
@@ -81,9 +82,11 @@ impl Syntax {
         cells.clear();
         loop {
             at += text[at..].iter().take_while(|&&byte| self.is_skipped(byte)).count();
-            if text.get(at) == Some(&b'"') {
-                let end = closing_quote(text, at + 1)
-                    .ok_or((at, "a quote is opened and never closed"))?;
+            if self.has_quotes && text.get(at) == Some(&b'"') {
+                let end = closing_quote(text, at + 1).ok_or((
+                    at,
+                    "a quote is opened and never closed; quotes=False takes quotes as text",
+                ))?;
                 cells.push(Cell { raw: &text[at + 1..end], is_quoted: true });
                 let opened = at;
                 at = end
@@ -95,7 +98,7 @@ impl Syntax {
                 if !text.get(at).is_none_or(ends) {
                     return Err((
                         opened,
-                        "text follows a closing quote; a quote inside quotes must be doubled",
+                        "text follows a closing quote; a quote inside quotes must be doubled, and quotes=False takes quotes as text",
                     ));
                 }
             } else {
@@ -148,7 +151,8 @@ impl Syntax {
         let text = text.strip_suffix(b"\r").unwrap_or(text);
         let (mut at, mut cut) = (0, 0);
         loop {
-            let quote = memchr::memchr(b'"', &text[at..]).map(|gap| at + gap);
+            let quote =
+                memchr::memchr(b'"', &text[at..]).filter(|_| self.has_quotes).map(|gap| at + gap);
             cut = memchr::memrchr2(b'\n', b'\r', &text[at..quote.unwrap_or(text.len())])
                 .map_or(cut, |end| at + end + 1);
             let Some(quote) = quote else { return cut };

@@ -1,9 +1,15 @@
 //! Choosing how a column's cells are read, from all of them.
 
-use batchwell_column::{DType, Result, TimeUnit, bail};
+use batchwell_column::{DType, Result, TimeUnit, bail, ensure};
 
 use super::tally::{Class, Tallies, Tally, Traits};
-use crate::{FormatOptions, Hint};
+use crate::{
+    FormatOptions, Hint, TextOptions,
+    records::{
+        cells::parsed_as,
+        spelling::{Moment, is_counted},
+    },
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reading {
@@ -13,6 +19,22 @@ pub(super) enum Reading {
     /// With whether the day comes before the month.
     Date(DType, bool),
     Text,
+}
+
+impl Reading {
+    /// The readings that the options leave open for a column of this type.
+    pub(super) fn all_for(dtype: DType, options: &TextOptions) -> Vec<Self> {
+        let decimals = options.decimal.map_or(vec![b'.', b','], |sign| vec![sign as u8]);
+        let numbers = decimals
+            .into_iter()
+            .map(|decimal| Self::Number(parsed_as(dtype).unwrap_or(DType::F64), decimal));
+        let DType::DateTime(unit) = dtype else { return numbers.chain([Self::Bool]).collect() };
+        let orders = options.day_first.map_or(vec![true, false], |day_first| vec![day_first]);
+        let dates = orders
+            .into_iter()
+            .map(|day_first| Self::Date(DType::DateTime(TimeUnit::Days), day_first));
+        dates.chain(numbers.filter(|_| is_counted(unit))).collect()
+    }
 }
 
 impl Tally {
@@ -60,6 +82,8 @@ fn consensus<T: PartialEq>(mut shown: impl Iterator<Item = T>) -> Option<T> {
 pub(super) struct Judge<'a> {
     options: &'a FormatOptions,
     separator: u8,
+    /// Whether the files have one separator, and so presumably one writer.
+    are_alike: bool,
     /// What the table's other columns suggest.
     decimal: Option<u8>,
     day_first: Option<bool>,
@@ -77,15 +101,16 @@ impl<'a> Judge<'a> {
             consensus(all.columns.iter().filter_map(Tally::decimal)),
             consensus(all.columns.iter().filter_map(Tally::day_first)),
         );
-        Self { options, separator, decimal, day_first, warn }
+        Self { options, separator, are_alike: all.separator.is_some(), decimal, day_first, warn }
     }
 
     fn number(&self, tally: &Tally, to: Option<DType>) -> Result<Option<Reading>> {
         let (name, given) = (&tally.name, self.options.text.decimal.map(|sign| sign as u8));
         let fits = |decimal| tally.all(if decimal == b'.' { Traits::POINT } else { Traits::COMMA });
+        let may_be_comma = self.decimal.map_or(self.separator == b';', |sign| sign == b',');
         let unclear = tally
             .first(Traits::HAS_COMMA)
-            .or(tally.first(Traits::HAS_POINT).filter(|_| self.decimal == Some(b',')));
+            .or(tally.first(Traits::HAS_POINT).filter(|_| may_be_comma));
         let decimal = match (given.or(tally.decimal()), unclear) {
             (Some(decimal), _) => decimal,
             (None, Some(_)) if !fits(b'.') => self.decimal.unwrap_or(b'.'),
@@ -105,6 +130,9 @@ impl<'a> Judge<'a> {
                 && !tally.any(Traits::HAS_POINT | Traits::HAS_COMMA | Traits::NEGATIVE);
         if !fits(decimal) || to.is_none() && is_code {
             return Ok(None);
+        }
+        if let Some(dtype) = to.and_then(parsed_as) {
+            return Ok(Some(Reading::Number(dtype, decimal)));
         }
         let has_fraction = tally.any(if decimal == b'.' {
             Traits::POINT_FRACTION
@@ -151,9 +179,39 @@ impl<'a> Judge<'a> {
     /// The reading that fits `tally`, which is of all files. `own` is that of this one.
     pub(super) fn reading(&self, tally: &Tally, own: &Tally) -> Result<Reading> {
         let (reading, name) = (self.choose(tally)?, &tally.name);
-        let is_odd = self.options.text.decimal.is_none()
-            && self.separator == b','
-            && matches!(reading, Reading::Number(_, b','));
+        let text = &self.options.text;
+        let (unclear, option) = match reading {
+            Reading::Number(..) if text.decimal.is_none() && own.decimal().is_none() => {
+                (own.first(Traits::HAS_COMMA | Traits::HAS_POINT), "decimal=")
+            }
+            Reading::Date(..) if text.day_first.is_none() && own.day_first().is_none() => {
+                (own.first(Traits::TWO_DATES), "day_first=")
+            }
+            _ => (None, ""),
+        };
+        let is_usual = matches!(reading, Reading::Number(_, b'.')) && !own.any(Traits::HAS_COMMA);
+        if let Some(Class { first, sample, .. }) = unclear.filter(|_| !self.are_alike && !is_usual)
+        {
+            bail!(
+                Value,
+                "{name:?} is {sample:?} on {first}, which can be read in two ways, and the other files are written differently; pass {option}, or open them apart"
+            );
+        }
+        let marks = if text.decimal.is_some() {
+            Traits::SPACED
+        } else {
+            Traits::SPACED | Traits::HAS_COMMA | Traits::HAS_POINT
+        };
+        let is_whole = matches!(reading, Reading::Number(dtype, _) if dtype.is_integer())
+            && self.options.hint(name).is_none();
+        if let Some(Class { first, sample, .. }) = own.first(marks).filter(|_| is_whole) {
+            (self.warn)(format!(
+                "{name:?} is {sample:?} on {first}, and is read as one number with thousands; types={{{name:?}: \"int64\"}} silences this, and \"str\" keeps it text"
+            ));
+        }
+        let is_odd = text.decimal.is_none()
+            && self.separator != b';'
+            && matches!(reading, Reading::Number(dtype, b',') if dtype.is_float() || self.options.hint(name).is_some());
         if let Some(Class { first, sample, .. }) = own.first(Traits::HAS_COMMA).filter(|_| is_odd) {
             (self.warn)(format!(
                 "{name:?} is {sample:?} on {first}, and is read with a decimal comma; decimal=\",\" silences this, and types={{{name:?}: \"str\"}} keeps it text"
@@ -168,10 +226,25 @@ impl<'a> Judge<'a> {
             Some(Hint::Number(dtype)) => (&tally.name, Some(dtype)),
             None => (&tally.name, None),
         };
-        let wants_date = matches!(to, Some(DType::DateTime(_)));
-        let found = match wants_date {
-            true => self.date(tally)?.or(self.number(tally, to)?),
-            false => self.number(tally, to)?.or(tally.all(Traits::BOOL).then_some(Reading::Bool)),
+        let is_compact = |class: &Class| {
+            class.traits.has_any(Traits::POINT)
+                && Moment::read(class.sample.trim().as_bytes(), true).is_some()
+        };
+        let found = match to {
+            Some(DType::DateTime(_)) if tally.classes.first().is_some_and(is_compact) => {
+                Some(Reading::Date(DType::DateTime(TimeUnit::Days), true))
+            }
+            Some(DType::DateTime(unit)) if is_counted(unit) => {
+                self.date(tally)?.or(self.number(tally, to)?)
+            }
+            Some(DType::DateTime(_)) => match tally.first(Traits::POINT | Traits::COMMA) {
+                Some(Class { first, sample, .. }) => bail!(
+                    Format,
+                    "{name:?} is {sample:?} on {first}, which is no date; read the column as numbers, or pass on_error=\"skip\""
+                ),
+                None => self.date(tally)?,
+            },
+            _ => self.number(tally, to)?.or(tally.all(Traits::BOOL).then_some(Reading::Bool)),
         };
         if let Some(reading) = found.map_or_else(
             || if to.is_none() { self.date(tally) } else { Ok(None) },
@@ -208,6 +281,11 @@ impl<'a> Judge<'a> {
         let Some(Class { first, sample, .. }) = spoiler else { return Ok(Reading::Text) };
         let fix = "na_values= makes it missing, and skip_lines= or on_error=\"skip\"";
         if let Some(dtype) = to {
+            ensure!(
+                !self.options.text.skips_errors,
+                Format,
+                "{name:?} is {sample:?} on {first}, and its other cells are {dtype} in another spelling; decimal= or day_first= says which to keep"
+            );
             bail!(
                 Format,
                 "{name:?} is {sample:?} on {first}, which is no {dtype}; {fix} leaves its row out"

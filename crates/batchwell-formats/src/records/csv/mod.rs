@@ -41,7 +41,7 @@ impl Csv {
         Self { layout, options: options.clone() }
     }
 
-    fn check(&self, cells: &[Cell<'_>], required: &[(usize, Traits)]) -> Result<(), String> {
+    fn check(&self, cells: &[Cell<'_>], required: &[(usize, Vec<Reading>)]) -> Result<(), String> {
         let (names, separator) = (&self.layout.names, char::from(self.layout.syntax.separator));
         let least =
             names.iter().rposition(|(_, is_given)| *is_given).map_or(names.len(), |last| last + 1);
@@ -55,11 +55,12 @@ impl Csv {
             };
             return Err(cause);
         }
-        let is_unfit = |(place, wanted): &&(usize, Traits)| {
-            let traits = cells
-                .get(*place)
-                .map_or(Traits::MISSING, |cell| Traits::of(cell.raw, &self.options.text.na_values));
-            !traits.has_any(*wanted | Traits::MISSING)
+        let is_unfit = |(place, readings): &&(usize, Vec<Reading>)| {
+            let cell = cells.get(*place).map_or(&[][..], |cell| tally::trimmed(cell.raw));
+            !is_missing(cell, &self.options.text.na_values)
+                && !readings.iter().any(|reading| {
+                    reading.push(cell, &mut Cells::new(&reading.kind(), 1)).is_some()
+                })
         };
         match required.iter().find(is_unfit) {
             Some((place, _)) => Err(format!(
@@ -81,16 +82,15 @@ impl Dialect for Csv {
     fn survey(&self, found: &mut Found<'_>) -> Result<Schema> {
         let (Layout { syntax, names, data_start }, options, chunk) =
             (&self.layout, &self.options.text, found.chunk);
-        let requirement = |(place, (name, _)): (usize, &(String, bool))| match self
-            .options
-            .hint(name)?
-        {
-            Hint::Number(dtype) if found.skips_errors => Some((place, Traits::needed_for(dtype))),
-            _ => None,
-        };
-        let required: Vec<(usize, Traits)> =
-            names.iter().enumerate().filter_map(requirement).collect();
-        let (mut tallies, mut cells) = (Tallies::new(names), Vec::new());
+        let requirement =
+            |(place, (name, _)): (usize, &(String, bool))| match self.options.hint(name)? {
+                Hint::Number(dtype) if found.skips_errors => {
+                    Some((place, Reading::all_for(dtype, options)))
+                }
+                _ => None,
+            };
+        let required: Vec<_> = names.iter().enumerate().filter_map(requirement).collect();
+        let (mut tallies, mut cells) = (Tallies::new(names, syntax.separator), Vec::new());
         let (mut start, mut last) = (if chunk.address == 0 { *data_start } else { 0 }, None);
         while start < chunk.text.len() {
             let (record, outcome) = syntax.record(&chunk.text, &mut start, &mut cells);
@@ -98,8 +98,24 @@ impl Dialect for Csv {
                 let line = found.line(record.start);
                 options.skip_lines.iter().any(|lines| lines.contains(&line))
             };
-            if is_unwanted || outcome.is_ok() && fields::is_empty_row(&cells) {
+            if is_unwanted {
                 continue;
+            }
+            if outcome.is_ok() && fields::is_empty_row(&cells) {
+                match options.keep_empty_rows.filter(|_| cells.len() > 1) {
+                    Some(true) => {}
+                    None if cells.len() > 1 => {
+                        tallies.empty_row.get_or_insert_with(|| found.sighting(record.start));
+                        continue;
+                    }
+                    _ => continue,
+                }
+            }
+            let has_rows = |cell: &Cell<'_>| {
+                cell.is_quoted && cell.raw.contains(&b'\n') && cell.raw.contains(&b'\t')
+            };
+            if syntax.separator == b'\t' && options.quotes.is_none() && cells.iter().any(has_rows) {
+                tallies.long_quote.get_or_insert_with(|| found.sighting(record.start));
             }
             match outcome
                 .map_err(String::from)
@@ -154,6 +170,16 @@ pub(super) fn parser(
             total.line
         ));
     }
+    if let Some(row) = &own.empty_row {
+        warn(format!(
+            "rows of bare separators, as on {row}, are left out; keep_empty_rows=True serves them as missing values, and False silences this"
+        ));
+    }
+    if let Some(row) = &own.long_quote {
+        warn(format!(
+            "a quote on {row} takes in line ends and tabs, and so perhaps whole rows; quotes=False takes quotes as text, and True silences this"
+        ));
+    }
     let (mut columns, mut fields, judge) =
         (Vec::new(), Vec::new(), infer::Judge::new(joint, options, layout.syntax.separator, warn));
     for name in names {
@@ -190,17 +216,20 @@ impl Reading {
     #[inline]
     fn push(self, cell: &[u8], cells: &mut Cells) -> Option<()> {
         match self {
-            Self::Number(DType::I64, decimal) => {
-                cells.push(i64::try_from(Number::read(cell, decimal)?.integer()?).ok()?)
+            Self::Number(dtype, decimal) if dtype.is_float() => {
+                cells.push_float(Number::read(cell, decimal)?.float()?, dtype)?
             }
-            Self::Number(DType::U64, decimal) => {
-                cells.push(u64::try_from(Number::read(cell, decimal)?.integer()?).ok()?)
+            Self::Number(dtype, decimal) => {
+                let number = Number::read(cell, decimal)?;
+                cells.push_integer(number.integer().or_else(|| number.truncated())?, dtype)?
             }
-            Self::Number(_, decimal) => cells.push(Number::read(cell, decimal)?.float()?),
             Self::Date(dtype, day_first) => {
                 cells.push(Moment::read(cell, day_first)?.count(dtype)?)
             }
-            Self::Bool => cells.push(u8::from(cell.eq_ignore_ascii_case(b"true"))),
+            Self::Bool => cells.push(
+                [&b"false"[..], b"true"].iter().position(|word| cell.eq_ignore_ascii_case(word))?
+                    as u8,
+            ),
             Self::Text => cells.push_text(cell),
         }
         Some(())
@@ -208,6 +237,14 @@ impl Reading {
 }
 
 impl Parse for Table {
+    fn habit(&self, column: usize) -> Option<&'static str> {
+        match self.columns[column].2 {
+            Reading::Number(_, b',') => Some("decimal comma"),
+            Reading::Date(_, false) => Some("month first"),
+            _ => None,
+        }
+    }
+
     fn parse(&self, records: &[&[u8]], columns: &[usize]) -> Result<Vec<Column>, (usize, String)> {
         let wanted: Vec<_> = columns.iter().map(|&column| &self.columns[column]).collect();
         let mut all: Vec<Cells> =
@@ -231,7 +268,7 @@ impl Parse for Table {
                             (
                                 row,
                                 format!(
-                                    "{name:?} is {:?}, which is no {}; change types=",
+                                    "{name:?} is {:?}, which is no {}; change types=, or pass on_error=\"skip\"",
                                     cell.shown(),
                                     reading.kind()
                                 ),

@@ -20,6 +20,7 @@ struct Row<'a> {
     next: usize,
     cells: Vec<Cell<'a>>,
     follows_gap: bool,
+    na_values: &'a [String],
 }
 
 impl Row<'_> {
@@ -28,7 +29,7 @@ impl Row<'_> {
     }
 
     fn traits(&self, place: usize) -> Traits {
-        self.cells.get(place).map_or(Traits::MISSING, |cell| Traits::of(cell.raw, &[]))
+        self.cells.get(place).map_or(Traits::MISSING, |cell| Traits::of(cell.raw, self.na_values))
     }
 }
 
@@ -67,6 +68,7 @@ impl<'a> Sample<'a> {
                     next: start,
                     cells: outcome.map_or(Vec::new(), |()| cells),
                     follows_gap,
+                    na_values: &self.options.na_values,
                 });
             }
             (line, follows_gap) = (line + lines(&self.head[record.start..start]), is_empty);
@@ -75,8 +77,12 @@ impl<'a> Sample<'a> {
     }
 
     fn syntax(&self, separator: u8, start: usize) -> (Syntax, Vec<Row<'a>>) {
-        let (plain, spaced) =
-            (Syntax { separator, skips_spaces: false }, Syntax { separator, skips_spaces: true });
+        let plain = Syntax {
+            separator,
+            skips_spaces: false,
+            has_quotes: self.options.quotes != Some(false),
+        };
+        let spaced = Syntax { skips_spaces: true, ..plain };
         let rows = self.rows(plain, start);
         let later = || {
             rows.iter()
@@ -170,6 +176,14 @@ impl<'a> Sample<'a> {
             .iter()
             .take(12)
             .rposition(is_header_below_gap)
+            // Notes have a figure here and there, but rows of values are the table itself.
+            .filter(|&header| {
+                early[..header]
+                    .iter()
+                    .filter(|row| row.cells.len() == width && is_data(row))
+                    .count()
+                    < 2
+            })
             .map_or(first, |header| header.max(first));
         if !self.options.skip_lines.is_empty()
             || self.options.header.as_ref().is_some_and(|header| *header != Header::FirstRow)
@@ -178,7 +192,7 @@ impl<'a> Sample<'a> {
         }
         let Row { line, cells, .. } = &rows[first];
         if first > 0 {
-            warnings.push(format!("the {} lines above line {line} are taken for a title, and left out; skip_lines={0} silences this", line - 1));
+            warnings.push(format!("the {} lines above line {line} are taken for a title, and left out; skip_lines={0} silences this, and skip_lines=0 keeps them", line - 1));
         }
         if let Some(header) = &self.options.header {
             return Ok((first, *header == Header::FirstRow));
@@ -191,13 +205,19 @@ impl<'a> Sample<'a> {
                     && rows[first].traits(place) != Traits::MISSING
             })
             .count();
+        let number = |&place: &usize| {
+            String::from_utf8_lossy(cells.get(place)?.raw).trim().parse::<i64>().ok()
+        };
+        let numbers: Vec<i64> = typed.iter().filter_map(number).collect();
+        let is_counting =
+            numbers.len() > 1 && numbers.is_sorted_by(|a, b| b.checked_sub(*a) == Some(1));
+        let values = typed.iter().filter(|&&place| rows[first].traits(place).is_value()).count();
+        ensure!(
+            words == 0 || values < words || is_counting,
+            Value,
+            "line {line} has both words and values above columns of values; {choice}"
+        );
         if is_data(&rows[first]) && words == 0 {
-            let number = |&place: &usize| {
-                String::from_utf8_lossy(cells.get(place)?.raw).trim().parse::<i64>().ok()
-            };
-            let numbers: Vec<i64> = typed.iter().filter_map(number).collect();
-            let is_counting =
-                numbers.len() > 1 && numbers.is_sorted_by(|a, b| b.checked_sub(*a) == Some(1));
             ensure!(
                 !is_counting,
                 Value,
@@ -250,7 +270,7 @@ impl<'a> Sample<'a> {
         ensure!(
             !cells.is_empty(),
             Format,
-            "line {line}: its quotes do not pair up; mend it, or pass separator= or skip_lines="
+            "line {line}: its quotes do not pair up; mend it, or pass separator=, quotes=False or skip_lines="
         );
         let given: Vec<String> = match &self.options.header {
             Some(Header::Names(names)) => names.clone(),

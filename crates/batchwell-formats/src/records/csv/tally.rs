@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use batchwell_column::DType;
 use serde::{Deserialize, Serialize};
 
 use super::Cell;
@@ -63,7 +62,9 @@ traits!(
     /// A date that is another one if its month comes first.
     TWO_DATES = 17,
     /// Such as `12e3`, which may as well be a code.
-    BARE_EXPONENT = 18
+    BARE_EXPONENT = 18,
+    /// A number with a plain space in it, which may as well be a list.
+    SPACED = 19
 );
 
 impl std::ops::BitOr for Traits {
@@ -102,13 +103,6 @@ impl Traits {
     /// Whether it is a number, a boolean or a date.
     pub(super) fn is_value(self) -> bool {
         self.has_any(Self::POINT | Self::COMMA | Self::BOOL | Self::DAY_FIRST | Self::MONTH_FIRST)
-    }
-
-    pub(super) fn needed_for(dtype: DType) -> Self {
-        match dtype {
-            DType::DateTime(_) => Self::DAY_FIRST | Self::MONTH_FIRST,
-            _ => Self::POINT | Self::COMMA | Self::BOOL,
-        }
     }
 
     fn when(self, holds: bool) -> Self {
@@ -169,7 +163,11 @@ impl Traits {
         if traits != Self::NONE {
             let is_bare = cell.iter().all(u8::is_ascii_alphanumeric)
                 && cell.iter().any(|byte| byte.eq_ignore_ascii_case(&b'e'));
-            return traits | signs | Self::FIGURE | Self::BARE_EXPONENT.when(is_bare);
+            return traits
+                | signs
+                | Self::FIGURE
+                | Self::BARE_EXPONENT.when(is_bare)
+                | Self::SPACED.when(cell.contains(&b' '));
         }
         let day_first = Moment::read(cell, true);
         let month_first = if cell.iter().take(4).all(u8::is_ascii_digit) {
@@ -216,12 +214,18 @@ pub(in crate::records) struct Tallies {
     pub(super) columns: Vec<Tally>,
     /// The last row, if it looks like one of totals.
     pub(super) total: Option<Sighting>,
+    /// The first row of bare separators that was left out.
+    pub(super) empty_row: Option<Sighting>,
+    /// The first quoted cell that may have swallowed rows.
+    pub(super) long_quote: Option<Sighting>,
+    /// `None` once files with different separators are merged, which share no habits.
+    pub(super) separator: Option<u8>,
     /// The places in `columns`, by rising name.
     by_name: Vec<usize>,
 }
 
 impl Tallies {
-    pub(super) fn new(names: &[(String, bool)]) -> Self {
+    pub(super) fn new(names: &[(String, bool)], separator: u8) -> Self {
         let tally = |(name, is_named): &(String, bool)| Tally {
             name: name.clone(),
             is_named: *is_named,
@@ -230,7 +234,14 @@ impl Tallies {
         };
         let mut by_name: Vec<usize> = (0..names.len()).collect();
         by_name.sort_by_key(|&place| &names[place].0);
-        Self { columns: names.iter().map(tally).collect(), total: None, by_name }
+        Self {
+            columns: names.iter().map(tally).collect(),
+            total: None,
+            empty_row: None,
+            long_quote: None,
+            separator: Some(separator),
+            by_name,
+        }
     }
 
     fn search(&self, name: &str) -> Result<usize, usize> {
@@ -265,6 +276,9 @@ impl Tallies {
 
     pub(in crate::records) fn merge(&mut self, other: &Self) {
         self.total = other.total.clone();
+        self.empty_row = self.empty_row.take().or_else(|| other.empty_row.clone());
+        self.long_quote = self.long_quote.take().or_else(|| other.long_quote.clone());
+        self.separator = self.separator.filter(|_| self.separator == other.separator);
         for theirs in &other.columns {
             let own = match self.search(&theirs.name) {
                 Ok(nth) => &mut self.columns[self.by_name[nth]],
@@ -290,7 +304,11 @@ impl Tallies {
             .iter_mut()
             .flat_map(|tally| &mut tally.classes)
             .map(|class| &mut class.first);
-        firsts.chain(&mut self.total).for_each(|seen| seen.file = Some(file.clone()));
+        firsts
+            .chain(&mut self.total)
+            .chain(&mut self.empty_row)
+            .chain(&mut self.long_quote)
+            .for_each(|seen| seen.file = Some(file.clone()));
     }
 
     /// Each name, and whether it is taken by default: all but those of nameless columns that are empty.

@@ -14,8 +14,8 @@ use crate::{
     FormatOptions, Hint,
     records::{
         Parse, Parser,
-        cells::Cells,
-        spelling::{Moment, Number},
+        cells::{Cells, parsed_as},
+        spelling::{Moment, Number, is_counted},
     },
 };
 
@@ -86,7 +86,9 @@ fn shape(name: &str, top: &Node, hint: Option<Hint>) -> Result<(usize, Leaf)> {
             Leaf::Text
         }
         (Some(Hint::Text), _) => return Ok((0, Leaf::Text)),
-        (Some(Hint::Number(DType::DateTime(unit))), Ok(None | Some(Class::Text))) => {
+        (Some(Hint::Number(DType::DateTime(unit))), class)
+            if matches!(class, Ok(None | Some(Class::Text))) || !is_counted(unit) =>
+        {
             return Ok((
                 depth,
                 Leaf::Number(DType::DateTime(if unit.nanoseconds().is_some() {
@@ -100,7 +102,9 @@ fn shape(name: &str, top: &Node, hint: Option<Hint>) -> Result<(usize, Leaf)> {
             return Ok((
                 depth,
                 Leaf::Number(
-                    integers.filter(|_| !to.is_float() && !node.has_float).unwrap_or(DType::F64),
+                    parsed_as(to)
+                        .or(integers.filter(|_| !to.is_float() && !node.has_float))
+                        .unwrap_or(DType::F64),
                 ),
             ));
         }
@@ -149,7 +153,12 @@ pub(in crate::records) fn parser(
         .take(depth + 1);
         let bytes = |(level, node): (usize, &Node)| {
             8 * node.count * u64::from(level > 0)
-                + if level == depth && !matches!(leaf, Leaf::Number(_)) { node.bytes } else { 0 }
+                + match leaf {
+                    _ if level < depth => 0,
+                    Leaf::Number(_) if depth == 0 => 8 * node.count,
+                    Leaf::Number(_) => 0,
+                    _ => node.bytes,
+                }
         };
         columns.push(Wanted {
             name: name.clone(),
@@ -222,21 +231,23 @@ impl Objects {
         let quoted = text.strip_prefix(b"\"").map(|rest| rest[..rest.len() - 1].trim_ascii());
         let whole = || match (text, quoted) {
             (b"true" | b"false", _) => Some((text == b"true").into()),
-            (_, Some(quoted)) => Number::read(quoted, b'.')?.integer(),
-            _ => integer(text),
+            (_, Some(quoted)) => Number::read(quoted, b'.')?.truncated(),
+            _ => integer(text).or_else(|| Number::read(text, b'.')?.truncated()),
         };
         match dtype {
             DType::Bool => cells.push(u8::from(text == b"true")),
-            DType::I64 => cells.push(i64::try_from(whole()?).ok()?),
-            DType::U64 => cells.push(u64::try_from(whole()?).ok()?),
-            DType::F64 if text == b"null" => cells.push(f64::NAN),
-            DType::F64 => cells.push(
-                fast_float2::parse::<f64, _>(quoted.unwrap_or(text))
-                    .ok()
-                    .or_else(|| Some(whole()? as f64))?,
-            ),
+            DType::F32 | DType::F64 if text == b"null" => cells.push_float(f64::NAN, dtype)?,
+            DType::F32 | DType::F64 => {
+                let spelled = || Number::read(quoted?, b'.')?.float();
+                let value = fast_float2::parse(quoted.unwrap_or(text)).ok().or_else(spelled);
+                cells.push_float(value.or_else(|| Some(whole()? as f64))?, dtype)?
+            }
+            _ if dtype.is_integer() => cells.push_integer(whole()?, dtype)?,
             _ => {
-                let unescaped = reading(text).next_str().ok()?.to_owned();
+                let unescaped = match quoted {
+                    Some(_) => reading(text).next_str().ok()?.to_owned(),
+                    None => String::from_utf8_lossy(text).into(),
+                };
                 let read =
                     |day_first| Moment::read(unescaped.trim().as_bytes(), day_first)?.count(dtype);
                 cells.push(self.day_first.map_or_else(
@@ -289,6 +300,11 @@ impl Objects {
 }
 
 impl Parse for Objects {
+    fn habit(&self, column: usize) -> Option<&'static str> {
+        let is_date = matches!(self.columns[column].leaf, Leaf::Number(DType::DateTime(_)));
+        (is_date && self.day_first == Some(false)).then_some("month first")
+    }
+
     fn parse(&self, records: &[&[u8]], columns: &[usize]) -> Result<Vec<Column>, (usize, String)> {
         let (wanted, mut root) = (
             columns.iter().map(|&column| &self.columns[column]).collect::<Vec<_>>(),
