@@ -11,7 +11,8 @@ demo: build
 
 test: lint
 	cargo test --locked --workspace --exclude batchwell-python
-	cargo run --locked --quiet --example resume
+	@# `cargo run` would pick other features, and build every crate again.
+	$${CARGO_TARGET_DIR:-target}/debug/examples/resume
 	$(BIN)/pytest -n 2
 
 lint: .venv/test build
