@@ -271,7 +271,7 @@ def _reopen(recipe: Recipe, views: Views, fingerprint: str) -> Dataset:
         made = _call(native, method, arguments)
         native = made if nth is None else made[nth]
     if native.fingerprint() != fingerprint:
-        files = native.files()
+        files = native.files() or ["the data in memory"]
         which = files[0] if len(files) == 1 else f"{files[0]} or another of {len(files)} files"
         raise StaleError(f"{which} changed after this dataset was pickled; open it again")
     return Dataset(native, recipe, views)

@@ -45,7 +45,9 @@ class _Copy:
         columns = []
         for name, _, _, categories, *_ in self._native.fields():
             names = None if categories is None else _parts(categories)
-            columns.append(_plain(name, batch[name], batch.missing(name), names))
+            # A category marks what is missing in its codes.
+            mask = None if names else batch.missing(name)
+            columns.append(_plain(name, batch[name], mask, names))
         return list, (columns,)
 
 
