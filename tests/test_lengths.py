@@ -106,4 +106,5 @@ def test_memory_stays_within_the_budget(tmp_path, shuffle):
         print(sum(len(batch["text"]) for batch in loader), peak_memory() - before)
     """
     rows, grown = map(int, run_python(code, tmp_path / "a.jsonl").split())
-    assert rows == 80_000 and grown < 44 << 20
+    # The process grows by 30 to 45 MiB, as the threads happen to run. The file has 150 MiB.
+    assert rows == 80_000 and grown < 56 << 20
