@@ -67,7 +67,8 @@ def _column(name: str, values: Any) -> tuple[Any, ...]:
         if hasattr(values, "__arrow_c_array__") and not isinstance(values, Strings):
             return name, [values]
         if isinstance(values, Strings):
-            return _plain(name, values._plain(), values._plain()._missing)
+            strings = values._plain()
+            return _plain(name, strings, strings._missing)
         if isinstance(values, np.ma.MaskedArray):
             blank: Any = _BLANKS.get(values.dtype.kind, 0)
             return _plain(name, values.filled(blank), np.ma.getmaskarray(values))
