@@ -4,7 +4,7 @@ BIN := .venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 
-.PHONY: demo test lint bench build format
+.PHONY: demo test test-dgl lint bench build format
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -14,6 +14,22 @@ test: lint
 	@# `cargo run` would pick other features, and build every crate again.
 	$${CARGO_TARGET_DIR:-target}/debug/examples/resume
 	$(BIN)/pytest -n 2
+
+# DGL needs an old torch, and so an environment of its own.
+test-dgl: .bench/dgl/ready build
+	PYTHONPATH=python DGLBACKEND=pytorch .bench/dgl/bin/python tests/dgl_check.py
+
+.bench/dgl/ready: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python 3.11 $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) dgl==2.1.0 torch==2.2.1 torchdata==0.7.1 \
+		'numpy<2' 'setuptools<70' h5py pandas pyyaml pydantic
+	touch $@
+
+# pyg-lib, which PyG samples with, is not on PyPI.
+.bench/pyg/ready:
+	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge python=3.11 'pyg-lib=*=cpu*' \
+		pytorch_geometric h5py
+	touch $@
 
 lint: .venv/test build
 	cargo fmt --check

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from . import dense, records, science, strings
+from . import dense, graphs, records, science, strings
 from .workloads import FOLDER
 
 ROWS = {
@@ -13,6 +13,7 @@ ROWS = {
         (science.cells, science.cells_gzip, science.episodes),
         (records.text, records.text_open, records.parquet),
         (strings.packed, strings.substring),
+        (graphs.graph, graphs.compact),
     )
     for row in rows
 }

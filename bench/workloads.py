@@ -62,6 +62,17 @@ def episodes(path: Path, rng: np.random.Generator) -> None:
             file[f"data/demo_{nth}/actions"] = rng.standard_normal((steps, 7), dtype="f4")
 
 
+def graph(path: Path, rng: np.random.Generator) -> None:
+    """A million nodes of very uneven degrees, with 100 features, and 25 million edges."""
+    nodes, pairs = 1_000_000, 12_500_000
+    names = rng.permutation(nodes)
+    a, b = (names[(rng.random(pairs) ** 2 * nodes).astype("i8")] for _ in range(2))
+    with h5py.File(path, "w") as file:
+        file["edge_index"] = np.stack([np.r_[a, b], np.r_[b, a]])
+        file["x"] = rng.standard_normal((nodes, 100), dtype="f4")
+        file["y"] = rng.integers(0, 47, nodes)
+
+
 def text(path: Path, _: np.random.Generator) -> None:
     """About a million short lines: Debian's list of packages, after `apt-get update`."""
     lines = subprocess.check_output(["apt-cache", "dumpavail"], text=True).splitlines()
@@ -85,6 +96,7 @@ WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "cells.h5ad": cells,
     "cells_gzip.h5ad": partial(cells, compression="gzip"),
     "episodes.h5": episodes,
+    "graph.h5": graph,
     "text.jsonl": text,
     "text.parquet": text_parquet,
 }

@@ -20,3 +20,8 @@ def test_an_example_runs_without_warnings(name, expected):
     done = subprocess.run([sys.executable, EXAMPLES / f"{name}.py"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert expected in done.stdout
+
+
+def test_graphsage_learns_cora(corpus):
+    command = [sys.executable, EXAMPLES / "graphsage.py", corpus / "graphs/planetoid/cora.h5"]
+    assert float(subprocess.check_output(command).split()[-1]) >= 0.77

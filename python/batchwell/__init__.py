@@ -9,8 +9,12 @@ for batch in bw.Loader(bw.open("train.h5"), 256, shuffle=True):
 from . import errors
 from ._array import Array, array
 from ._batch import Batch
+from ._compact import CompactIds, compact_ids
 from ._condition import Column, Condition, col
 from ._dataset import Dataset
+from ._graph import Graph
+from ._graph_batch import Block, BlockBatch, GraphBatch
+from ._graph_loader import LinkNeighborLoader, NeighborLoader
 from ._loader import Blocks, Loader
 from ._memory import from_arrays
 from ._native import __version__
@@ -26,14 +30,21 @@ from .errors import Error, FormatError, StaleError, Warning
 __all__ = [
     "Array",
     "Batch",
+    "Block",
+    "BlockBatch",
     "Blocks",
     "Column",
+    "CompactIds",
     "Condition",
     "Dataset",
     "Error",
     "Field",
     "FormatError",
+    "Graph",
+    "GraphBatch",
+    "LinkNeighborLoader",
     "Loader",
+    "NeighborLoader",
     "Nested",
     "PackedStrings",
     "Ragged",
@@ -45,6 +56,7 @@ __all__ = [
     "__version__",
     "array",
     "col",
+    "compact_ids",
     "errors",
     "from_arrays",
     "open",

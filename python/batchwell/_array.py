@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import _check, _native
 from ._check import StrPath
-from ._open import Paths, file_options
+from ._open import Paths, checked
 from ._ragged import Ragged
 from .errors import ArgumentError, ArgumentTypeError, RangeError
 
@@ -24,7 +24,7 @@ def array(
     allow_folders: Paths = (),
 ) -> "Array":
     """Opens the array `name` in a file. A file with one array needs no name."""
-    options = file_options(format, cache_dir, allow_folders)
+    options = checked(format=format, cache_dir=cache_dir, allow_folders=allow_folders)
     opened = Array(_check.path("path", path), name and _check.text("name", name), options)
     _check.warn(opened._native.warnings())
     return opened

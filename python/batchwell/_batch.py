@@ -3,7 +3,7 @@
 import codecs
 import functools
 from collections.abc import Callable, ItemsView, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,8 @@ class About(NamedTuple):
     mask_shapes: Mapping[str, tuple[int, ...]]
     random: int | None
     place: Place
+    #: A graph's numbers of nodes and of edges by hop.
+    counts: Mapping[str, list[int]] | None = None
 
 
 class _Key(str):
@@ -90,8 +92,9 @@ class Batch(dict[str, Any]):
         mask = (about.masks or {}).get(name)
         if mask is None:
             if name not in self:
-                self.__missing__(name)
-            mask = np.zeros((len(about.rows), *about.mask_shapes.get(name, ())), bool)
+                Batch.__missing__(self, name)
+            rows = len(self[name] if about.counts else about.rows)
+            mask = np.zeros((rows, *about.mask_shapes.get(name, ())), bool)
         return _frameworks.put(mask, about.place)
 
     def rng(self) -> np.random.Generator:
@@ -102,7 +105,7 @@ class Batch(dict[str, Any]):
             self._generator = np.random.default_rng(key)
         return self._generator
 
-    def to(self, *args: Any, **options: Any) -> "Batch":
+    def to(self, *args: Any, **options: Any) -> Self:
         """A batch of tensors on a device, as `Tensor.to`. A dtype applies to floats alone."""
         torch = _check.package("torch", "Batch.to()")
         layout = options.pop("memory_format", torch.preserve_format)
@@ -126,7 +129,7 @@ class Batch(dict[str, Any]):
         about = self._find_about()
         before = about and About(*about).place
         kept = before if before and before[0] == "torch" else ("torch", None)
-        moved: Batch = convert(self, move, ("torch", probe.device) if names_device else kept)
+        moved: Self = convert(self, move, ("torch", probe.device) if names_device else kept)
         return moved
 
     def pin_memory(self) -> "Batch":
@@ -138,13 +141,13 @@ class Batch(dict[str, Any]):
         return _Items(self)
 
     def copy(self) -> "Batch":
-        return _rebuild(dict.items(self), self._find_about())
+        return _rebuild(dict.items(self), self._find_about(), type(self))
 
     __copy__ = copy
 
     def __reduce__(self) -> tuple[Any, ...]:
         about = self._find_about()
-        return _rebuild, (list(dict.items(self)), about and tuple(about))
+        return _rebuild, (list(dict.items(self)), about and tuple(about), type(self))
 
     def __missing__(self, name: str) -> Any:
         raise UnknownKeyError(f"the batch has no column {name!r}; it has {list(self)}")
@@ -154,7 +157,8 @@ class Batch(dict[str, Any]):
             is_array = hasattr(value, "shape") and not isinstance(value, Sparse)
             return f"{value.dtype} {tuple(value.shape)}" if is_array else f"{value!r:.80}"
 
-        return f"Batch({', '.join(f'{name!r}: {brief(self[name])}' for name in self)})"
+        columns = ", ".join(f"{name!r}: {brief(self[name])}" for name in self)
+        return f"{type(self).__name__}({columns})"
 
 
 def _rows_in(value: Any) -> int | None:
@@ -164,29 +168,27 @@ def _rows_in(value: Any) -> int | None:
         return None
 
 
-def _rebuild(items: Any, about: Any) -> Batch:
-    batch = Batch(items)
+def _rebuild(items: Any, about: Any, kind: type[Batch] = Batch) -> Batch:
+    batch = kind(items)
     batch._about = about
     return batch
 
 
 @functools.cache
-def register_as_tree(framework: str) -> None:
+def register_as_tree(framework: str, kind: type[Batch]) -> None:
     """Lets the framework's `tree_map` and `jit` see the columns of a batch, as they do a dict's."""
 
     def parts(batch: Batch) -> tuple[list[Any], tuple[str, ...]]:
         return list(batch.values()), tuple(map(str, batch))
 
     def whole(values: Any, names: tuple[str, ...]) -> Batch:
-        return Batch(zip(names, values, strict=True))
+        return kind(zip(names, values, strict=True))
 
     if framework == "jax":
         trees = _check.package("jax.tree_util", 'to="jax"')
-        trees.register_pytree_node(Batch, parts, lambda names, values: whole(values, names))
+        trees.register_pytree_node(kind, parts, lambda names, values: whole(values, names))
     else:
-        _check.package("torch.utils._pytree", 'to="torch"').register_pytree_node(
-            Batch, parts, whole
-        )
+        _check.package("torch.utils._pytree", 'to="torch"').register_pytree_node(kind, parts, whole)
 
 
 def pin(value: Any) -> Any:
@@ -201,7 +203,7 @@ def convert(value: Any, change: Callable[[Any], Any], place: Place) -> Any:
     if isinstance(value, Batch):
         about = value._find_about()
         items = [(name, convert(item, change, place)) for name, item in dict.items(value)]
-        return _rebuild(items, about and (*about[:-1], place))
+        return _rebuild(items, about and (*about[:5], place, *about[6:]), type(value))
     if isinstance(value, Sparse | Ragged):
         return value._map(lambda part: convert(part, change, place))
     if isinstance(value, dict):

@@ -102,6 +102,8 @@ class Loader:
         pin_memory: Puts tensors in page-locked memory, if there is an accelerator.
     """
 
+    _batch_type = Batch
+
     def __init__(
         self,
         dataset: Dataset,
@@ -121,8 +123,6 @@ class Loader:
         weights: Any = None,
         pin_memory: bool = False,
     ) -> None:
-        if not isinstance(dataset, Dataset):
-            raise ArgumentTypeError(f"a Loader takes a dataset from bw.open(), not {dataset!r:.60}")
         if transform is not None and not callable(transform):
             raise ArgumentTypeError(f"transform must be callable, not {transform!r:.60}")
         if to not in ("numpy", "torch", "jax"):
@@ -130,7 +130,7 @@ class Loader:
         if _check.flag("pin_memory", pin_memory) and to != "torch":
             raise ArgumentError('pin_memory=True needs to="torch"')
         if to != "numpy":
-            register_as_tree(to)
+            register_as_tree(to, self._batch_type)
         if isinstance(memory_bytes, float) and memory_bytes % 1 == 0:
             memory_bytes = int(memory_bytes)
         if (max_tokens is None) != (length is None):
@@ -157,8 +157,13 @@ class Loader:
         }
         self._dataset = dataset
         own = {"shuffle": _shuffle(shuffle), "batch_size": batch_size or self.max_tokens}
-        self._native = _native.Loader(dataset._native, self._options | own)
+        self._native = self._start(self._options | own)
         self.sampler = _Sampler(self._native)
+
+    def _start(self, options: dict[str, Any]) -> _native.Loader:
+        if not isinstance(dataset := self._dataset, Dataset):
+            raise ArgumentTypeError(f"a Loader takes a dataset from bw.open(), not {dataset!r:.60}")
+        return _native.Loader(dataset._native, options)
 
     @property
     def dataset(self) -> Dataset:

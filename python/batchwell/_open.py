@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
@@ -75,32 +76,11 @@ def open(
         na_values: CSV: more cells that mean a missing number.
         streams: CTF: the streams to take, each with its kind and the length of a sample.
     """
-    options = {
-        **file_options(format, cache_dir, allow_folders),
-        "columns": _unless_none(_check.columns, columns),
-        "types": _unless_none(_options.types, types),
-        "memory_bytes": _check.count("memory_bytes", memory_bytes, least=1 << 16),
-        "rows": _options.choice("rows", rows, "file", None),
-        "dim": _unless_none(_check.text, dim, "dim"),
-        "region": _unless_none(_options.region, region),
-        "decode": _check.flag("decode", decode),
-        "check_coordinates": _check.flag("check_coordinates", check_coordinates),
-        "genes": _unless_none(_options.genes, genes),
-        "genes_by": _unless_none(_check.text, genes_by, "genes_by"),
-        "dense": _check.flag("dense", dense),
-        "on_error": _options.choice("on_error", on_error, "raise", "skip"),
-        "encoding": _unless_none(_check.text, encoding, "encoding"),
-        "block_bytes": _unless_none(_check.count, block_bytes, "block_bytes"),
-        "separator": _unless_none(_options.sign, separator, "separator"),
-        "quotes": _unless_none(_check.flag, quotes, "quotes"),
-        "keep_empty_rows": _unless_none(_check.flag, keep_empty_rows, "keep_empty_rows"),
-        "decimal": _unless_none(_options.sign, decimal, "decimal"),
-        "header": _unless_none(_options.header, header),
-        "skip_lines": _unless_none(_options.skip_lines, skip_lines),
-        "day_first": _unless_none(_check.flag, day_first, "day_first"),
-        "na_values": _unless_none(_options.texts, na_values, "na_values"),
-        "streams": _unless_none(_options.streams, streams),
-    }
+    options = checked(**{name: value for name, value in locals().items() if name != "source"})
+    return open_checked(source, options)
+
+
+def open_checked(source: Any, options: dict[str, Any]) -> Dataset:
     sources = _sources(source)
     native = _open(sources, options)
     _check.warn(native.warnings())
@@ -108,8 +88,50 @@ def open(
     return Dataset(native, (_open, (found, options)))
 
 
-def _unless_none(check: Callable[..., Any], value: Any, *name: str) -> Any:
-    return None if value is None else check(*name, value)
+def checked(**given: Any) -> dict[str, Any]:
+    """Any options of `open`, as the native module takes them."""
+    checks: dict[str, Callable[[str, Any], Any]] = {
+        "columns": lambda _, value: _check.columns(value),
+        "types": lambda _, value: _options.types(value),
+        "format": _check.text,
+        "cache_dir": _check.path,
+        "allow_folders": paths,
+        "memory_bytes": partial(_check.count, least=1 << 16),
+        "rows": lambda name, value: _options.choice(name, value, "file", None),
+        "dim": _check.text,
+        "region": lambda _, value: _options.region(value),
+        "genes": lambda _, value: _options.genes(value),
+        "genes_by": _check.text,
+        "on_error": lambda name, value: _options.choice(name, value, "raise", "skip"),
+        "encoding": _check.text,
+        "block_bytes": _check.count,
+        "header": lambda _, value: _options.header(value),
+        "skip_lines": lambda _, value: _options.skip_lines(value),
+        "na_values": _options.texts,
+        "streams": lambda _, value: _options.streams(value),
+        **dict.fromkeys(["separator", "decimal"], _options.sign),
+        **dict.fromkeys(["decode", "check_coordinates", "dense"], _check.flag),
+        **dict.fromkeys(["quotes", "keep_empty_rows", "day_first"], _check.flag),
+    }
+    if unknown := [name for name in given if name not in checks]:
+        raise ArgumentTypeError(f"there is no option {unknown[0]}=")
+    defaults = open.__kwdefaults__ or {}
+    return {
+        name: checks[name](name, value)
+        for name, value in given.items()
+        if value is not None or defaults.get(name) is not None
+    }
+
+
+def open_edges(source: Paths, names: list[str], options: dict[str, Any]) -> Dataset:
+    """The sources and targets of a graph's edges, as two columns."""
+    native = _edges(paths("source", source), names, options)
+    _check.warn(native.warnings())
+    return Dataset(native, (_edges, (native.files(), names, options)))
+
+
+def _edges(files: list[str], names: list[str], options: dict[str, Any]) -> _native.Dataset:
+    return _native.Open(options).edges(files, names)
 
 
 def _found(sources: Any, files: Iterator[str], counts: Iterator[int]) -> Any:
@@ -123,18 +145,7 @@ def _found(sources: Any, files: Iterator[str], counts: Iterator[int]) -> Any:
     return list(islice(files, next(counts)))
 
 
-def file_options(
-    format: str | None, cache_dir: StrPath | None, allow_folders: Paths
-) -> dict[str, Any]:
-    """The options that say how a file is opened, whatever is taken from it."""
-    return {
-        "format": None if format is None else _check.text("format", format),
-        "cache_dir": None if cache_dir is None else _check.path("cache_dir", cache_dir),
-        "allow_folders": _paths("allow_folders", allow_folders),
-    }
-
-
-def _paths(name: str, given: Any) -> list[str]:
+def paths(name: str, given: Any) -> list[str]:
     is_one = isinstance(given, str | bytes | os.PathLike) or not isinstance(given, Iterable)
     if isinstance(given, set | frozenset):
         raise ArgumentTypeError(f"{name} is a set, which has no order; pass sorted(...)")
@@ -146,7 +157,7 @@ def _sources(source: Any) -> Any:
         raise ArgumentTypeError(f"source must be a path, not an open {type(source).__name__}")
     if isinstance(source, Mapping):
         return {_check.text("a name", name): _sources(part) for name, part in source.items()}
-    return source if isinstance(source, Dataset) else _paths("source", source)
+    return source if isinstance(source, Dataset) else paths("source", source)
 
 
 def _open(sources: Any, options: dict[str, Any]) -> _native.Dataset:

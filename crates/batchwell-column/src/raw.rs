@@ -4,7 +4,7 @@
 use std::{
     ops::{Deref, DerefMut, Range},
     slice,
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, atomic::AtomicU64},
 };
 
 use crate::{Buffer, Result, error};
@@ -20,6 +20,26 @@ pub(crate) fn prefetch(bytes: &[u8], most: usize) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = (bytes, most);
+}
+
+/// Asks the CPU to start loading `items[at]`, which need not exist.
+#[inline(always)]
+pub fn prefetch_item<T>(items: &[T], at: usize) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch reads nothing, and every x86-64 CPU has the instruction.
+        unsafe { _mm_prefetch(items.as_ptr().wrapping_add(at).cast(), _MM_HINT_T0) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (items, at);
+}
+
+/// The words as atomics, for threads to share.
+pub fn as_atomics(words: &mut [u64]) -> &[AtomicU64] {
+    const { assert!(align_of::<u64>() == align_of::<AtomicU64>()) };
+    // SAFETY: the two types have one layout, and the words stay borrowed mutably meanwhile.
+    unsafe { slice::from_raw_parts(words.as_mut_ptr().cast(), words.len()) }
 }
 
 /// A buffer that is reached only through its address, so that parts of it can be lent apart.

@@ -73,7 +73,7 @@ pub struct Stats {
     pub reading: f64,
     /// Time decoding blocks, and copying rows out of them.
     pub decoding: f64,
-    /// Time copying rows from windows into batches.
+    /// Time copying rows from windows into batches, and sampling neighbours.
     pub gathering: f64,
     /// Time in the transform.
     pub transforming: f64,
@@ -239,6 +239,11 @@ impl Context {
     /// Runs `work`, and counts its time as decoding.
     pub fn decoding<T>(&self, work: impl FnOnce() -> T) -> T {
         self.counters().decoding.time(work)
+    }
+
+    /// Runs `work`, and counts its time as gathering.
+    pub fn gathering<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.counters().gathering.time(work)
     }
 
     /// Counts bytes of decoded blocks.

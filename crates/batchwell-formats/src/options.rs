@@ -72,6 +72,8 @@ pub struct FormatOptions {
     pub undecoded: bool,
     /// AnnData and 10x: the column of `var` that names the genes, in place of its index.
     pub genes_by: Option<String>,
+    /// Whether plain text, and a file of no known format, is an edge list.
+    pub expects_edges: bool,
     /// For text formats.
     pub text: TextOptions,
     /// The types that are asked for, by the name in the file. They guide formats whose types are found.
@@ -90,6 +92,7 @@ impl Default for FormatOptions {
             region,
             undecoded,
             genes_by,
+            expects_edges: false,
             text,
             types,
         }

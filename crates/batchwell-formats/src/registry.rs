@@ -28,6 +28,7 @@ const FORMATS: &[Format] = &[
     records::CTF,
     records::CSV,
     records::LINES,
+    records::EDGES,
 ];
 
 type Open = fn(&Arc<dyn Store>, &Arc<Opener>) -> Result<Box<dyn Contents>>;
@@ -72,7 +73,7 @@ pub fn format_names() -> Vec<&'static str> {
 
 /// Whether a file is named as text, in which no bytes mean no rows rather than damage.
 pub fn is_named_as_text(path: &Path) -> bool {
-    [records::JSON, records::CSV, records::CTF, records::LINES]
+    [records::JSON, records::CSV, records::CTF, records::LINES, records::EDGES]
         .iter()
         .any(|format| format.is_named_like(path))
 }
@@ -96,11 +97,7 @@ pub fn data_files(mut files: Vec<PathBuf>, format: Option<&str>) -> (Vec<PathBuf
         "arrow" if is_leftover(file) => 4,
         "txt" | "text" => 3,
         "json" => 2,
-        _ => usize::from(
-            [records::JSON, records::CSV, records::CTF]
-                .iter()
-                .any(|format| format.is_named_like(file)),
-        ),
+        _ => usize::from(is_named_as_text(file)),
     };
     let best = files.iter().map(rank).min();
     files.into_iter().partition(|file| Some(rank(file)) == best)
@@ -194,6 +191,12 @@ fn choose(file: &dyn ReadAt, path: &Path, opener: &Opener) -> Result<&'static Fo
     let by_content =
         FORMATS.iter().filter(is_likely).find(|format| (format.recognises)(&head, file));
     match by_content.or_else(|| FORMATS.iter().find(|format| format.is_named_like(path))) {
+        found
+            if opener.options.expects_edges
+                && found.is_none_or(|format| format.name == records::LINES.name) =>
+        {
+            Ok(&records::EDGES)
+        }
         Some(format) => Ok(format),
         None => {
             bail!(

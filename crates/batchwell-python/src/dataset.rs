@@ -15,7 +15,7 @@ use crate::{
 #[pyclass(frozen, module = "batchwell._native")]
 pub(crate) struct Dataset {
     pub(crate) inner: batchwell::Dataset,
-    pub(crate) layout: Arc<Layout>,
+    layout: Arc<Layout>,
 }
 
 #[derive(FromPyObject)]
@@ -26,7 +26,7 @@ enum Sizes {
 
 impl Dataset {
     pub(crate) fn new(py: Python<'_>, inner: batchwell::Dataset) -> PyResult<Self> {
-        Ok(Self { layout: Layout::new(py, inner.fields())?, inner })
+        Ok(Self { layout: Layout::new(py, inner.fields(), None)?, inner })
     }
 
     fn view(

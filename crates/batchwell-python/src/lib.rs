@@ -2,9 +2,11 @@
 //! and releases the GIL around all work.
 
 mod array;
+mod compact;
 mod condition;
 mod dataset;
 mod error;
+mod graph;
 mod loader;
 mod memory;
 mod ndarray;
@@ -29,6 +31,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<array::Array>()?;
     module.add_class::<dataset::Dataset>()?;
+    module.add_class::<compact::CompactIds>()?;
+    module.add_class::<graph::Graph>()?;
     module.add_class::<loader::Loader>()?;
     module.add_class::<packed::Packed>()?;
     module.add_class::<pass::Pass>()?;

@@ -1,16 +1,13 @@
 //! `batchwell.Loader`.
 
-use std::sync::Arc;
-
 use batchwell::{Lengths, LoaderOptions, Order, Ranks, Shuffle, State, Weights};
 use numpy::PyReadonlyArray1;
-use pyo3::prelude::*;
+use pyo3::{prelude::*, types::PyType};
 
 use crate::{
     dataset::Dataset,
     error::{OrRaise, detached},
     pass::{Hooks, Pass},
-    values::Layout,
 };
 
 #[derive(FromPyObject)]
@@ -28,7 +25,7 @@ enum ForEachRow<'py, T: numpy::Element> {
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Options<'py> {
+pub(crate) struct Options<'py> {
     weights: Option<ForEachRow<'py, f64>>,
     length: Option<ForEachRow<'py, u32>>,
     batch_size: u64,
@@ -41,16 +38,8 @@ struct Options<'py> {
     memory_bytes: u64,
 }
 
-#[pyclass(frozen, module = "batchwell._native")]
-pub(crate) struct Loader {
-    inner: batchwell::Loader,
-    layout: Arc<Layout>,
-}
-
-#[pymethods]
-impl Loader {
-    #[new]
-    fn new(py: Python<'_>, dataset: &Dataset, options: Options<'_>) -> PyResult<Self> {
+impl From<Options<'_>> for LoaderOptions {
+    fn from(options: Options<'_>) -> Self {
         let shuffle = match options.shuffle {
             ShuffleArgument::Flag(true) => Shuffle::Auto,
             ShuffleArgument::Flag(false) => Order::Sequential.into(),
@@ -68,9 +57,29 @@ impl Loader {
             ForEachRow::Column(name) => Lengths::Column(name),
             ForEachRow::Rows(rows) => Lengths::Rows(rows.as_array().iter().copied().collect()),
         });
-        let own = own.drop_last(options.drop_last).memory_bytes(options.memory_bytes);
-        let inner = detached(py, || batchwell::Loader::new(&dataset.inner, own))?;
-        Ok(Self { inner, layout: dataset.layout.clone() })
+        own.drop_last(options.drop_last).memory_bytes(options.memory_bytes)
+    }
+}
+
+#[pyclass(frozen, module = "batchwell._native")]
+pub(crate) struct Loader {
+    pub(crate) inner: batchwell::Loader,
+    /// The class of its batches, if they are graphs.
+    pub(crate) graph_class: Option<Py<PyType>>,
+}
+
+#[pymethods]
+impl Loader {
+    #[new]
+    fn new(py: Python<'_>, dataset: &Dataset, options: Options<'_>) -> PyResult<Self> {
+        let options = options.into();
+        let inner = detached(py, || batchwell::Loader::new(&dataset.inner, options))?;
+        Ok(Self { inner, graph_class: None })
+    }
+
+    /// The number of rows, or of seeds.
+    fn rows(&self) -> u64 {
+        self.inner.dataset().len()
     }
 
     fn set_group(&self, py: Python<'_>, group: Option<(u64, u64)>) -> PyResult<()> {
@@ -118,7 +127,13 @@ impl Loader {
     }
 
     /// The arguments are those of `Hooks`.
-    fn iterate(&self, begin: Py<PyAny>, ahead: Option<Py<PyAny>>, last: Option<Py<PyAny>>) -> Pass {
-        Pass::new(&self.inner, &self.layout, Hooks { begin: Some(begin), ahead, last })
+    fn iterate(
+        &self,
+        begin: Bound<'_, PyAny>,
+        ahead: Option<Py<PyAny>>,
+        last: Option<Py<PyAny>>,
+    ) -> Pass {
+        let graph_class = self.graph_class.as_ref().map(|class| class.clone_ref(begin.py()));
+        Pass::new(&self.inner, graph_class, Hooks { begin: Some(begin.unbind()), ahead, last })
     }
 }

@@ -100,6 +100,7 @@ fn with(open: batchwell::Open, name: &str, value: &Bound<'_, PyAny>) -> PyResult
             let streams = value.extract::<Vec<(String, bool, usize)>>()?.into_iter().map(stream);
             open.text(|options| options.streams = streams.collect())
         }
+        "expects_edges" => open.expecting_edges(),
         "dense" => open.dense(value.extract()?),
         "rows" => open.rows_are_files(true),
         _ => {
@@ -124,6 +125,10 @@ impl Open {
     fn dataset(&self, py: Python<'_>, sources: &Bound<'_, PyAny>) -> PyResult<Dataset> {
         let sources = source(sources)?;
         Dataset::new(py, detached(py, || self.0.dataset(sources))?)
+    }
+
+    fn edges(&self, py: Python<'_>, paths: Vec<PathBuf>, names: Vec<String>) -> PyResult<Dataset> {
+        Dataset::new(py, detached(py, || self.0.edges(paths, &names))?)
     }
 
     fn array(&self, py: Python<'_>, path: PathBuf, name: Option<&str>) -> PyResult<Array> {

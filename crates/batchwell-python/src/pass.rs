@@ -7,7 +7,8 @@ use pyo3::{
     PyTraverseError, PyVisit,
     exceptions::{PyRuntimeError, PyStopIteration},
     prelude::*,
-    sync::MutexExt,
+    sync::{MutexExt, PyOnceLock},
+    types::PyType,
 };
 
 use crate::{
@@ -61,16 +62,36 @@ pub(crate) struct Pass {
     /// `None` only while it is being dropped.
     pass: Mutex<Option<batchwell::Pass<Made>>>,
     hooks: SharedHooks,
-    layout: Arc<Layout>,
+    wrapper: Arc<Wrapper>,
+}
+
+/// Makes Python objects of the batches of one pass, which all have the columns of the first.
+struct Wrapper {
+    graph_class: Option<Py<PyType>>,
+    layout: PyOnceLock<Arc<Layout>>,
+}
+
+impl Wrapper {
+    fn batch<'py>(&self, py: Python<'py>, batch: Batch, step: Step) -> PyResult<Bound<'py, PyAny>> {
+        let layout = || {
+            Layout::new(py, &batch.fields, self.graph_class.as_ref().map(|class| class.bind(py)))
+        };
+        self.layout.get_or_try_init(py, layout)?.batch(py, batch, Some(step.random))
+    }
 }
 
 impl Pass {
-    pub(crate) fn new(loader: &batchwell::Loader, layout: &Arc<Layout>, hooks: Hooks) -> Self {
+    pub(crate) fn new(
+        loader: &batchwell::Loader,
+        graph_class: Option<Py<PyType>>,
+        hooks: Hooks,
+    ) -> Self {
         let (has_transform, hooks) = (hooks.ahead.is_some(), SharedHooks(Arc::new(hooks.into())));
-        let (own_layout, own_hooks) = (layout.clone(), hooks.clone());
+        let wrapper = Arc::new(Wrapper { graph_class, layout: PyOnceLock::new() });
+        let (own_wrapper, own_hooks) = (wrapper.clone(), hooks.clone());
         let transformed = move |batch, step: Step| {
             transform::call(|py| {
-                let batch = own_layout.batch(py, batch, Some(step.random))?;
+                let batch = own_wrapper.batch(py, batch, step)?;
                 let ahead = own_hooks.get(py, |hooks| &hooks.ahead);
                 let ahead =
                     ahead.ok_or_else(|| PyRuntimeError::new_err("the iterator was collected"))?;
@@ -81,7 +102,7 @@ impl Pass {
             true => loader.iter_with(transformed),
             false => loader.iter_steps(|batch, step| Ok(Made::Native(batch, step))),
         };
-        Self { pass: Mutex::new(Some(pass)), hooks, layout: layout.clone() }
+        Self { pass: Mutex::new(Some(pass)), hooks, wrapper }
     }
 
     fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Option<batchwell::Pass<Made>>> {
@@ -90,7 +111,7 @@ impl Pass {
 
     fn finish(&self, py: Python<'_>, made: Made) -> PyResult<Py<PyAny>> {
         let batch = match made {
-            Made::Native(batch, step) => self.layout.batch(py, batch, Some(step.random))?.unbind(),
+            Made::Native(batch, step) => self.wrapper.batch(py, batch, step)?.unbind(),
             Made::Python(result) => result,
         };
         match self.hooks.get(py, |hooks| &hooks.last) {

@@ -66,16 +66,42 @@ pub(crate) struct Layout {
     fields: Vec<Field>,
     /// The shape of a row of each mask, by name, where that is not `()`.
     mask_shapes: Py<PyDict>,
+    class: Py<PyType>,
+    /// Whether each column is a graph's counts by hop, which stay Python numbers on any device.
+    are_counts: Vec<bool>,
 }
 
 impl Layout {
-    pub(crate) fn new(py: Python<'_>, fields: &[Field]) -> PyResult<Arc<Self>> {
+    pub(crate) fn new(
+        py: Python<'_>,
+        fields: &[Field],
+        graph_class: Option<&Bound<'_, PyType>>,
+    ) -> PyResult<Arc<Self>> {
+        static BATCH: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        let class = graph_class
+            .map_or_else(|| BATCH.import(py, "batchwell", "Batch"), Ok)?
+            .clone()
+            .unbind();
+        let is_count = |field: &Field| {
+            graph_class.is_some()
+                && matches!(
+                    field.name.rsplit('/').next(),
+                    Some("num_sampled_nodes" | "num_sampled_edges")
+                )
+        };
+        let are_counts = fields.iter().map(is_count).collect();
         let mask_shapes = PyDict::new(py);
         for field in fields.iter().filter(|field| !field.mask_shape.is_empty()) {
             mask_shapes.set_item(&field.name, PyTuple::new(py, &field.mask_shape)?)?;
         }
         let names = fields.iter().map(|field| PyString::new(py, &field.name).unbind()).collect();
-        Ok(Arc::new(Self { names, fields: fields.into(), mask_shapes: mask_shapes.unbind() }))
+        Ok(Arc::new(Self {
+            names,
+            fields: fields.into(),
+            mask_shapes: mask_shapes.unbind(),
+            class,
+            are_counts,
+        }))
     }
 
     /// A `batchwell.Batch`. Its `_about` has the fields of `_batch.About`.
@@ -86,10 +112,15 @@ impl Layout {
         random: Option<u64>,
     ) -> Object<'py> {
         static NESTED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        static BATCH: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-        let made = BATCH.import(py, "batchwell", "Batch")?.call0()?.cast_into::<PyDict>()?;
-        let mut masks = None;
-        for ((name, field), column) in self.names.iter().zip(&self.fields).zip(batch.columns) {
+        let made = self.class.bind(py).call0()?.cast_into::<PyDict>()?;
+        let (mut masks, mut counts) = (None, None);
+        for (nth, column) in batch.columns.into_iter().enumerate() {
+            let (name, field) = (&self.names[nth], &self.fields[nth]);
+            if self.are_counts[nth] {
+                let by_hop = column.dense().and_then(Dense::as_slice::<i64>).or_raise(py)?;
+                counts.get_or_insert_with(|| PyDict::new(py)).set_item(name, by_hop)?;
+                continue;
+            }
             let value = match values(py, column.values)? {
                 value if field.rows_are_arrays => value.call_method0("_arrays")?,
                 value if field.is_json => {
@@ -107,7 +138,7 @@ impl Layout {
         let rows = PyArray1::<i64>::from_vec(py, bytemuck::cast_vec(batch.rows));
         made.setattr(
             intern!(py, "_about"),
-            (rows, batch.is_filler, masks, &self.mask_shapes, random, py.None()),
+            (rows, batch.is_filler, masks, &self.mask_shapes, random, py.None(), counts),
         )?;
         Ok(made.into_any())
     }

@@ -194,12 +194,30 @@ pub struct IndexWriter {
     /// Where the index will be saved. Without a cache, bulk goes to a temporary file.
     file: Option<File>,
     bulk_bytes: u64,
+    /// Whether some bulk is used with no check of the whole, and so must reach the disk first.
+    needs_sync: bool,
     words: Vec<u64>,
+}
+
+const WRITING_BULK: &str = "writing to the cache (free some space, or set cache_dir=)";
+
+/// Bulk that threads fill in any order. Its reader must check all of it before use.
+pub struct Region<'a> {
+    file: &'a File,
+    /// Where it starts in the bulk.
+    pub address: u64,
+}
+
+impl Region<'_> {
+    /// Writes `bytes` at `offset` in the region.
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.file.write_all_at(bytes, self.address + offset).at(|| WRITING_BULK)
+    }
 }
 
 impl IndexWriter {
     pub(crate) fn new(file: Option<File>) -> Self {
-        Self { file, bulk_bytes: 0, words: Vec::new() }
+        Self { file, bulk_bytes: 0, needs_sync: false, words: Vec::new() }
     }
 
     /// Adds a table.
@@ -211,15 +229,17 @@ impl IndexWriter {
 
     /// Writes a block of unpacked data, and gives its address. The index's checksum leaves it out.
     pub fn bulk(&mut self, bytes: &[u8]) -> Result<u64> {
-        let place = || "writing an unpacked copy to the cache (free some space, or set cache_dir=)";
-        let file = match &self.file {
-            Some(file) => file,
-            None => self.file.insert(tempfile::tempfile().at(place)?),
-        };
+        self.needs_sync = true;
+        let region = self.region(bytes.len() as u64)?;
+        region.write(0, bytes).map(|()| region.address)
+    }
+
+    /// Sets `bytes` of bulk aside. What is never written takes no room on most file systems.
+    pub fn region(&mut self, bytes: u64) -> Result<Region<'_>> {
         let address = HEADER_BYTES + self.bulk_bytes;
-        file.write_all_at(bytes, address).at(place)?;
-        self.bulk_bytes += (bytes.len() as u64).next_multiple_of(8);
-        Ok(address)
+        self.bulk_bytes += bytes.next_multiple_of(8);
+        let file = self.file.take().map_or_else(tempfile::tempfile, Ok).at(|| WRITING_BULK)?;
+        Ok(Region { file: self.file.insert(file), address })
     }
 
     pub(crate) fn finish(self, key: u128, name: &str, catalogue: &impl Serialize) -> Result<Built> {
@@ -241,7 +261,7 @@ impl IndexWriter {
             checksum: 0,
         };
         header.checksum = header.checksum_with(&body);
-        Ok(Built { header, body, file: self.file })
+        Ok(Built { header, body, file: self.file, needs_sync: self.needs_sync })
     }
 }
 
@@ -250,12 +270,13 @@ pub(crate) struct Built {
     header: Header,
     body: Buffer,
     file: Option<File>,
+    needs_sync: bool,
 }
 
 impl Built {
     pub(crate) fn write_to(&self, file: &File) -> Result<()> {
         file.write_all_at(&self.body, self.header.body_start())?;
-        if self.header.bulk_bytes > 0 {
+        if self.needs_sync {
             // After a power cut the checksum must not vouch for bulk that never reached the disk.
             file.sync_data()?;
         }
@@ -265,7 +286,10 @@ impl Built {
     /// The index for this process alone.
     pub(crate) fn unsaved(self) -> Result<Index> {
         let bulk = match self.file.filter(|_| self.header.bulk_bytes > 0) {
-            Some(file) => Some(Arc::new(LocalFile::unnamed(file, "an unpacked copy")?)),
+            Some(file) => {
+                file.set_len(self.header.body_start())?;
+                Some(Arc::new(LocalFile::unnamed(file, "an unpacked copy")?))
+            }
             None => None,
         };
         Ok(Index { header: self.header, body: Arc::new(Body::Read(self.body)), bulk })

@@ -18,12 +18,14 @@
 mod array;
 mod constants;
 mod dataset;
+mod graph;
 mod labels;
 mod loader;
 mod memory;
 mod open;
 mod packing;
 mod reading;
+mod saved;
 mod value;
 mod verify;
 mod views;
@@ -38,10 +40,14 @@ pub use batchwell_engine::{Batch, Stats};
 pub use batchwell_formats::{
     Attribute, Attributes, Entry, Header, Skipped, Slice, Stream, TextOptions,
 };
+pub use batchwell_graph::{Choice, CompactIds};
 pub use batchwell_order::Order;
 pub use batchwell_store::{CacheEntry, IndexCache, set_interrupt_check};
 pub use constants::Constant;
 pub use dataset::{Dataset, ReadCost};
+pub use graph::{
+    Direction, EdgeType, Graph, GraphOptions, LinkSeeds, NodeSeeds, NodeType, Sampling,
+};
 pub use loader::{Lengths, Loader, LoaderOptions, Pass, Ranks, Shuffle, State, Step, Weights};
 pub use open::{FileInfo, Genes, Open, Source, Type};
 pub use packing::PackedStrings;

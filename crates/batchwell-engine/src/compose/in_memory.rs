@@ -3,7 +3,7 @@
 use batchwell_column::{Column, Field, Result, Span, interleave};
 use futures_util::{FutureExt, future::BoxFuture};
 
-use crate::{ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Target};
+use crate::{ColumnOf, ColumnReader, Context, Cost, Fingerprint, Held, Picks, Target, Wanted};
 
 /// Rows in memory.
 pub struct InMemory {
@@ -15,6 +15,11 @@ impl InMemory {
     /// The column with these values, which are of the kind of `field`.
     pub fn column(field: Field, values: Column) -> ColumnOf {
         ColumnOf::only(Self { field: [field], values })
+    }
+
+    fn take(&self, picks: &Picks, cx: &Context) -> Result<Column> {
+        let span = |pick: &crate::Pick| Span { part: 0, start: pick.row as usize, len: pick.len };
+        interleave(&[&self.values], &picks.iter().map(span).collect::<Vec<_>>(), cx.buffers())
     }
 }
 
@@ -41,14 +46,19 @@ impl ColumnReader for InMemory {
         targets: &'a [Target],
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<()>> {
-        let spans: Vec<Span> = picks
-            .iter()
-            .map(|pick| Span { part: 0, start: pick.row as usize, len: pick.len })
-            .collect();
         std::future::ready(
-            interleave(&[&self.values], &spans, cx.buffers())
-                .and_then(|rows| Target::put_all(targets, picks, rows)),
+            self.take(picks, cx).and_then(|rows| Target::put_all(targets, picks, rows)),
         )
         .boxed()
+    }
+
+    fn hold<'a>(
+        &'a self,
+        picks: &'a Picks,
+        wanted: &'a [Wanted],
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<Vec<Box<dyn Held>>>> {
+        let held = wanted.iter().map(|_| Ok(Box::new(self.take(picks, cx)?) as Box<dyn Held>));
+        std::future::ready(held.collect()).boxed()
     }
 }

@@ -14,6 +14,7 @@ pub struct Batch {
     pub columns: Vec<Column>,
     /// The position of each row in the dataset or view.
     pub rows: Vec<u64>,
+    pub(crate) positions: Option<Vec<u64>>,
     /// Whether this rank had no rows left, and repeats a real one to keep step with the others.
     pub is_filler: bool,
     /// The step within the epoch, counted from the last change of ranks or batch size.
@@ -27,7 +28,13 @@ impl Batch {
             .iter_mut()
             .zip(&*fields)
             .try_for_each(|(column, field)| column.mask_marked(field))?;
-        Ok(Self { fields, columns, rows, is_filler: false, step: 0 })
+        Ok(Self { fields, columns, rows, positions: None, is_filler: false, step: 0 })
+    }
+
+    /// For each row, a number that no other row of the epoch has, a repeated one neither. It does not
+    /// depend on the ranks or the batch size.
+    pub fn positions(&self) -> &[u64] {
+        self.positions.as_deref().unwrap_or(&self.rows)
     }
 
     /// The column called `name`.

@@ -26,6 +26,11 @@ use crate::{Context, Picks, Plan, Reader, Resources, Runtime, Wanted, read_colum
 
 /// Turns the rows of a step into what the caller gets. It runs ahead, on the loader's threads.
 pub trait Stage<T>: Send + Sync + 'static {
+    /// Adds to the rows what is served with them, such as the neighbours of nodes.
+    fn expand<'a>(&'a self, batch: Batch, _: &'a Context) -> BoxFuture<'a, Result<Batch>> {
+        std::future::ready(Ok(batch)).boxed()
+    }
+
     /// Makes the step's result. It may read more through `cx`.
     fn run<'a>(&'a self, batch: Batch, cx: &'a Context) -> BoxFuture<'a, Result<T>>;
 }
@@ -178,12 +183,16 @@ impl<T: Send + 'static> Shared<T> {
             Some(loads) => windows::gather(loads, places, cx).await?,
             None => self.read(sampler.rows(places), cx).await?,
         };
+        let positions = sampler.relabels().then(|| rows.clone());
         sampler.relabel(&mut rows);
         for (column, field) in columns.iter_mut().zip(&*self.fields) {
             column.mask_marked(field)?;
         }
-        let (count, bytes) = (rows.len(), columns.iter().map(|column| column.values.bytes()).sum());
-        let batch = Batch { fields: self.fields.clone(), columns, rows, is_filler, step };
+        let batch =
+            Batch { fields: self.fields.clone(), columns, rows, positions, is_filler, step };
+        let batch = self.stage.expand(batch, cx).await?;
+        let (count, bytes) =
+            (batch.rows.len(), batch.columns.iter().map(|column| column.values.bytes()).sum());
         let started = Instant::now();
         let result = self.stage.run(batch, cx).await?;
         cx.counters().transforming.add(started.elapsed());

@@ -28,6 +28,11 @@ pub trait Sampler: Send + Sync + 'static {
 
     /// Turns the reader's row numbers into those that the caller knows, where they differ.
     fn relabel(&self, _rows: &mut [u64]) {}
+
+    /// Whether they may differ.
+    fn relabels(&self) -> bool {
+        false
+    }
 }
 
 impl Sampler for Share {

@@ -8,7 +8,7 @@ use batchwell_store::{Index, IndexKey, Io, Store};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Family, Parser, csv, ctf,
+    Family, Parser, csv, ctf, edges,
     index::{Catalogue, Place, REVISION, Source},
     json, lines, reader,
 };
@@ -24,6 +24,7 @@ pub(super) enum Survey {
     Csv(csv::Tallies),
     Ctf(ctf::Streams),
     Lines,
+    Edges(Vec<edges::Class>),
 }
 
 impl Schema {
@@ -33,6 +34,7 @@ impl Schema {
             (Survey::Json(own), Survey::Json(other)) => own.merge(other),
             (Survey::Csv(own), Survey::Csv(other)) => own.merge(other),
             (Survey::Ctf(own), Survey::Ctf(other)) => own.merge(other),
+            (Survey::Edges(own), Survey::Edges(other)) => edges::merge(own, other),
             _ => {}
         }
     }
@@ -71,11 +73,11 @@ pub(super) fn open(
 ) -> Result<Box<dyn Contents>> {
     let (options, name) = (&opener.options, store.name());
     options.text.check()?;
-    // Only where records are skipped does a column's type decide which there are.
+    // Only in an edge list, or where records are skipped, does a column's type decide which there are.
     let kind = format!(
         "{family:?} {:?} {:?}",
         options.text,
-        options.text.skips_errors.then_some(&options.types)
+        (options.text.skips_errors || family == Family::Edges).then_some(&options.types)
     );
     let build = |writer: &mut _| {
         Source { file: &*store.open(&Io::new())?, name, family, opener }.index(writer)
@@ -88,7 +90,7 @@ pub(super) fn open(
         Survey::Json(node) => node.set_file(&name.into()),
         Survey::Csv(tallies) => tallies.set_file(&name.into()),
         Survey::Ctf(streams) => streams.set_file(&name.into()),
-        Survey::Lines => {}
+        Survey::Lines | Survey::Edges(_) => {}
     }
     catalogue.warnings.iter().for_each(|warning| opener.warn(format!("{name}: {warning}")));
     if let Place::Copy(copy, form) = &catalogue.place {
@@ -127,6 +129,7 @@ impl RecordFile {
                     .collect()
             }
             (_, Survey::Csv(own)) => own.names(),
+            (_, Survey::Edges(own)) => (0..own.len()).map(|at| (edges::name(at), true)).collect(),
             _ => vec![(lines::COLUMN.into(), true)],
         }
     }
@@ -141,6 +144,9 @@ impl RecordFile {
             }
             (Survey::Ctf(joint), Survey::Ctf(own), _) => {
                 ctf::parser(joint, own, names, options, warn)
+            }
+            (Survey::Edges(joint), Survey::Edges(own), _) => {
+                edges::parser((joint, own), names, options, reader::text_bytes(self)?)
             }
             _ => Ok(lines::parser(names, reader::text_bytes(self)?)),
         }

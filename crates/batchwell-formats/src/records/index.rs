@@ -145,6 +145,7 @@ impl Source<'_> {
         let dialect: Arc<dyn Dialect> = match self.family {
             Family::Json => Arc::new(json::Json::new(head, newline, options)),
             Family::Lines => Arc::new(lines::Lines(newline)),
+            Family::Edges => Arc::new(super::edges::EdgeList::new(head, newline, options)),
             Family::Ctf => Arc::new(ctf::Ctf::new(head, newline, &options.text)),
             Family::Csv => {
                 let sample =
@@ -166,7 +167,8 @@ impl Source<'_> {
             skipped: Vec::new(),
             skipped_count: 0,
         };
-        let may_be_western = is_assumed && [Family::Csv, Family::Lines].contains(&self.family);
+        let may_be_western =
+            is_assumed && [Family::Csv, Family::Lines, Family::Edges].contains(&self.family);
         scan.run(dialect, may_be_western, self.opener, |chunk, records, schema| {
             if origin.is_err() {
                 builder.streams[3].push(&chunk.text, writer)?;

@@ -1,4 +1,4 @@
-//! Text with a record for each row: JSON, CSV, plain lines and CNTK's text format.
+//! Text with a record for each row: JSON, CSV, plain lines, edge lists and CNTK's text format.
 //!
 //! One parallel scan finds the records and their schema. A [`Dialect`] says where records end and
 //! what is in them, and a [`Parse`] turns some of them into columns.
@@ -7,6 +7,7 @@ mod cells;
 mod contents;
 mod csv;
 mod ctf;
+mod edges;
 mod index;
 mod json;
 mod lines;
@@ -32,6 +33,7 @@ enum Family {
     Csv,
     Lines,
     Ctf,
+    Edges,
 }
 
 pub(crate) const JSON: Format = Format {
@@ -63,6 +65,14 @@ pub(crate) const LINES: Format = Format {
     extensions: &["txt", "text"],
     recognises: |_, _| false,
     open: |store, opener| contents::open(store, opener, Family::Lines),
+    flavour: None,
+};
+
+pub(crate) const EDGES: Format = Format {
+    name: "edgelist",
+    extensions: &["edgelist", "edges", "el", "cites"],
+    recognises: |_, _| false,
+    open: |store, opener| contents::open(store, opener, Family::Edges),
     flavour: None,
 };
 

@@ -55,7 +55,8 @@ pub struct TextOptions {
 impl TextOptions {
     /// The options that are set, each with the formats that heed it.
     pub(crate) fn in_use(&self) -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
-        let (text, csv): (&[&str], &[&str]) = (&["jsonl", "csv", "text", "ctf"], &["csv"]);
+        let (text, csv): (&[&str], &[&str]) =
+            (&["jsonl", "csv", "text", "ctf", "edgelist"], &["csv"]);
         let all = [
             ("encoding", self.encoding.is_some(), text),
             ("on_error", self.skips_errors, text),

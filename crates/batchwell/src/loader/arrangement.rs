@@ -177,6 +177,10 @@ impl Sampler for Relabelled {
         self.inner.window(places)
     }
 
+    fn relabels(&self) -> bool {
+        true
+    }
+
     fn relabel(&self, rows: &mut [u64]) {
         rows.iter_mut().for_each(|row| *row = self.positions.row(*row));
     }

@@ -1,6 +1,7 @@
 //! Epoch after epoch of batches, from a position that can be saved.
 
 mod arrangement;
+mod expansion;
 mod lengths;
 mod options;
 mod pass;
@@ -16,6 +17,7 @@ use batchwell_column::{Buffers, Result};
 use batchwell_engine::{Batch, BlockCache, Counters, Plan, Resources, Source, Stats, choose_order};
 use batchwell_order::{Order, Split};
 use batchwell_store::{PerProcess, default_threads};
+pub(crate) use expansion::{Expansion, SEED_SHARE};
 pub use lengths::Lengths;
 pub use options::{LoaderOptions, Shuffle};
 pub use pass::{Pass, Step};
@@ -57,6 +59,7 @@ type Memory = ((u64, u64), Arc<BlockCache>, Buffers);
 struct Shared {
     rows: Arrangement,
     options: LoaderOptions,
+    expansion: Option<Arc<dyn Expansion>>,
     identity: Identity,
     mutable: Mutex<Mutable>,
     memory: PerProcess<Mutex<Option<Memory>>>,
@@ -77,6 +80,16 @@ impl Shared {
         self.options.threads.unwrap_or_else(default_threads)
     }
 
+    /// A warning about the dataset's rows, whose sizes are those of a share where they are only seeds.
+    fn about_rows(&self, warning: Option<String>) -> Option<String> {
+        let share = || {
+            format!(
+                "the seeds get 1/{SEED_SHARE} of memory_bytes, so multiply these sizes by {SEED_SHARE}: "
+            )
+        };
+        warning.map(|warning| self.expansion.as_ref().map_or(String::new(), |_| share()) + &warning)
+    }
+
     fn split(&self, ranks: Ranks) -> Split {
         let LoaderOptions { batch_size, drop_last, .. } = self.options;
         Split { ranks: ranks.world_size, batch_size, drop_last }
@@ -92,7 +105,7 @@ impl Shared {
             (Shuffle::Auto, _) => {
                 let (rows, memory) = (self.identity.rows, self.options.memory_bytes);
                 let (order, warning) = choose_order(&self.rows.costs, rows, memory, ranks);
-                mutable.warn(warning);
+                mutable.warn(self.about_rows(warning));
                 order
             }
         };
@@ -120,14 +133,17 @@ impl Shared {
 
     fn plan(&self, order: Order, split: Split) -> Plan {
         let (order, split) = self.rows.access(order, split);
-        Plan::new(
+        let mut plan = Plan::new(
             &self.rows.costs,
             self.identity.rows,
             order,
             split,
             self.options.memory_bytes,
             self.threads(),
-        )
+        );
+        plan.warning = self.about_rows(plan.warning.take());
+        self.expansion.iter().for_each(|expansion| expansion.make_room(&mut plan, self.threads()));
+        plan
     }
 
     fn resources(&self, plan: &Plan, order: Order, split: Split) -> Resources {
@@ -155,7 +171,16 @@ impl Shared {
 impl Loader {
     /// A loader at the start of epoch 0. It starts no thread until a pass does.
     pub fn new(dataset: &Dataset, options: LoaderOptions) -> Result<Self> {
+        Self::expanding(dataset, options, None)
+    }
+
+    pub(crate) fn expanding(
+        dataset: &Dataset,
+        mut options: LoaderOptions,
+        expansion: Option<Arc<dyn Expansion>>,
+    ) -> Result<Self> {
         options.check()?;
+        options.memory_bytes /= expansion.as_ref().map_or(1, |_| SEED_SHARE);
         let LoaderOptions { seed, shuffle, .. } = options;
         let rows = Arrangement::new(dataset, &options)?;
         let weights = rows.weighing.as_ref().map(Weighing::digest);
@@ -163,15 +188,27 @@ impl Loader {
             format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(lengths)))
         });
         let identity = Identity {
-            fingerprint: dataset.fingerprint()?,
+            fingerprint: dataset.fingerprint()?
+                ^ expansion.as_ref().map_or(Ok(0), |expansion| expansion.fingerprint())?,
             rows: dataset.len(),
             seed,
             shuffle,
             weights,
             lengths,
         };
-        let (mutable, memory, counters, planned) = Default::default();
-        Ok(Self(Arc::new(Shared { rows, options, identity, mutable, memory, counters, planned })))
+        let (memory, counters, planned) = Default::default();
+        let warnings = expansion.iter().flat_map(|expansion| expansion.warnings()).collect();
+        let mutable = Mutex::new(Mutable { warnings, ..Mutable::default() });
+        Ok(Self(Arc::new(Shared {
+            rows,
+            options,
+            expansion,
+            identity,
+            mutable,
+            memory,
+            counters,
+            planned,
+        })))
     }
 
     /// The dataset.

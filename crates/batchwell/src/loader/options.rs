@@ -94,7 +94,7 @@ impl LoaderOptions {
     setters!(shuffle: impl Into<Shuffle>, seed: u64, drop_last: bool, rank: u64, world_size: u64,
         threads: usize, memory_bytes: u64, weights: Weights);
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         ensure!(self.batch_size > 0, Value, "batch_size or max_tokens must be at least 1");
         ensure!(self.world_size != Some(0), Value, "world_size must be at least 1");
         ensure!(

@@ -3,12 +3,13 @@
 use std::{process, sync::Arc};
 
 use batchwell_column::Result;
-use batchwell_engine::{Batch, Pipeline, Resources, Source};
+use batchwell_engine::{Batch, BoxFuture, Context, Pipeline, Resources, Source, Stage};
 use batchwell_order::{Key, Order, Split};
 use batchwell_store::Io;
+use futures_util::FutureExt;
 
 use super::{
-    Part, Ranks, Shared,
+    Expansion, Part, Ranks, Shared,
     progress::{PassId, Position},
 };
 
@@ -23,6 +24,28 @@ pub struct Step {
 }
 
 type Transform<T> = Arc<dyn Fn(Batch, Step) -> Result<T> + Send + Sync>;
+
+struct Work<T> {
+    expansion: Option<Arc<dyn Expansion>>,
+    transform: Transform<T>,
+    epoch: u64,
+    key: Key,
+}
+
+impl<T: Send + 'static> Stage<T> for Work<T> {
+    fn expand<'a>(&'a self, batch: Batch, cx: &'a Context) -> BoxFuture<'a, Result<Batch>> {
+        let random = self.key.with(batch.step).bits();
+        match &self.expansion {
+            Some(expansion) => expansion.expand(batch, random, cx),
+            None => std::future::ready(Ok(batch)).boxed(),
+        }
+    }
+
+    fn run<'a>(&'a self, batch: Batch, _: &'a Context) -> BoxFuture<'a, Result<T>> {
+        let step = Step { epoch: self.epoch, random: self.key.with(batch.step).bits() };
+        std::future::ready((self.transform)(batch, step)).boxed()
+    }
+}
 
 /// What a pass serves. It is fixed when the pass begins.
 struct Course {
@@ -83,10 +106,7 @@ impl<T: Send + 'static> Pass<T> {
             plan.bundle_steps = 1;
         }
         let (transform, epoch, key) = (self.transform.clone(), course.start.epoch, course.key);
-        let stage = move |batch: Batch| {
-            let random = key.with(batch.step).bits();
-            transform(batch, Step { epoch, random })
-        };
+        let stage = Work { expansion: loader.expansion.clone(), transform, epoch, key };
         let source = course.source.clone();
         let resources = Resources { epoch, ..loader.resources(&plan, course.order, course.split) };
         let pipeline =
@@ -143,7 +163,8 @@ impl Course {
         // Kept blocks are served without a look at their files, so look now.
         if loader.counters.stats().reads > 0 {
             let (stores, io) = (&loader.rows.dataset.table().origin.stores, Io::new());
-            stores.iter().try_for_each(|store| store.open(&io).map(drop))?;
+            let more = loader.expansion.iter().flat_map(|expansion| expansion.stores());
+            stores.iter().cloned().chain(more).try_for_each(|store| store.open(&io).map(drop))?;
         }
         let (position, part) = {
             let mutable = &mut *loader.lock();

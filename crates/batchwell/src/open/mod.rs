@@ -6,6 +6,7 @@ mod categories;
 mod columns;
 mod coordinates;
 mod densify;
+mod edges;
 mod episodes;
 mod genes;
 mod join;

@@ -3,18 +3,16 @@
 mod packer;
 mod strings;
 
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
 
 use batchwell_column::{
     Context as _, Field, Result, ensure,
     packed::{Packed, Segment},
 };
 use batchwell_engine::{
-    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Scanner, Target,
+    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target,
 };
-use batchwell_store::{
-    Index, IndexCache, IndexKey, IndexWriter, Io, ReadAt, Store, Threads, block_on, default_threads,
-};
+use batchwell_store::{Index, IndexWriter, Threads, default_threads};
 use futures_util::FutureExt;
 pub use strings::PackedStrings;
 use xxhash_rust::xxh3::xxh3_64;
@@ -22,6 +20,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{
     Dataset,
     dataset::{Origin, Table},
+    saved::Saved,
 };
 
 const MEMORY_BYTES: u64 = 1 << 30;
@@ -74,34 +73,6 @@ impl ColumnReader for PackedColumn {
     }
 }
 
-/// All the files of a column, as the one source that its index is named after and checked against.
-struct Sources {
-    first: Arc<dyn Store>,
-    version: String,
-}
-
-impl Store for Sources {
-    fn name(&self) -> &str {
-        self.first.name()
-    }
-
-    fn size(&self) -> u64 {
-        self.first.size()
-    }
-
-    fn version(&self) -> String {
-        self.version.clone()
-    }
-
-    fn open(&self, io: &Io) -> Result<Arc<dyn ReadAt>> {
-        self.first.open(io)
-    }
-
-    fn is_quick(&self, io: &Io) -> bool {
-        self.first.is_quick(io)
-    }
-}
-
 fn segments(index: &Index) -> Result<Vec<Segment>> {
     let catalogue: Catalogue = index.catalogue()?;
     if catalogue.is_empty() {
@@ -118,27 +89,11 @@ fn segments(index: &Index) -> Result<Vec<Segment>> {
 
 /// The column packed, from the cache if it is there and its files have not changed.
 fn cached(source: &Reader, origin: &Origin, memory_bytes: u64) -> Result<(Packed, Option<String>)> {
-    let (is_text, io) = (strings::check_kind(&source.fields()[0])?, Io::new());
-    let Some(first) = origin.stores.first().cloned() else {
+    let is_text = strings::check_kind(&source.fields()[0])?;
+    let kind = format!("packed {:?}", source.fields()[0].name);
+    let Some(saved) = Saved::new(&kind, REVISION, std::slice::from_ref(source), origin)? else {
         return Ok((PackedStrings::of_reader(source, |_, _| {})?.0, None));
     };
-    origin.stores.iter().try_for_each(|store| store.open(&io).map(drop))?;
-    let all = |of: fn(&Arc<dyn Store>) -> String| {
-        origin.stores.iter().map(of).collect::<Vec<_>>().join("\0")
-    };
-    let print = block_on(Fingerprint::of(&**source, Scanner::default().context()))?;
-    let sources = Sources { first, version: format!("{print} {}", all(|store| store.version())) };
-    let kind = format!(
-        "packed {:?} {:x} {} {}",
-        source.fields()[0].name,
-        Fingerprint::of_place(&**source, 0),
-        origin.options,
-        all(|store| store.name().into())
-    );
-    let (cache, key) = (
-        IndexCache::new(origin.cache_dir.as_deref()),
-        IndexKey { source: &sources, kind: &kind, revision: REVISION },
-    );
     let build = |writer: &mut IndexWriter| {
         let mut catalogue = Catalogue::new();
         packer::pack(
@@ -153,14 +108,7 @@ fn cached(source: &Reader, origin: &Origin, memory_bytes: u64) -> Result<(Packed
         )?;
         Ok(catalogue)
     };
-    let segments = match segments(&cache.get_or_build(key, build)?) {
-        Err(failure) if failure.kind() == batchwell_column::ErrorKind::Format => {
-            cache.discard(key);
-            segments(&cache.get_or_build(key, build)?)?
-        }
-        outcome => outcome?,
-    };
-    Ok((Packed::new(segments, is_text), cache.warning().map(String::from)))
+    Ok((Packed::new(saved.get(build, segments)?, is_text), saved.warning()))
 }
 
 impl Dataset {

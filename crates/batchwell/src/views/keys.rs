@@ -13,7 +13,7 @@ use crate::{
 
 /// The keys of a dataset, sorted for a binary search. A missing one matches nothing.
 pub(crate) struct Keys {
-    pub(super) column: Comparable,
+    pub(crate) column: Comparable,
     values: Held,
     /// The digest of each key, with its row.
     sorted: Vec<(u64, u64)>,
@@ -69,7 +69,7 @@ impl Keys {
     }
 
     /// The first row with this key.
-    pub(super) fn find(&self, key: Value<'_>) -> Option<u64> {
+    pub(crate) fn find(&self, key: Value<'_>) -> Option<u64> {
         let digest = key.digest();
         let alike = self.sorted[self.sorted.partition_point(|&(known, _)| known < digest)..]
             .iter()
@@ -89,7 +89,7 @@ impl Keys {
 
 impl Dataset {
     /// The column is read at the first call, and then kept with the dataset.
-    pub(super) fn keys(&self, name: &str) -> Result<Arc<Keys>> {
+    pub(crate) fn keys(&self, name: &str) -> Result<Arc<Keys>> {
         let slot = self.keys_slot(name)?;
         match slot.get() {
             Some(known) => Ok(known.clone()),

@@ -12,6 +12,7 @@ mod subset;
 mod windows;
 
 pub(crate) use derived::Derived;
+pub(crate) use filter::Comparable;
 pub use filter::{Comparison, Condition};
 pub(crate) use groups::Groups;
 pub use join::Join;

@@ -1,0 +1,160 @@
+//! Reading edges into an adjacency, which is saved in the cache and mapped from there.
+
+use std::ops::Range;
+
+use batchwell_column::{Context, Result, ensure, error, text};
+use batchwell_engine::{Reader, Resources, Scanner};
+use batchwell_graph::{Adjacency, Build, Layout, Side, Stretch};
+use batchwell_store::IndexWriter;
+
+use super::{Inner, Relation, clock::Clock};
+use crate::{Dataset, dataset::Origin, saved::Saved, value::Value, views::Comparable};
+
+const REVISION: u32 = 1;
+
+/// The only column of `dataset`, which has a value for each of `rows` things.
+pub(super) fn one_each(dataset: &Dataset, rows: u64, what: &str) -> Result<Reader> {
+    ensure!(
+        dataset.len() == rows,
+        Value,
+        "{rows} {what} are needed, and there are {}",
+        dataset.len()
+    );
+    Ok(Comparable::of(dataset, &dataset.fields()[0].name, &format!("{what} cannot be"))?.reader)
+}
+
+/// Says which row of which column of which files.
+pub(super) fn place(dataset: &Dataset, column: &Reader, row: u64) -> String {
+    let files = dataset.files().map(|file| format!("{file}: ")).take(3).collect::<String>();
+    format!("{files}{}, edge {row} (from 0)", text::names([&column.fields()[0].name]))
+}
+
+impl Inner {
+    pub(super) fn saved<'a>(
+        &self,
+        kind: &str,
+        columns: &[Reader],
+        datasets: impl IntoIterator<Item = &'a Dataset>,
+    ) -> Result<Option<Saved>> {
+        let mut origin = Origin::of_both(datasets);
+        origin.cache_dir = self.options.cache_dir.clone().or(origin.cache_dir);
+        Saved::new(&format!("graph {kind}"), REVISION, columns, &origin)
+    }
+
+    pub(super) fn adjacency(
+        &self,
+        relation: &Relation,
+        side: Side,
+        times: Option<&Dataset>,
+        weights: Option<&Dataset>,
+    ) -> Result<Adjacency> {
+        let numberings = relation.node_types.map(|nth| &self.nodes[nth].numbering);
+        self.build(relation, numberings, side, [times, weights])
+    }
+
+    pub(super) fn build(
+        &self,
+        relation: &Relation,
+        numberings: [&super::Numbering; 2],
+        side: Side,
+        [times, weights]: [Option<&Dataset>; 2],
+    ) -> Result<Adjacency> {
+        let (ends, own) = (&relation.given.ends, usize::from(side != Side::Outgoing));
+        let build = Build {
+            nodes: numberings[own].count,
+            neighbours: numberings[1 - own].count,
+            edges: ends.len(),
+            side,
+            is_timed: times.is_some(),
+            is_weighted: weights.is_some(),
+            memory_bytes: self.options.memory_bytes,
+            threads: self.threads(),
+        };
+        let column = |given: Option<&Dataset>, what| {
+            given.map(|given| one_each(given, ends.len(), what)).transpose()
+        };
+        let (time, weight) = (column(times, "edge times")?, column(weights, "edge weights")?);
+        let scanner = Scanner::new(Resources::transient(build.threads));
+        let read = |rows: Range<u64>| {
+            let end = |nth: usize| {
+                let ids = &relation.ends[nth];
+                numberings[nth].numbers(scanner.read(ids, rows.clone())?, |at| {
+                    place(ends, ids, rows.start + at as u64)
+                })
+            };
+            let mut stretch = Stretch {
+                sources: end(0)?,
+                targets: end(1)?,
+                times: Vec::new(),
+                weights: Vec::new(),
+            };
+            if let Some((given, column)) = times.zip(time.as_ref()) {
+                let (clock, values) =
+                    (Clock::of(&column.fields()[0])?, scanner.read(column, rows.clone())?);
+                let tick = |(at, row)| clock.tick(&values, at).at(|| place(given, column, row));
+                stretch.times = rows.clone().enumerate().map(tick).collect::<Result<_>>()?;
+            }
+            if let Some((given, column)) = weights.zip(weight.as_ref()) {
+                let values = scanner.read(column, rows.clone())?;
+                let weigh =
+                    |(at, row)| weight_of(Value::at(&values, at)).at(|| place(given, column, row));
+                stretch.weights = rows.enumerate().map(weigh).collect::<Result<_>>()?;
+            }
+            Ok(stretch)
+        };
+
+        let keys = numberings.iter().flat_map(|numbering| &numbering.keys);
+        let mut columns: Vec<Reader> =
+            relation.ends.iter().chain(&time).chain(&weight).cloned().collect();
+        columns.extend(
+            keys.clone()
+                .map(|keys| one_each(keys, keys.len(), "keys"))
+                .collect::<Result<Vec<_>>>()?,
+        );
+        let kind = format!(
+            "{side:?} {:?}",
+            (
+                build.nodes,
+                build.neighbours,
+                build.is_timed,
+                build.is_weighted,
+                numberings.map(|of| of.keys.is_some())
+            )
+        );
+        let Some(saved) = self.saved(
+            &kind,
+            &columns,
+            [ends].into_iter().chain(times).chain(weights).chain(keys),
+        )?
+        else {
+            return build.in_memory(&read);
+        };
+        let write = |writer: &mut IndexWriter| {
+            let region = writer.region(build.layout().bytes())?;
+            Ok((
+                region.address,
+                build.write(&read, saved.folder(), &|at, bytes| region.write(at, bytes))?,
+            ))
+        };
+        let adjacency = saved.get(write, |index| {
+            let (address, layout): (u64, Layout) = index.catalogue()?;
+            Adjacency::load(index.mapped_bulk()?, address, &layout, build.threads)
+        });
+        self.warn(saved.warning());
+        adjacency
+    }
+}
+
+fn weight_of(value: Option<Value<'_>>) -> Result<f64> {
+    let weight = match value.ok_or_else(|| error!(Value, "the weight is missing"))? {
+        Value::Integer(weight) => weight as f64,
+        Value::Float(weight) => weight,
+        text => batchwell_column::bail!(Type, "the weight {text} is not a number"),
+    };
+    ensure!(
+        weight.is_finite() && weight >= 0.0,
+        Value,
+        "the weight is {weight}; weights must be finite, and at least 0"
+    );
+    Ok(weight)
+}

@@ -1,0 +1,390 @@
+//! The seeds of a graph loader: a dataset of nodes or of edges, and where a batch of them starts sampling.
+
+use batchwell_column::{
+    Buffer, Column, Context as _, DType, Dense, Field, Kind, Result, bail, ensure, error,
+};
+use batchwell_engine::{
+    Batch, BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target,
+};
+use batchwell_graph::{Negatives, Seeds};
+use batchwell_order::Key;
+use futures_util::FutureExt;
+
+use super::{
+    EdgeType, Graph, Inner, Numbering, Relation, Sampling, adjacency::one_each, clock::Clock, grow,
+    prefix,
+};
+use crate::{
+    Dataset, Loader, LoaderOptions,
+    dataset::{Origin, Table},
+};
+
+/// The nodes that batches are grown from.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct NodeSeeds {
+    /// Their type.
+    pub node_type: usize,
+    /// Their numbers, repeats allowed; all by default.
+    pub nodes: Option<Vec<u64>>,
+    /// Whether `input_id` is a seed's number, as for a mask, and not its place among the seeds.
+    pub is_mask: bool,
+    /// One column with a time for each, where edges have times.
+    pub times: Option<Dataset>,
+}
+
+/// The edges that batches are grown from.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LinkSeeds {
+    /// Their type.
+    pub edge_type: usize,
+    /// Two columns with the numbers of their nodes; by default the graph's own edges.
+    pub pairs: Option<Dataset>,
+    /// One column with a label for each; 1 by default. A negative has 0.
+    pub labels: Option<Dataset>,
+    /// One column with a time for each; for the graph's own edges, by default their own.
+    pub times: Option<Dataset>,
+    /// Negatives for each seed.
+    pub negative_ratio: f64,
+    /// Whether a negative has the source of its seed.
+    pub keeps_sources: bool,
+    /// Whether the seeds of a batch, and their reverses, may be sampled.
+    pub keeps_targets: bool,
+    /// The types of those reverses; by default each that leads from the targets' type to the sources'.
+    pub reverse_types: Option<Vec<usize>>,
+}
+
+/// A column whose values are its row numbers.
+struct Counting([Field; 1], u64);
+
+impl ColumnReader for Counting {
+    fn fields(&self) -> &[Field] {
+        &self.0
+    }
+
+    fn rows(&self) -> u64 {
+        self.1
+    }
+
+    fn cost(&self, _: usize) -> Cost {
+        Cost::free(8.0)
+    }
+
+    fn describe(&self, _: usize, _: &mut Fingerprint) {}
+
+    fn read<'a>(
+        &'a self,
+        picks: &'a Picks,
+        targets: &'a [Target],
+        _: &'a Context,
+    ) -> BoxFuture<'a, Result<()>> {
+        let rows: Vec<i64> = picks.each().map(|(row, _)| row as i64).collect();
+        std::future::ready(Target::put_all(targets, picks, Dense::from_slice(&rows).into())).boxed()
+    }
+}
+
+pub(super) fn integers(values: impl Iterator<Item = u64>) -> Dense {
+    Dense::from_slice(&values.map(|value| value as i64).collect::<Vec<_>>())
+}
+
+fn beside<'a>(
+    columns: Vec<(&str, Option<Reader>)>,
+    from: impl IntoIterator<Item = &'a Dataset>,
+) -> Result<Dataset> {
+    let columns = columns
+        .into_iter()
+        .filter_map(|(name, reader)| Some(ColumnOf::new(reader?, 0).renamed(name)));
+    Dataset::new(Table::new(columns.collect(), Origin::of_both(from)), None)
+}
+
+fn times_of(
+    times: Option<&Dataset>,
+    rows: u64,
+    clock: Option<Clock>,
+    option: &str,
+) -> Result<Option<Reader>> {
+    match (times, clock) {
+        (None, None) => Ok(None),
+        (Some(_), None) => bail!(Value, "{option} needs time_attr, the times of the edges"),
+        (None, Some(_)) => bail!(Value, "time_attr needs {option}, a time for each seed"),
+        (Some(times), Some(clock)) => {
+            let times = one_each(times, rows, "times of seeds")?;
+            clock.check_like(&times.fields()[0]).map(|()| Some(times))
+        }
+    }
+}
+
+impl Graph {
+    /// A loader of the neighbourhoods of nodes.
+    ///
+    /// Beside the features, a batch has the columns `n_id`, `edge_index`, `e_id`, `input_id`,
+    /// `num_sampled_nodes` and `num_sampled_edges`, as in PyG. In a typed graph the name of a type and
+    /// a slash come first. Its rows are its seeds.
+    pub fn node_loader(
+        &self,
+        seeds: &NodeSeeds,
+        sampling: &Sampling,
+        options: LoaderOptions,
+    ) -> Result<Loader> {
+        let (count, clock) =
+            (self.0.node_type(seeds.node_type)?.numbering.count, sampling.clock()?);
+        let nodes: Reader = match &seeds.nodes {
+            None => {
+                std::sync::Arc::new(Counting([Field::new("node", Kind::scalar(DType::I64))], count))
+            }
+            Some(nodes) => {
+                let nodes = Numbering::plain(count)
+                    .numbers(Dense::from_slice(nodes).into(), |at| format!("seed {at}"))?
+                    .into();
+                batchwell_engine::InMemory::column(Field::of("node", &nodes), nodes).alone()?
+            }
+        };
+        let times = times_of(seeds.times.as_ref(), nodes.rows(), clock, "input_time")?;
+        let dataset = beside(vec![("node", Some(nodes)), ("time", times)], &seeds.times)?;
+        let start = Start::Nodes { node_type: seeds.node_type, is_mask: seeds.is_mask };
+        grow::loader(self, &dataset, start, sampling, options)
+    }
+
+    /// A loader of the neighbourhoods of edges. Its batches also have `edge_label_index` and `edge_label`.
+    pub fn link_loader(
+        &self,
+        seeds: &LinkSeeds,
+        sampling: &Sampling,
+        options: LoaderOptions,
+    ) -> Result<Loader> {
+        let (graph, &LinkSeeds { edge_type, negative_ratio, .. }) = (&*self.0, seeds);
+        let relation = graph
+            .relations
+            .get(edge_type)
+            .ok_or_else(|| error!(Key, "there is no edge type {edge_type}"))?;
+        ensure!(
+            (0.0..=1e6).contains(&negative_ratio),
+            Value,
+            "neg_sampling_ratio must be from 0 to a million, not {negative_ratio}"
+        );
+        let [sources, targets] = relation.node_types;
+        let nodes = relation.node_types.map(|nth| graph.nodes[nth].numbering.count);
+        let (mut known, mut own) = (vec![graph.usual[edge_type].clone()], relation.clone());
+        if let Some(pairs) = &seeds.pairs {
+            let types: Vec<_> = graph.nodes.iter().map(|nodes| nodes.given.clone()).collect();
+            own = Relation::new(
+                EdgeType::new(relation.given.name.clone(), pairs.clone()),
+                &types,
+                relation.is_undirected,
+            )?;
+            // Held-out edges are real too. This also checks their range.
+            known.push(graph.build(
+                &own,
+                nodes.map(Numbering::plain).each_ref(),
+                own.usual_side(),
+                [None; 2],
+            )?);
+        }
+        let (rows, times) = (
+            own.given.ends.len(),
+            seeds.times.as_ref().or(sampling.times_of(edge_type).filter(|_| seeds.pairs.is_none())),
+        );
+        let labels = seeds.labels.as_ref().map(|labels| {
+            ensure!(
+                labels.len() == rows,
+                Value,
+                "there are {rows} seed edges, and {} labels",
+                labels.len()
+            );
+            ensure!(
+                labels.fields()[0].kind.dense_bytes().is_some(),
+                Type,
+                "labels must be numbers, not {}",
+                labels.fields()[0].kind
+            );
+            labels.column_reader(&labels.fields()[0].name)
+        });
+        let [source, target] = own.ends.clone().map(Some);
+        let columns = vec![
+            ("source", source),
+            ("target", target),
+            ("label", labels.transpose()?),
+            ("time", times_of(times, rows, sampling.clock()?, "edge_label_time")?),
+        ];
+        let dataset =
+            beside(columns, [&own.given.ends].into_iter().chain(&seeds.labels).chain(times))?;
+
+        let leads_back = |&nth: &usize| {
+            graph.relations.get(nth).is_some_and(|other| other.node_types == [targets, sources])
+        };
+        let reverses = seeds
+            .reverse_types
+            .clone()
+            .unwrap_or_else(|| (0..graph.relations.len()).filter(leads_back).collect());
+        ensure!(
+            reverses.iter().all(leads_back),
+            Value,
+            "reverse_types must lead from the type of the targets to that of the sources"
+        );
+        let mut barred: Vec<_> =
+            reverses.into_iter().map(|nth| (nth, true)).chain([(edge_type, false)]).collect();
+        barred.extend(
+            barred
+                .clone()
+                .into_iter()
+                .filter(|&(nth, _)| graph.relations[nth].is_undirected)
+                .map(|(nth, way)| (nth, !way)),
+        );
+        barred.retain(|_| !seeds.keeps_targets);
+        let negatives = Negatives { known, nodes, is_one_type: sources == targets };
+        let links = Links { given: seeds.clone(), negatives, barred };
+        grow::loader(self, &dataset, Start::Links(links.into()), sampling, options)
+    }
+}
+
+pub(super) struct Links {
+    given: LinkSeeds,
+    negatives: Negatives,
+    /// The edge types from which a seed is barred, and whether it is reversed there.
+    barred: Vec<(usize, bool)>,
+}
+
+/// What a batch of seeds means.
+pub(super) enum Start {
+    Nodes { node_type: usize, is_mask: bool },
+    Links(Box<Links>),
+}
+
+/// How times of seeds are read, and whether each seed has its own neighbourhood.
+#[derive(Clone, Copy)]
+pub(super) struct Rules {
+    pub(super) clock: Option<Clock>,
+    pub(super) includes_equal_times: bool,
+    pub(super) is_disjoint: bool,
+}
+
+/// Columns that go from the seeds into the batch.
+pub(super) type Passed = Vec<(&'static str, Column)>;
+
+impl Rules {
+    fn cutoffs(self, batch: &Batch, includes_equal: bool) -> Result<Vec<i64>> {
+        let Some(clock) = self.clock else { return Ok(Vec::new()) };
+        let (times, rows) = (batch.column("time")?, batch.rows.iter().enumerate());
+        rows.map(|(at, row)| clock.cutoff(times, at, includes_equal).at(|| format!("seed {row}")))
+            .collect()
+    }
+
+    fn neighbourhood(self, seed: usize) -> u32 {
+        if self.is_disjoint { seed as u32 } else { 0 }
+    }
+}
+
+impl Start {
+    /// What starts the names of the seeds' columns in a batch.
+    pub(super) fn prefix(&self, graph: &Inner) -> String {
+        match self {
+            Self::Nodes { node_type, .. } => {
+                prefix(std::slice::from_ref(&graph.nodes[*node_type].given.name))
+            }
+            Self::Links(links) => graph.relations[links.given.edge_type].prefix(),
+        }
+    }
+
+    pub(super) fn seeds(
+        &self,
+        graph: &Inner,
+        batch: &Batch,
+        rules: Rules,
+        key: Key,
+    ) -> Result<(Seeds, Passed)> {
+        let cutoffs = rules.cutoffs(batch, rules.includes_equal_times)?;
+        let places = ("input_id", integers(batch.rows.iter().copied()).into());
+        match self {
+            &Self::Nodes { node_type, is_mask } => {
+                let seed = |(nth, &node): (usize, &i64)| {
+                    (node_type, node as u64, rules.neighbourhood(nth))
+                };
+                let nodes = batch.values::<i64>("node")?.iter().enumerate().map(seed).collect();
+                let mut passed = vec![if is_mask {
+                    ("input_id", batch.column("node")?.clone())
+                } else {
+                    places
+                }];
+                passed.extend(batch.column("time").ok().map(|times| ("seed_time", times.clone())));
+                Ok((Seeds { nodes, cutoffs, ..Seeds::default() }, passed))
+            }
+            Self::Links(links) => {
+                let (seeds, passed) = links.seeds(graph, batch, rules, &cutoffs, key)?;
+                Ok((seeds, [places].into_iter().chain(passed).collect()))
+            }
+        }
+    }
+}
+
+impl Links {
+    fn pairs(&self, graph: &Inner, batch: &Batch) -> Result<Vec<[u64; 2]>> {
+        let node_types = graph.relations[self.given.edge_type].node_types;
+        let end = |nth: usize| {
+            let (numbering, plain) = (
+                &graph.nodes[node_types[nth]].numbering,
+                Numbering::plain(self.negatives.nodes[nth]),
+            );
+            let numbering = if self.given.pairs.is_some() { &plain } else { numbering };
+            numbering
+                .numbers(batch.columns[nth].clone(), |at| format!("seed {}", batch.rows[at]))?
+                .to_vec::<u64>()
+        };
+        Ok(end(0)?.into_iter().zip(end(1)?).map(<[u64; 2]>::from).collect())
+    }
+
+    fn seeds(
+        &self,
+        graph: &Inner,
+        batch: &Batch,
+        rules: Rules,
+        cutoffs: &[i64],
+        key: Key,
+    ) -> Result<(Seeds, Passed)> {
+        let (mut pairs, mut seeds) =
+            (self.pairs(graph, batch)?, Seeds { merges_repeats: true, ..Seeds::default() });
+        let (real, since) = (pairs.len(), rules.cutoffs(batch, false)?);
+        for (nth, &[source, target]) in pairs.iter().enumerate() {
+            for &(edge_type, is_reversed) in &self.barred {
+                let pair = if is_reversed { [target, source] } else { [source, target] };
+                seeds.excluded.add(edge_type, pair, since.get(nth).copied().unwrap_or(i64::MIN));
+            }
+        }
+        // Each pair, real or negative, takes its time and any source from a seed.
+        let count = real + (real as f64 * self.given.negative_ratio).ceil() as usize;
+        let origins: Vec<u64> = (0..real as u64).cycle().take(count).collect();
+        let sources = origins[real..]
+            .iter()
+            .map(|&seed| self.given.keeps_sources.then(|| pairs[seed as usize][0]));
+        pairs.extend(self.negatives.draw(sources, key)?);
+        seeds.cutoffs =
+            origins.iter().filter_map(|&seed| cutoffs.get(seed as usize).copied()).collect();
+        for (end, node_type) in
+            graph.relations[self.given.edge_type].node_types.into_iter().enumerate()
+        {
+            seeds.nodes.extend(
+                pairs
+                    .iter()
+                    .enumerate()
+                    .map(|(nth, pair)| (node_type, pair[end], rules.neighbourhood(nth))),
+            );
+        }
+
+        let (ones, buffers) =
+            (Column::from(Dense::from_slice(&vec![1f32; real])), Default::default());
+        let given = batch.column("label").unwrap_or(&ones);
+        let like = given.dense()?;
+        let zeros = Dense::new(
+            like.dtype(),
+            count - real,
+            like.row_shape(),
+            Buffer::zeroed((count - real) * like.row_bytes())?,
+        )?;
+        let mut passed =
+            vec![("edge_label", Column::concatenate(vec![given.clone(), zeros.into()], &buffers)?)];
+        if let Ok(times) = batch.column("time") {
+            passed.push(("edge_label_time", times.take(&origins, &buffers)?));
+        }
+        Ok((seeds, passed))
+    }
+}
