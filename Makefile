@@ -10,7 +10,8 @@ demo: build
 	$(BIN)/python examples/demo.py
 
 test: lint
-	cargo test --locked --workspace --exclude batchwell-python
+	@# The Python tests cover the feature `remote`, which is slow to build a second time.
+	cargo test --locked --workspace --exclude batchwell-python --no-default-features
 	@# `cargo run` would pick other features, and build every crate again.
 	$${CARGO_TARGET_DIR:-target}/debug/examples/resume
 	$(BIN)/pytest -n 2

@@ -21,7 +21,7 @@ for layer, block in zip([SAGEConv(6, 5, "mean"), SAGEConv(5, 2, "mean")], blocks
 torch.testing.assert_close(found, expected[seeds])
 
 typed = {
-    ("a", "to", "b"): random_edges(30, 150, 1, 70),
+    ("a", "forth", "b"): random_edges(30, 150, 1, 70),
     ("b", "back", "a"): random_edges(70, 99, 2, 30),
 }
 x = {"a": torch.rand(30, 6), "b": torch.rand(70, 6)}
@@ -31,7 +31,7 @@ whole = dgl.heterograph(
     {name: tuple(torch.tensor(pairs)) for name, pairs in typed.items()}, {"a": 30, "b": 70}
 )
 layer, (block,) = (
-    HeteroGraphConv({name: SAGEConv(6, 2, "mean") for name in ("to", "back")}),
+    HeteroGraphConv({name: SAGEConv(6, 2, "mean") for name in ("forth", "back")}),
     batch.to_dgl(),
 )
 torch.testing.assert_close(layer(block, block.srcdata["x"])["b"], layer(whole, x)["b"][[5, 6]])

@@ -194,3 +194,22 @@ def test_public_edge_lists_are_read_as_numpy_reads_them(corpus, name):
     assert pair_set(graph.ids(batch.n_id)[batch.edge_index]) == both
     # The karate club lists one edge twice.
     assert len(batch.e_id) == len(both) + 2 * ("karate" in name)
+
+
+def test_what_could_be_misread_is_read_right_or_refused(tmp_path):
+    import pandas as pd
+
+    assert_holds(bw.Graph(pd.DataFrame(EDGES.T[:2]), 50), EDGES[:, :2])
+    np.savetxt(tmp_path / "floats.txt", EDGES.T)
+    assert_holds(bw.Graph.open(tmp_path / "floats.txt"), EDGES)
+    for text, message in [
+        ("%%MatrixMarket\n4 4 1\n1 2 3\n", "Matrix"),
+        ("src dst\na b\n", "heading"),
+    ]:
+        (tmp_path / "odd.txt").write_text(text)
+        with pytest.raises(bw.FormatError, match=message):
+            bw.Graph.open(tmp_path / "odd.txt")
+    with pytest.raises(TypeError, match="mask"):
+        bw.NeighborLoader(bw.Graph(EDGES), [1], np.ones(50, "u1"))
+    with pytest.raises(MemoryError, match="lower num_neighbors"):
+        bw.NeighborLoader(bw.Graph(EDGES), [1 << 20], replace=True, memory_bytes=1 << 20)

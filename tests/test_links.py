@@ -140,3 +140,32 @@ def test_a_timed_target_is_barred_but_its_history_is_not(inclusive):
     for batch in batches:
         assert batch.edge_label_time.tolist() == [times[batch.input_id[0]]] * 2
         assert (times[batch.e_id] < batch.edge_label_time[0] + inclusive).all()
+
+
+def test_history_does_not_depend_on_the_other_seeds_of_a_batch():
+    graph = bw.Graph([[0, 0, 0], [1, 1, 1]], edge_features={"t": [1, 2, 3]})
+    options = {"time_attr": "t", "neg_sampling_ratio": 0}
+    for late in (None, [9, 9, 9]):
+        (batch,) = bw.LinkNeighborLoader(graph, [-1], edge_label_time=late, **options)
+        owners = batch.batch[batch.edge_index[1]]
+        assert sorted(zip(owners, batch.e_id, strict=True)) == [(1, 0), (2, 0), (2, 1)]
+    other = bw.LinkNeighborLoader(graph, [-1], time_attr=[1, 2, 4], edge_label_time="t")
+    with pytest.raises(bw.StaleError):
+        other.load_state_dict(bw.LinkNeighborLoader(graph, [-1], **options).state_dict())
+
+
+def test_other_relations_between_a_seeds_nodes_stay_in_both_ways():
+    buys, views = ("u", "buys", "i"), ("u", "views", "i")
+    graph = bw.Graph({buys: [[0], [0]], views: [[0, 1], [0, 1]]}, undirected=True)
+    (batch,) = bw.LinkNeighborLoader(graph, [-1], buys, neg_sampling_ratio=0)
+    counts = {name[1]: len(batch[name].e_id) for name in batch.edge_types}
+    assert counts == {"buys": 0, "views": 1, "rev_buys": 0, "rev_views": 1}
+
+
+def test_a_dataset_of_seeds_has_ids_and_a_ratio_is_exact():
+    graph = bw.Graph(EDGES, nodes={"id": np.arange(30)[::-1]}, key="id")
+    seeds = graph.edges.subset(range(100))
+    (batch,) = bw.LinkNeighborLoader(graph, [1], seeds, neg_sampling_ratio=0.07)
+    assert np.array_equal(batch["id"][batch.edge_label_index[:, :-7]], EDGES[:, :100])
+    with pytest.warns(bw.Warning, match="class 0"):
+        bw.LinkNeighborLoader(graph, [1], edge_label=np.arange(400), neg_sampling_ratio=1)

@@ -6,7 +6,7 @@ for batch in bw.Loader(bw.open("train.h5"), 256, shuffle=True):
     train(batch["x"], batch["y"])
 """
 
-from . import errors
+from . import errors, models, ops
 from ._array import Array, array
 from ._batch import Batch
 from ._compact import CompactIds, compact_ids
@@ -20,14 +20,21 @@ from ._memory import from_arrays
 from ._native import __version__
 from ._nested import Nested
 from ._open import open
+from ._optimizers import SGD, Adam, AdamW
 from ._packed import PackedStrings
 from ._ragged import Ragged
-from ._schema import Field, Skipped
+from ._schema import Field, Skipped, Stats
 from ._sparse import Sparse
 from ._strings import Strings
-from .errors import Error, FormatError, StaleError, Warning
+from ._tape import Plan, Tape, load_weights
+from ._train import Trainer, fit
+from ._var import Var
+from .errors import DivergedError, Error, FormatError, StaleError, Warning
 
 __all__ = [
+    "SGD",
+    "Adam",
+    "AdamW",
     "Array",
     "Batch",
     "Block",
@@ -37,6 +44,7 @@ __all__ = [
     "CompactIds",
     "Condition",
     "Dataset",
+    "DivergedError",
     "Error",
     "Field",
     "FormatError",
@@ -47,17 +55,26 @@ __all__ = [
     "NeighborLoader",
     "Nested",
     "PackedStrings",
+    "Plan",
     "Ragged",
     "Skipped",
     "Sparse",
     "StaleError",
+    "Stats",
     "Strings",
+    "Tape",
+    "Trainer",
+    "Var",
     "Warning",
     "__version__",
     "array",
     "col",
     "compact_ids",
     "errors",
+    "fit",
     "from_arrays",
+    "load_weights",
+    "models",
     "open",
+    "ops",
 ]

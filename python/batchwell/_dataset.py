@@ -12,8 +12,9 @@ from . import _check, _condition, _native
 from ._batch import Batch
 from ._nested import Nested
 from ._ragged import Ragged
-from ._schema import Constants, Field, Schema, Skipped
+from ._schema import Constants, Field, Schema, Skipped, Stats
 from ._strings import Strings
+from ._var import integers
 from .errors import ArgumentError, ArgumentTypeError, StaleError
 
 #: How a native dataset is made again: a function and its arguments, which may hold datasets.
@@ -67,6 +68,20 @@ class Dataset:
     def lookup(self, keys: Iterable[Any], on: str) -> Batch:
         """The rows whose column `on` has these keys, in their order."""
         return self._native.lookup(_condition.literals("lookup()", keys), _check.text("on", on))
+
+    def stats(
+        self, column: str, keep_axes: int | Iterable[int] = (), keepdims: bool = False
+    ) -> Stats:
+        """The count, mean, deviation and extremes of a column, in one pass. They are cached.
+
+        `keep_axes` count as in a batch, where 0 is the rows. With `keepdims`, the results keep all
+        axes of a row, and so broadcast against a batch.
+        """
+        axes = integers("keep_axes", () if keep_axes is None else keep_axes)
+        kept, *found = self._native.stats(_check.text("column", column), axes)
+        places = sorted({axis - 1 if axis > 0 else len(kept) + axis for axis in axes})
+        shape = kept if _check.flag("keepdims", keepdims) else [kept[place] for place in places]
+        return Stats(*(np.reshape(values, shape)[()] for values in found))
 
     def take(self, rows: Any) -> Batch:
         """The given rows, in any order, repeats allowed. A slice or a mask will do too."""

@@ -1,5 +1,6 @@
 """Arrays as torch and JAX have them. Neither is imported until it is asked for."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,19 @@ from .errors import ArgumentError
 
 #: Where a batch's arrays are: None for NumPy, else the framework and its device.
 Place = tuple[str, Any] | None
+
+
+@cache
+def bfloat16() -> Any:
+    """That of ml_dtypes. Without it, a record of the bits, which refuses arithmetic."""
+    try:
+        return np.dtype(_check.package("ml_dtypes", "bfloat16").bfloat16)
+    except ImportError:
+        return np.dtype([("bfloat16", "<u2")])
+
+
+def is_bfloat16(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "V" and value.dtype == bfloat16()
 
 
 def nanoseconds(times: NDArray[Any]) -> NDArray[np.int64]:
@@ -25,6 +39,8 @@ def nanoseconds(times: NDArray[Any]) -> NDArray[np.int64]:
 def to_torch(value: Any) -> Any:
     """A tensor over the same memory. What is not an array of numbers stays as it is."""
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufcmM":
+        if is_bfloat16(value):
+            return to_torch(value.view(np.int16)).view(_check.package("torch", "it").bfloat16)
         return value
     if value.dtype.kind in "mM":
         value = nanoseconds(value)
@@ -36,7 +52,7 @@ def to_torch(value: Any) -> Any:
 
 def to_jax(value: Any) -> Any:
     """A JAX array. Times stay in NumPy, since JAX would cut them to 32 bits."""
-    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc":
+    if not isinstance(value, np.ndarray) or not (value.dtype.kind in "biufc" or is_bfloat16(value)):
         return value
     jax = _check.package("jax", 'to="jax"')
     narrow = jax.dtypes.canonicalize_dtype(value.dtype)

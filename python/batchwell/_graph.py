@@ -27,6 +27,10 @@ def ends(name: str, given: Any) -> Dataset:
     """Sources and targets as two columns."""
     if isinstance(given, Dataset):
         return given
+    if hasattr(given, "columns") or hasattr(given, "column_names"):
+        return from_arrays(given.rename(columns=str) if hasattr(given, "iloc") else given)
+    if hasattr(given, "edge_index"):
+        raise ArgumentTypeError('pass its parts: bw.Graph(data.edge_index, nodes={"x": data.x})')
     if isinstance(given, Array):
         path, _, options = given._arguments
         return open_edges(path, [given.name], options)
@@ -170,7 +174,7 @@ class Graph:
         """
         own = ("key", "compact", "undirected", "memory_bytes", "threads")
         building = {name: options.pop(name) for name in own if name in options}
-        opening = checked(**options) | {"expects_edges": True}
+        opening: dict[str, Any] = checked(**options) | {"expects_edges": True}
         if "columns" in opening:
             raise ArgumentTypeError("name columns with edges=, nodes= and edge_features=")
 
@@ -180,7 +184,7 @@ class Graph:
 
         def opened(names: list[str]) -> dict[str, Any]:
             """The options, less the casts of other columns."""
-            wanted = names or ["edge_index", "source", "target", "src", "dst"]
+            wanted = names or ["edge_index", "source", "target", "src", "dst", "from", "to"]
             return opening | {"types": [t for t in opening.get("types", []) if t[0] in wanted]}
 
         def rows(given: Any) -> Any:
@@ -259,7 +263,8 @@ class Graph:
     def ids(self, nodes: Any = slice(None), node_type: str | None = None) -> Any:
         """The ids that the edges use for these nodes, such as those of `n_id`; by default all."""
         nth = self._place("node", node_type)
-        rows = _check.positions(nodes, self._native.node_counts()[nth], "node", "the graph")
+        count = self._native.node_counts()[nth]
+        rows = node_numbers(range(count)[nodes] if isinstance(nodes, slice) else nodes, count)
         keys = self._native.keys(nth)
         if keys is None:
             return rows.view(np.int64)
@@ -288,6 +293,8 @@ def node_numbers(given: Any, count: int) -> NDArray[np.uint64]:
     """Nodes, from their numbers or a mask. A negative one is a mistake, and does not count back."""
     nodes = _check.host_array(given)
     if nodes.ndim == 1 and nodes.dtype.kind in "iu":
+        if nodes.itemsize == 1 and len(nodes) == count > 2 and nodes.max() <= 1:
+            raise ArgumentTypeError("this looks like a mask; pass it as bool, or numbers as int64")
         outside = np.flatnonzero((nodes < 0) | (nodes >= count))
         if len(outside):
             raise RangeError(

@@ -102,6 +102,8 @@ class GraphBatch(Batch):
             store.num_nodes = len(self["n_id"])
         if "input_id" in self and "n_id" in self and "edge_label" not in self:
             store.batch_size = self.batch_size
+        if "input_id" in self:
+            store.valid = _tensor(self.valid)
 
     def to_pyg(self) -> Any:
         """PyG's `Data` over the same memory, or its `HeteroData`."""

@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from inspect import signature
 from typing import Any, Literal
 
 from . import _check, _native, _options
@@ -16,14 +17,16 @@ from .errors import ArgumentError, ArgumentTypeError
 FanOuts = Iterable[int] | Mapping[EdgeType, Iterable[int]]
 
 
-def _column(option: str, given: Any, features: Dataset | None) -> Dataset | None:
+def _column(
+    option: str, given: Any, features: Dataset | None, whose: str = "edge_features"
+) -> Dataset | None:
     """A column of `features`, by its name, or the values themselves."""
     if given is None or isinstance(given, Dataset):
         return given
     if not isinstance(given, str):
         return from_arrays({option: given})
     if features is None:
-        raise ArgumentError(f"{option}={given!r} names a column of features, and there are none")
+        raise ArgumentError(f"{option}={given!r} names a column of {whose}, and there is none")
     return features.select([given])
 
 
@@ -36,10 +39,16 @@ def _of_edges(graph: Graph, option: str, given: Any) -> list[_native.Dataset | N
     elif graph.is_typed:
         given = {names[graph._place("edge", name)]: value for name, value in given.items()}
         for name in names[len(graph._ends) :]:
-            given.setdefault(name, given.get((name[2], name[1].removeprefix("rev_"), name[0])))
+            forward = (name[2], name[1].removeprefix("rev_"), name[0])
+            given.setdefault(forward, given.setdefault(name, given.get(forward)))
     else:
         raise ArgumentTypeError(f"{option} must be a column's name, or a value for each edge")
-    return [native(_column(option, given.get(name), graph._features_of(name))) for name in names]
+
+    def column(name: EdgeType) -> Dataset | None:
+        whose = f"the edge_features of {name}" if graph.is_typed else "edge_features"
+        return _column(option, given.get(name), graph._features_of(name), whose)
+
+    return [native(column(name)) for name in names]
 
 
 def _fan_outs(graph: Graph, given: Any) -> list[list[int]]:
@@ -84,7 +93,7 @@ class _GraphLoader(Loader):
     ) -> None:
         self.graph, self._seeds = graph, seeds
         strategy = _options.choice("temporal_strategy", temporal_strategy, "uniform", "last")
-        self._how = {
+        self._how: dict[str, Any] = {
             "fan_outs": _fan_outs(graph, num_neighbors),
             "replace": _check.flag("replace", replace),
             "latest": strategy == "last",
@@ -95,6 +104,11 @@ class _GraphLoader(Loader):
             "includes_equal_times": _check.flag("include_equal_times", include_equal_times),
             "weights": _of_edges(graph, "weight_attr", weight_attr),
         }
+        by_type = dict(zip(graph._edge_counts, self._how["fan_outs"], strict=False))
+        is_by_type = isinstance(num_neighbors, Mapping)
+        self._arguments["num_neighbors"] = by_type if is_by_type else self._how["fan_outs"][0]
+        for name in options.keys() - signature(Loader).parameters.keys():
+            raise ArgumentTypeError(f"there is no option {name}=; see help({type(self).__name__})")
         if replace and strategy == "last":
             raise ArgumentError('temporal_strategy="last" draws nothing, so leave replace out')
         if options.get("max_tokens") is not None or isinstance(options.get("weights"), str):
@@ -162,7 +176,7 @@ class NeighborLoader(_GraphLoader):
             given = _check.host_array(given)
             nodes = node_numbers(given, graph._native.node_counts()[nth])
             is_mask = given.dtype == bool
-        times = _column("input_time", input_time, graph._nodes.get(graph._node_types[nth]))
+        times = _column("input_time", input_time, graph._nodes.get(graph._node_types[nth]), "nodes")
         if times is not None and nodes is not None:
             is_by_node = isinstance(input_time, str) or (is_mask and len(times) == len(given))
             times = times.subset(nodes) if is_by_node else times
@@ -176,14 +190,16 @@ class LinkNeighborLoader(_GraphLoader):
 
     Args:
         graph, num_neighbors, options: As for `NeighborLoader`.
-        edge_label_index: The seeds, as a [2, E] array of node numbers; the graph's own edges by
-            default. In a typed graph, an edge type or a pair of one and its seeds.
+        edge_label_index: The seeds, as a [2, E] array of node numbers or a dataset of ids; the
+            graph's own edges by default. In a typed graph, an edge type, or a pair of one and its
+            seeds.
         edge_label: A label for each seed, or a column of the edges' features; 1 by default.
         edge_label_time: With `time_attr`, a time for each seed; for the graph's own edges, theirs.
         neg_sampling_ratio: Negatives for each seed, labelled 0. It is 1, or 0 with `edge_label`.
         corrupt: "both" draws both ends of a negative; "target" keeps its seed's source.
         exclude_targets: Leaves a batch's seed edges, and their reverses, out of every hop.
-        reverse_types: The edge types of those reverses; by default all that lead back.
+        reverse_types: The edge types of those reverses; by default rev_NAME, else all that lead
+            back.
     """
 
     def __init__(
@@ -211,11 +227,17 @@ class LinkNeighborLoader(_GraphLoader):
         ratio = float(edge_label is None) if neg_sampling_ratio is None else neg_sampling_ratio
         if not isinstance(ratio, numbers.Real):
             raise ArgumentTypeError(f"neg_sampling_ratio must be a number, not {ratio!r:.60}")
+        labels = _column("edge_label", edge_label, features)
+        if labels is not None and ratio and len(labels):
+            found = labels.stats(labels.columns[0])
+            if found.min == 0 and found.max > 1:
+                _check.warn(["edge_label has a class 0, and negatives are labelled 0 too; add 1"])
         reverses = reverse_types and [graph._place("edge", edge_type(t)) for t in reverse_types]
         seeds = {
             "edge_type": nth,
             "pairs": None if pairs is None else ends("edge_label_index", pairs)._native,
-            "labels": native(_column("edge_label", edge_label, features)),
+            "pairs_are_ids": isinstance(pairs, Dataset),
+            "labels": native(labels),
             "times": native(_column("edge_label_time", edge_label_time, features)),
             "negative_ratio": ratio,
             "keeps_sources": _options.choice("corrupt", corrupt, "both", "target") == "target",

@@ -5,6 +5,7 @@ import json
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, cast
@@ -12,6 +13,7 @@ from typing import Any, Literal, cast
 from . import _check, _frameworks, _native
 from ._batch import Batch, convert, pin, register_as_tree
 from ._dataset import Dataset
+from ._tape import Plan, columns_of, named
 from .errors import ArgumentError, ArgumentTypeError
 
 atexit.register(_native.stop_transforms)
@@ -91,8 +93,8 @@ class Loader:
         world_size: The number of ranks, found likewise. 1 turns sharding off.
         threads: Decoding threads; by default this rank's share of the CPUs.
         memory_bytes: The budget for buffers.
-        transform: Is called on each batch ahead of time, on the loader's threads, and may return
-            anything.
+        transform: A plan, whose outputs replace or add columns; or a function, which may return
+            anything. Either runs ahead of time, on the loader's threads.
         to: "numpy", "torch" or "jax".
         max_tokens: In place of `batch_size`: batches of rows of similar lengths, with at most this
             many items once they are padded.
@@ -115,7 +117,7 @@ class Loader:
         world_size: int | None = None,
         threads: int | None = None,
         memory_bytes: int = 1 << 30,
-        transform: Callable[[Batch], Any] | None = None,
+        transform: Plan | Callable[[Batch], Any] | None = None,
         to: Literal["numpy", "torch", "jax"] = "numpy",
         *,
         max_tokens: int | None = None,
@@ -123,8 +125,8 @@ class Loader:
         weights: Any = None,
         pin_memory: bool = False,
     ) -> None:
-        if transform is not None and not callable(transform):
-            raise ArgumentTypeError(f"transform must be callable, not {transform!r:.60}")
+        if not (isinstance(transform, Plan | None) or callable(transform)):
+            raise ArgumentTypeError(f"transform must be a plan or callable, not {transform!r:.60}")
         if to not in ("numpy", "torch", "jax"):
             raise ArgumentError(f'to must be "numpy", "torch" or "jax", not {to!r}')
         if _check.flag("pin_memory", pin_memory) and to != "torch":
@@ -156,7 +158,12 @@ class Loader:
             "pin_memory": pin_memory,
         }
         self._dataset = dataset
-        own = {"shuffle": _shuffle(shuffle), "batch_size": batch_size or self.max_tokens}
+        own: dict[str, Any] = {
+            "shuffle": _shuffle(shuffle),
+            "batch_size": batch_size or self.max_tokens,
+        }
+        own["plan"] = transform._native if isinstance(transform, Plan) else None
+        self._function = None if isinstance(transform, Plan) else transform
         self._native = self._start(self._options | own)
         self.sampler = _Sampler(self._native)
 
@@ -219,13 +226,17 @@ class Loader:
         return _in_group(self._native).steps()
 
     def __iter__(self) -> Iterator[Any]:
-        ahead, last = self._options["transform"], None
+        ahead, last = self._function, None
         if (to := self._options["to"]) != "numpy":
             change = _frameworks.to_torch if to == "torch" else _frameworks.to_jax
             last = partial(convert, change=change, place=(to, None))
         if self._options["pin_memory"] and (pinning := _pinning(ahead)):
             ahead, last = pinning, None
         return self._native.iterate(partial(_begin, self._native), ahead, last)
+
+    def feed(self, **values: Any) -> None:
+        """Gives inputs of the plan other values, from the next epoch on. The state holds them."""
+        self._native.feed(named(values))
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches handed out so far, as plain JSON values."""
@@ -264,6 +275,20 @@ def _in_group(loader: _native.Loader) -> _native.Loader:
     else:
         loader.set_group(None)
     return loader
+
+
+@contextmanager
+def prepared(loader: Loader) -> Iterator[tuple[_native.Loader, Any]]:
+    """For a native loop: the loader, and any Python that makes a plan's inputs of a batch."""
+    if not isinstance(loader, Loader):
+        raise ArgumentTypeError(f"this must be a bw.Loader, not {loader!r:.60}")
+    function: Any = loader._function
+
+    def prepare(batch: Batch, names: list[str]) -> Any:
+        return columns_of(function(batch), names)
+
+    yield _in_group(loader._native), None if function is None else prepare
+    _check.warn(loader._native.take_warnings())
 
 
 def _begin(loader: _native.Loader, unbegun: _native.Pass) -> None:

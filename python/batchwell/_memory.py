@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _check, _native
+from . import _check, _frameworks, _native
 from ._dataset import Dataset
 from ._nested import Nested
 from ._ragged import Ragged
@@ -165,6 +165,8 @@ def _parts(values: Any) -> tuple[Any, ...]:
         indices = _vector(np.clip(_check.host_array(rows.indices), -1, 2**31 - 1), np.int32)
         return _vector(rows.indptr, np.int64), indices, _parts(rows.data), rows.shape[1]
     array = _check.host_array(values)
+    if array.ndim and _frameworks.is_bfloat16(array):
+        return _parts((array.view(np.uint16).astype(np.uint32) << 16).view(np.float32))
     if array.ndim == 1 and array.dtype.kind in "UST":
         return _parts(Strings(array.tolist()))
     if isinstance(values, Mapping) or array.ndim == 0 or array.dtype.kind not in "biufcmM":

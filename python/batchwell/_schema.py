@@ -30,6 +30,17 @@ class Field:
     units: str | None = field(default=None, repr=False)
 
 
+class Stats(NamedTuple):
+    """Of the values that are neither missing nor NaN. Where `count` is 0, the others are NaN."""
+
+    count: Any
+    mean: Any
+    #: As that of a whole population.
+    std: Any
+    min: Any
+    max: Any
+
+
 class Skipped(NamedTuple):
     """A bad record that `on_error="skip"` left out."""
 

@@ -53,6 +53,10 @@ class OutOfMemoryError(Error, MemoryError):
     """Memory could not be had."""
 
 
+class DivergedError(Error, FloatingPointError):
+    """Training gave a loss, a gradient or a weight that is not finite."""
+
+
 class InternalError(Error, RuntimeError):
     """A bug in batchwell."""
 

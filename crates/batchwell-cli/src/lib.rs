@@ -2,10 +2,12 @@
 
 mod bench;
 mod cache;
+mod fit;
 mod head;
 mod inspect;
 mod json;
 mod pack;
+mod predict;
 mod screen;
 mod source;
 mod text;
@@ -47,6 +49,10 @@ enum Command {
     Pack(pack::Arguments),
     /// Measure rows a second and mixing, and say where the time goes
     Bench(bench::Arguments),
+    /// Train a baseline model, and test it on held-out rows
+    Fit(fit::Arguments),
+    /// Write what a trained model predicts for each row
+    Predict(predict::Arguments),
     /// List or delete saved indexes
     Cache(cache::Arguments),
 }
@@ -68,6 +74,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Verify(files) => verify::run(files, &mut screen),
         Command::Pack(arguments) => pack::run(arguments, &mut screen),
         Command::Bench(arguments) => bench::run(arguments, &mut screen),
+        Command::Fit(arguments) => fit::run(arguments, &mut screen),
+        Command::Predict(arguments) => predict::run(arguments, &mut screen),
         Command::Cache(arguments) => cache::run(arguments, &mut screen),
     };
     match screen.flush().and(outcome) {

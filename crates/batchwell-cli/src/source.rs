@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use batchwell::{Dataset, FileInfo, Genes, Open, Result, Slice};
+use batchwell::{
+    Dataset, EdgeType, FileInfo, Genes, Graph, GraphOptions, NodeType, Open, Result, Slice,
+};
 use batchwell_column::error;
 
 use crate::screen;
@@ -111,6 +113,24 @@ impl Files {
 
 impl Columns {
     pub(crate) fn open(&self) -> Result<Dataset> {
+        self.open_for(&[], None)
+    }
+
+    /// The graph whose edges are in the same files as `nodes`.
+    pub(crate) fn graph(
+        &self,
+        edges: &[String],
+        nodes: &Dataset,
+        undirected: bool,
+    ) -> Result<Graph> {
+        let ends = self.files.quiet_options().edges(self.files.paths.clone(), edges)?;
+        let (mut node_type, mut options) = (NodeType::default(), GraphOptions::default());
+        (node_type.features, options.undirected) = (Some(nodes.clone()), undirected);
+        Graph::new(vec![node_type], vec![EdgeType::new(Default::default(), ends)], options)
+    }
+
+    /// Opens these columns, if any are given, and one of them as a category. `--columns` may rename them.
+    pub(crate) fn open_for(&self, wanted: &[&str], category: Option<&str>) -> Result<Dataset> {
         let mut open = self
             .files
             .options()
@@ -125,10 +145,20 @@ impl Columns {
             [word] if word == "union" => open.genes(Genes::Union),
             names => open.genes(Genes::Named(names.into())),
         };
-        for column in &self.columns {
-            let (name, stored) = column.split_once('=').unwrap_or((column, column));
-            open = open.column_as(name, stored);
+        let mut columns: Vec<_> = self
+            .columns
+            .iter()
+            .map(|column| column.split_once('=').unwrap_or((column, column)))
+            .collect();
+        for &name in wanted {
+            if columns.iter().all(|&(known, _)| known != name) {
+                columns.push((name, name));
+            }
         }
+        open = columns.into_iter().fold(open, |open, (name, stored)| open.column_as(name, stored));
+        open = category
+            .into_iter()
+            .fold(open, |open, name| open.cast(name, batchwell::Type::Category));
         for cast in &self.types {
             let parts = cast.rsplit_once('=');
             let (name, to) =

@@ -1,6 +1,6 @@
 //! Casts between numeric types that refuse to wrap around or overflow.
 
-use half::f16;
+use half::{bf16, f16};
 
 use crate::{Conversion, Convert, DType, NOT_A_TIME, Result, Scalar, bail, error, map_scalars};
 
@@ -16,7 +16,7 @@ pub struct Cast {
 macro_rules! with_number {
     ($dtype:expr, $T:ident => $body:expr) => {
         with_number!($dtype, $T => $body; I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16,
-            U32 u32, U64 u64, F16 f16, F32 f32, F64 f64)
+            U32 u32, U64 u64, F16 f16, BF16 bf16, F32 f32, F64 f64)
     };
     ($dtype:expr, $T:ident => $body:expr; $($name:ident $rust:ty),*) => {
         match $dtype {
@@ -123,17 +123,17 @@ macro_rules! floats {
         }
     )*};
 }
-floats!(f16: value => nearest_half(value as f64), f32: value => value as f32, f64: value => value as f64);
+floats!(f16: value => f16::from_f32(rounded_to_odd(value as f64)), bf16: value => bf16::from_f32(rounded_to_odd(value as f64)), f32: value => value as f32, f64: value => value as f64);
 
 /// `f16::from_f64` rounds twice on some CPUs. Rounding to odd on the way makes that harmless.
 #[inline(always)]
-fn nearest_half(value: f64) -> f16 {
+fn rounded_to_odd(value: f64) -> f32 {
     let near = value as f32;
     if f64::from(near) == value || !near.is_finite() {
-        return f16::from_f32(near);
+        return near;
     }
     let toward_zero = near.to_bits() - u32::from(f64::from(near).abs() > value.abs());
-    f16::from_f32(f32::from_bits(toward_zero | 1))
+    f32::from_bits(toward_zero | 1)
 }
 
 fn cast<A: Number, B: Number>(from: &[u8], to: &mut [u8]) -> Result<()> {
@@ -200,6 +200,6 @@ mod tests {
     #[test]
     fn halves_are_rounded_once() {
         let just_above_a_tie = 1.0 + 2f64.powi(-11) + 2f64.powi(-40);
-        assert_eq!(nearest_half(just_above_a_tie).to_f64(), 1.0 + 2f64.powi(-10));
+        assert_eq!(f16::from_f32(rounded_to_odd(just_above_a_tie)).to_f64(), 1.0 + 2f64.powi(-10));
     }
 }

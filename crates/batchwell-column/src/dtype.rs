@@ -90,6 +90,8 @@ pub enum DType {
     DateTime(TimeUnit),
     /// A 64-bit count of units.
     TimeDelta(TimeUnit),
+    /// The upper half of a float32. Only a tape makes it.
+    BF16,
 }
 
 impl DType {
@@ -121,7 +123,7 @@ impl DType {
     pub fn size(self) -> usize {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 | Self::F16 => 2,
+            Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 | Self::Complex64 => 8,
             Self::DateTime(_) | Self::TimeDelta(_) => 8,
@@ -137,7 +139,7 @@ impl DType {
 
     /// Whether this is a real floating-point number.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
     /// The bytes of what stands in for a missing value: NaN, NaT or zero.
@@ -193,6 +195,7 @@ impl fmt::Display for DType {
         match self {
             Self::DateTime(unit) => write!(f, "datetime64[{}]", unit.code()),
             Self::TimeDelta(unit) => write!(f, "timedelta64[{}]", unit.code()),
+            Self::BF16 => f.write_str("bfloat16"),
             _ => f.write_str(Self::NUMBERS.iter().find(|(t, ..)| t == self).map_or("", |n| n.1)),
         }
     }
@@ -227,4 +230,4 @@ macro_rules! scalars {
     };
 }
 scalars!(i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32, u64 => U64,
-    half::f16 => F16, f32 => F32, f64 => F64);
+    half::f16 => F16, half::bf16 => BF16, f32 => F32, f64 => F64);

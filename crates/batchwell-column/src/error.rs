@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Type,
     /// Memory could not be had.
     Memory,
+    /// Training gave a number that is not finite.
+    Diverged,
     /// The caller's own code failed; see [`Error::foreign_cause`].
     Foreign,
     /// A bug in batchwell.

@@ -125,6 +125,8 @@ pub struct Field {
     pub is_json: bool,
     /// Whether it has only nulls and empty lists, so that its kind is a stand-in for any other.
     pub is_untyped: bool,
+    /// Whether its one row is a single number for the whole batch, as a plan may give.
+    pub is_scalar: bool,
 }
 
 impl Field {
@@ -141,6 +143,7 @@ impl Field {
             rows_are_arrays: false,
             is_json: false,
             is_untyped: false,
+            is_scalar: false,
         }
     }
 

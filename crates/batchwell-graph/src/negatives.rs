@@ -20,6 +20,18 @@ pub struct Negatives {
 }
 
 impl Negatives {
+    /// The first pair with this target, from the source `first` on, that is no edge.
+    fn free_source(&self, first: u64, target: u64) -> Option<[u64; 2]> {
+        let mut is_taken = vec![false; self.nodes[0] as usize];
+        for lists in self.known.iter().map(Adjacency::lists) {
+            lists.of(target).for_each(|at| is_taken[lists.entry(at).0 as usize] = true);
+        }
+        let mut sources = (first..self.nodes[0]).chain(0..first);
+        sources
+            .find(|&source| !(is_taken[source as usize] || self.is_one_type && source == target))
+            .map(|source| [source, target])
+    }
+
     /// A pair for each item of `sources`, from the source that it names if it names one.
     pub fn draw(
         &self,
@@ -39,14 +51,15 @@ impl Negatives {
                 ]
             };
             let drawn = (0..PATIENCE).map(|_| any()).find(is_free);
-            let searched = || {
-                let ([source, target], sources) = (any(), fixed.map_or(all_sources, |_| 1));
-                let from = move |by| {
-                    (0..targets)
-                        .map(move |more| [(source + by) % all_sources, (target + more) % targets])
-                };
-                (0..sources).flat_map(from).find(is_free)
+            let searched = || match (fixed, any()) {
+                (Some(source), [_, first]) => {
+                    (0..targets).map(|by| [source, (first + by) % targets]).find(is_free)
+                }
+                (None, [source, first]) => {
+                    (0..targets).find_map(|by| self.free_source(source, (first + by) % targets))
+                }
             };
+            batchwell_store::check_interrupt()?;
             drawn.or_else(searched).ok_or_else(|| {
                 let who = fixed.map_or("every node".into(), |source| format!("node {source}"));
                 error!(Value, "{who} has an edge to every other, so there is no negative to draw; pass neg_sampling_ratio=0")

@@ -1,6 +1,6 @@
 //! Sampling the neighbourhood of some seeds, a hop at a time.
 //!
-//! A hop draws a few thousand entries, then reads them, then numbers their nodes. Each pass
+//! A hop draws a thousand entries, then reads them, then numbers their nodes. Each pass
 //! prefetches for the next, which hides the cache misses that would otherwise be most of the work.
 
 use std::{collections::HashMap, ops::Range};
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Entries that are drawn before they are read.
-const ROUND: usize = 2048;
+const ROUND: usize = 1024;
 const AHEAD: usize = 32;
 
 /// One way to go from nodes to their neighbours.
@@ -31,18 +31,27 @@ pub struct Walk {
     pub fan_outs: Vec<Option<u64>>,
 }
 
+/// A neighbourhood, an edge type, a node, and whether the edges leave it.
+type ListName = (u32, usize, u64, bool);
+
 /// Pairs of nodes whose edges may not be sampled.
 #[derive(Default)]
 pub struct Excluded {
-    /// By edge type, node, and whether the edge leaves it: each neighbour, with the earliest time that is barred.
-    barred: HashMap<(usize, u64, bool), Vec<(u64, i64)>>,
+    /// Each neighbour, with the earliest time that is barred.
+    barred: HashMap<ListName, Vec<(u64, i64)>>,
 }
 
 impl Excluded {
-    /// Bars the edges of a type from `source` to `target`. In timed lists, those before `since` stay.
-    pub fn add(&mut self, edge_type: usize, [source, target]: [u64; 2], since: i64) {
+    /// Bars the edges of a type from `source` to `target`. With times, that holds in
+    /// one neighbourhood and from one time on; otherwise the neighbourhood must be 0, and it holds in all.
+    pub fn add(
+        &mut self,
+        edge_type: usize,
+        [source, target]: [u64; 2],
+        (neighbourhood, since): (u32, i64),
+    ) {
         for (node, leaves, neighbour) in [(target, false, source), (source, true, target)] {
-            let list = self.barred.entry((edge_type, node, leaves)).or_default();
+            let list = self.barred.entry((neighbourhood, edge_type, node, leaves)).or_default();
             list.insert(
                 list.partition_point(|&known| known < (neighbour, since)),
                 (neighbour, since),
@@ -50,9 +59,10 @@ impl Excluded {
         }
     }
 
-    fn of(&self, edge_type: usize, node: u64) -> [&[(u64, i64)]; 2] {
-        [false, true]
-            .map(|leaves| self.barred.get(&(edge_type, node, leaves)).map_or(&[][..], |list| list))
+    fn of(&self, neighbourhood: u32, edge_type: usize, node: u64) -> [&[(u64, i64)]; 2] {
+        [false, true].map(|leaves| {
+            self.barred.get(&(neighbourhood, edge_type, node, leaves)).map_or(&[][..], |list| list)
+        })
     }
 }
 
@@ -86,6 +96,8 @@ pub struct Sampler {
     pub is_disjoint: bool,
     /// Whether an edge can be reached from both its ends, and must then be served once.
     pub merges_edges: bool,
+    /// A batch with more edges of one type is an error.
+    pub most_edges: usize,
 }
 
 /// The sampled nodes of one type.
@@ -270,7 +282,10 @@ impl Sampler {
         let (lists, wanted) = (walk.adjacency.lists(), walk.fan_outs[hop]);
         let Round { entries, owners, open, .. } = round;
         // Barred edges end at seeds, but another neighbourhood can reach those at any hop.
-        let suspects = match (seeds.excluded.barred.is_empty(), self.is_disjoint) {
+        let suspects = match (
+            seeds.excluded.barred.is_empty(),
+            self.is_disjoint && seeds.cutoffs.is_empty(),
+        ) {
             (true, _) => 0,
             (false, true) => usize::MAX,
             (false, false) => nodes.by_hop[0] as usize,
@@ -288,7 +303,8 @@ impl Sampler {
                 list.end = list.start + times.partition_point(|&time| time < cutoff) as u64;
             }
             let barred = if local < suspects {
-                seeds.excluded.of(walk.edge_type, nodes.ids[local])
+                let own = if seeds.cutoffs.is_empty() { 0 } else { nodes.neighbourhoods[local] };
+                seeds.excluded.of(own, walk.edge_type, nodes.ids[local])
             } else {
                 [&[][..]; 2]
             };
@@ -309,6 +325,7 @@ impl Sampler {
                     }
                 }
             }
+            entries[owners.len()..].iter().for_each(|&at| lists.prefetch(at));
             owners.resize(entries.len(), local as u32);
         }
     }
@@ -318,12 +335,16 @@ impl Sampler {
         let (lists, [from, to]) = (walk.adjacency.lists(), walk.node_types);
         let (Round { entries, owners, keys, flagged, .. }, edges) =
             (round, &mut out.edges[walk.edge_type]);
+        let most = self.most_edges.min(u32::MAX as usize / 2);
+        ensure!(
+            edges.ids.len() + entries.len() <= most,
+            Memory,
+            "a batch has over {most} edges; lower num_neighbors or batch_size, or raise memory_bytes"
+        );
         keys.resize(entries.len(), 0);
         flagged.resize(entries.len(), 0);
-        entries.iter().take(AHEAD).for_each(|&at| lists.prefetch(at));
-        for (nth, (key, edge)) in keys.iter_mut().zip(&mut *flagged).enumerate() {
-            entries.get(nth + AHEAD).inspect(|&&later| lists.prefetch(later));
-            (*key, *edge) = lists.entry(entries[nth]);
+        for ((key, edge), &at) in keys.iter_mut().zip(&mut *flagged).zip(&*entries) {
+            (*key, *edge) = lists.entry(at);
         }
         let neighbourhood = |owner: u32| {
             out.nodes[from].neighbourhoods.get(owner as usize).map_or(0, |&own| u64::from(own))
@@ -337,9 +358,9 @@ impl Sampler {
         let (nodes, first) = (&mut out.nodes[to], edges.ids.len());
         let (known, mut count) = (nodes.ids.len(), nodes.ids.len());
         ensure!(
-            known.max(first) + keys.len() < u32::MAX as usize,
+            known + keys.len() < u32::MAX as usize,
             Memory,
-            "a batch has over 4 billion nodes or edges; lower num_neighbors or batch_size"
+            "a batch has over 4 billion nodes; lower num_neighbors or batch_size"
         );
         let mut locals = nodes.locals.open(keys.len())?;
         nodes.ids.resize(known + keys.len(), 0);

@@ -111,6 +111,18 @@ impl Dataset {
         self.layout.batch(py, detached(py, || self.inner.take(&rows))?, None)
     }
 
+    /// The kept shape, and the count, mean, deviation, least and greatest value.
+    fn stats<'py>(
+        &self,
+        py: Python<'py>,
+        column: &str,
+        keep_axes: Vec<i64>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let found = detached(py, || self.inner.stats(column, &keep_axes))?;
+        (found.shape, found.count, found.mean, found.std, found.min, found.max)
+            .into_bound_py_any(py)
+    }
+
     fn select(&self, py: Python<'_>, columns: Vec<(String, String)>) -> PyResult<Self> {
         self.view(py, |dataset| dataset.select_as(&columns))
     }

@@ -19,6 +19,7 @@ pub(crate) fn to_python(py: Python<'_>, error: &Error) -> PyErr {
         ErrorKind::Key => "UnknownKeyError",
         ErrorKind::Value => "ArgumentError",
         ErrorKind::Type => "ArgumentTypeError",
+        ErrorKind::Diverged => "DivergedError",
         ErrorKind::Memory => "OutOfMemoryError",
         _ => "InternalError",
     };

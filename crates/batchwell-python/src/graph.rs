@@ -79,6 +79,7 @@ enum Seeds<'py> {
     Links {
         edge_type: usize,
         pairs: Maybe,
+        pairs_are_ids: bool,
         labels: Maybe,
         times: Maybe,
         negative_ratio: f64,
@@ -173,6 +174,7 @@ impl Graph {
             Seeds::Links {
                 edge_type,
                 pairs,
+                pairs_are_ids,
                 labels,
                 times,
                 negative_ratio,
@@ -184,6 +186,7 @@ impl Graph {
                 (own.pairs, own.labels, own.times) = (inner(&pairs), inner(&labels), inner(&times));
                 (own.edge_type, own.negative_ratio, own.reverse_types) =
                     (edge_type, negative_ratio, reverse_types);
+                own.pairs_are_ids = pairs_are_ids;
                 (own.keeps_sources, own.keeps_targets) = (keeps_sources, keeps_targets);
                 detached(py, || self.0.link_loader(&own, &how, options))
             }

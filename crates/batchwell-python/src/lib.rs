@@ -13,7 +13,9 @@ mod ndarray;
 mod open;
 mod packed;
 mod pass;
+mod plan;
 mod strings;
+mod train;
 mod transform;
 mod values;
 
@@ -36,6 +38,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<loader::Loader>()?;
     module.add_class::<packed::Packed>()?;
     module.add_class::<pass::Pass>()?;
+    module.add_class::<plan::Plan>()?;
+    module.add_class::<train::Model>()?;
+    module.add_class::<train::Trainer>()?;
+    module.add_function(wrap_pyfunction!(plan::load_weights, module)?)?;
     module.add_function(wrap_pyfunction!(strings::strings_search, module)?)?;
     module.add_class::<open::Open>()?;
     module.add_function(wrap_pyfunction!(memory::from_columns, module)?)?;

@@ -28,6 +28,7 @@ enum ForEachRow<'py, T: numpy::Element> {
 pub(crate) struct Options<'py> {
     weights: Option<ForEachRow<'py, f64>>,
     length: Option<ForEachRow<'py, u32>>,
+    plan: Option<Py<crate::plan::Plan>>,
     batch_size: u64,
     shuffle: ShuffleArgument,
     seed: u64,
@@ -57,6 +58,7 @@ impl From<Options<'_>> for LoaderOptions {
             ForEachRow::Column(name) => Lengths::Column(name),
             ForEachRow::Rows(rows) => Lengths::Rows(rows.as_array().iter().copied().collect()),
         });
+        own.transform = options.plan.map(|plan| plan.get().0.clone());
         own.drop_last(options.drop_last).memory_bytes(options.memory_bytes)
     }
 }
@@ -107,6 +109,10 @@ impl Loader {
 
     fn set_epoch(&self, epoch: u64) {
         self.inner.set_epoch(epoch);
+    }
+
+    fn feed(&self, py: Python<'_>, values: crate::plan::Named<'_>) -> PyResult<()> {
+        self.inner.feed(crate::plan::tensors(&values)?).or_raise(py)
     }
 
     fn state(&self, py: Python<'_>) -> PyResult<String> {

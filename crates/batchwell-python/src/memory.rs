@@ -48,7 +48,7 @@ fn dense(of: &Bound<'_, PyAny>) -> PyResult<Dense> {
     Column::from(values(of)?).into_dense().or_raise(of.py())
 }
 
-fn values(of: &Bound<'_, PyAny>) -> PyResult<Values> {
+pub(crate) fn values(of: &Bound<'_, PyAny>) -> PyResult<Values> {
     let made = match of.extract()? {
         Parts::Dense(dtype, shape, bytes) => {
             let bytes = bytes.as_slice()?;

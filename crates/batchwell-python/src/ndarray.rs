@@ -23,6 +23,7 @@ pub(crate) fn dtype(py: Python<'_>, of: DType) -> PyResult<Bound<'_, PyArrayDesc
         DType::I64 => numpy::dtype::<i64>(py),
         DType::F32 => numpy::dtype::<f32>(py),
         DType::F64 => numpy::dtype::<f64>(py),
+        DType::BF16 => py.import("batchwell._frameworks")?.call_method0("bfloat16")?.cast_into()?,
         rarer => PyArrayDescr::new(py, rarer.to_string())?,
     })
 }

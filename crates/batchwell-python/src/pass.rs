@@ -66,13 +66,22 @@ pub(crate) struct Pass {
 }
 
 /// Makes Python objects of the batches of one pass, which all have the columns of the first.
-struct Wrapper {
+pub(crate) struct Wrapper {
     graph_class: Option<Py<PyType>>,
     layout: PyOnceLock<Arc<Layout>>,
 }
 
 impl Wrapper {
-    fn batch<'py>(&self, py: Python<'py>, batch: Batch, step: Step) -> PyResult<Bound<'py, PyAny>> {
+    pub(crate) fn new(graph_class: Option<Py<PyType>>) -> Arc<Self> {
+        Arc::new(Self { graph_class, layout: PyOnceLock::new() })
+    }
+
+    pub(crate) fn batch<'py>(
+        &self,
+        py: Python<'py>,
+        batch: Batch,
+        step: Step,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let layout = || {
             Layout::new(py, &batch.fields, self.graph_class.as_ref().map(|class| class.bind(py)))
         };
@@ -87,7 +96,7 @@ impl Pass {
         hooks: Hooks,
     ) -> Self {
         let (has_transform, hooks) = (hooks.ahead.is_some(), SharedHooks(Arc::new(hooks.into())));
-        let wrapper = Arc::new(Wrapper { graph_class, layout: PyOnceLock::new() });
+        let wrapper = Wrapper::new(graph_class);
         let (own_wrapper, own_hooks) = (wrapper.clone(), hooks.clone());
         let transformed = move |batch, step: Step| {
             transform::call(|py| {

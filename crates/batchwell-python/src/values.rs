@@ -123,6 +123,7 @@ impl Layout {
             }
             let value = match values(py, column.values)? {
                 value if field.rows_are_arrays => value.call_method0("_arrays")?,
+                value if field.is_scalar => value.call_method1("reshape", (PyTuple::empty(py),))?,
                 value if field.is_json => {
                     NESTED.import(py, "batchwell._nested", "wrap")?.call1((value,))?
                 }

@@ -155,13 +155,13 @@ impl IndexCache {
 }
 
 /// An empty file that this process alone writes to. It is deleted unless it is published.
-struct Draft {
-    file: File,
+pub(crate) struct Draft {
+    pub(crate) file: File,
     path: PathBuf,
 }
 
 impl Draft {
-    fn lock(index: &Path) -> Result<Self> {
+    pub(crate) fn lock(index: &Path) -> Result<Self> {
         let folder = index.parent().unwrap_or(index);
         fs::create_dir_all(folder)?;
         let path = index.with_extension(DRAFT);
@@ -193,7 +193,7 @@ impl Draft {
         matches!((self.file.metadata(), self.path.metadata()), (Ok(a), Ok(b)) if a.ino() == b.ino())
     }
 
-    fn publish(self, index: &Path) -> Result<()> {
+    pub(crate) fn publish(self, index: &Path) -> Result<()> {
         batchwell_column::ensure!(self.is_at_its_path(), Io, "the cache was cleared meanwhile");
         Ok(fs::rename(&self.path, index)?)
     }

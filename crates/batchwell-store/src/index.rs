@@ -35,6 +35,8 @@ const VERSION: u64 = 1;
 const HEADER_BYTES: u64 = 64;
 /// Smaller indexes are read, since a process may hold only some 65,000 mappings.
 const MAPPED_BYTES: u64 = 256 << 10;
+/// Beyond these sizes, pages that are asked for ahead may be evicted before they are written.
+const HUGE_PAGED_BYTES: Range<u64> = 16 << 20..4 << 30;
 
 #[repr(C)]
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -180,9 +182,29 @@ impl Index {
     /// The same bytes, mapped into memory, so that all processes of a machine share them.
     pub fn mapped_bulk(&self) -> Result<batchwell_column::packed::SharedBytes> {
         let file = self.bulk.as_ref().ok_or_else(damaged)?.checked_file()?;
-        // SAFETY: index files are only ever replaced or unlinked, never changed in place.
-        Ok(Arc::new(unsafe { Mmap::map(&*file)? }))
+        Ok(Arc::new(map(&file)?))
     }
+}
+
+fn map(file: &File) -> Result<Mmap> {
+    // SAFETY: index files are only ever replaced or unlinked, and no map of a draft is read.
+    let map = unsafe { Mmap::map(file)? };
+    #[cfg(target_os = "linux")]
+    let _ = map.advise(memmap2::Advice::HugePage);
+    Ok(map)
+}
+
+/// Writes alone leave small pages in the page cache, which make random reads of a map a fifth slower.
+fn ask_for_huge_pages(file: &File, end: u64, new_bytes: u64) {
+    #[cfg(target_os = "linux")]
+    if HUGE_PAGED_BYTES.contains(&new_bytes)
+        && file.set_len(end).is_ok()
+        && let Ok(map) = map(file)
+    {
+        let _ = map.advise(memmap2::Advice::PopulateRead);
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, end, new_bytes, HUGE_PAGED_BYTES);
 }
 
 fn damaged() -> batchwell_column::Error {
@@ -230,12 +252,17 @@ impl IndexWriter {
     /// Writes a block of unpacked data, and gives its address. The index's checksum leaves it out.
     pub fn bulk(&mut self, bytes: &[u8]) -> Result<u64> {
         self.needs_sync = true;
-        let region = self.region(bytes.len() as u64)?;
+        let region = self.set_aside(bytes.len() as u64)?;
         region.write(0, bytes).map(|()| region.address)
     }
 
     /// Sets `bytes` of bulk aside. What is never written takes no room on most file systems.
     pub fn region(&mut self, bytes: u64) -> Result<Region<'_>> {
+        self.set_aside(bytes)
+            .inspect(|region| ask_for_huge_pages(region.file, region.address + bytes, bytes))
+    }
+
+    fn set_aside(&mut self, bytes: u64) -> Result<Region<'_>> {
         let address = HEADER_BYTES + self.bulk_bytes;
         self.bulk_bytes += bytes.next_multiple_of(8);
         let file = self.file.take().map_or_else(tempfile::tempfile, Ok).at(|| WRITING_BULK)?;

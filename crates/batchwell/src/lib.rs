@@ -26,6 +26,8 @@ mod open;
 mod packing;
 mod reading;
 mod saved;
+mod stats;
+mod train;
 mod value;
 mod verify;
 mod views;
@@ -42,7 +44,10 @@ pub use batchwell_formats::{
 };
 pub use batchwell_graph::{Choice, CompactIds};
 pub use batchwell_order::Order;
-pub use batchwell_store::{CacheEntry, IndexCache, set_interrupt_check};
+pub use batchwell_store::{
+    CacheEntry, IndexCache, default_threads, replace_file, set_interrupt_check,
+};
+pub use batchwell_tape as tape;
 pub use constants::Constant;
 pub use dataset::{Dataset, ReadCost};
 pub use graph::{
@@ -51,6 +56,8 @@ pub use graph::{
 pub use loader::{Lengths, Loader, LoaderOptions, Pass, Ranks, Shuffle, State, Step, Weights};
 pub use open::{FileInfo, Genes, Open, Source, Type};
 pub use packing::PackedStrings;
+pub use stats::ColumnStats;
+pub use train::{Architecture, Fit, Metric, Model, ModelOptions, Progress, Task, batch_inputs};
 pub use value::Literal;
 pub use verify::{Damage, Verdict};
 pub use views::{Comparison, Condition, Join, Patches, Shares, SplitOptions, Windows};

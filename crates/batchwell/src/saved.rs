@@ -7,7 +7,7 @@ use batchwell_engine::{Fingerprint, Reader, Scanner};
 use batchwell_store::{
     Index, IndexCache, IndexKey, IndexWriter, Io, MemoryStore, ReadAt, Store, block_on,
 };
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::dataset::Origin;
 
@@ -89,6 +89,17 @@ impl Saved {
                 load(&self.cache.get_or_build(key, &build)?)
             }
             outcome => outcome,
+        }
+    }
+
+    /// What `find` gives, from the cache if there is a place for it.
+    pub(crate) fn remember<T: Serialize + DeserializeOwned>(
+        place: Option<Self>,
+        find: impl Fn() -> Result<T>,
+    ) -> Result<T> {
+        match place {
+            Some(saved) => saved.get(|_| find(), Index::catalogue),
+            None => find(),
         }
     }
 

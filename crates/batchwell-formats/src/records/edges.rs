@@ -28,6 +28,16 @@ fn integer(field: &[u8]) -> Option<i64> {
     std::str::from_utf8(field).ok().filter(|_| is_plain)?.parse().ok()
 }
 
+/// An id may be written as a float too, as `numpy.savetxt` does.
+fn id(field: &[u8]) -> Option<i64> {
+    let whole = || {
+        fast_float2::parse::<f64, _>(field)
+            .ok()
+            .filter(|id| id.fract() == 0.0 && id.abs() < 9e15 && field.contains(&b'.'))
+    };
+    integer(field).or_else(|| whole().map(|id| id as i64))
+}
+
 fn class(field: &[u8]) -> Class {
     match (integer(field), fast_float2::parse::<f64, _>(field)) {
         (Some(_), _) => Class::Integer,
@@ -68,7 +78,7 @@ impl EdgeList {
         let edges: Vec<_> = edges.take(SAMPLED_LINES).collect();
         let as_long = |count: &usize| edges.iter().filter(|edge| edge.len() == *count).count();
         let is_numbered = |end: usize| {
-            let integers = edges.iter().filter(|edge| integer(edge[end]).is_some()).count();
+            let integers = edges.iter().filter(|edge| id(edge[end]).is_some()).count();
             let is_text = (0..2).any(|end| options.hint(&name(end)) == Some(Hint::Text));
             2 * integers >= edges.len() && !is_text
         };
@@ -90,7 +100,13 @@ impl EdgeList {
                 edge.len()
             ));
         }
-        match (0..2).find(|&end| self.is_numbered[end] && integer(edge[end]).is_none()) {
+        let is_called = |names: &[&str; 2]| {
+            (0..2).all(|end| edge[end].eq_ignore_ascii_case(names[end].as_bytes()))
+        };
+        if [["source", "target"], ["src", "dst"], ["from", "to"]].iter().any(is_called) {
+            return Err("it is a heading; start it with #, or pass format=\"csv\"".into());
+        }
+        match (0..2).find(|&end| self.is_numbered[end] && id(edge[end]).is_none()) {
             None => Ok(()),
             Some(end) => Err(format!(
                 "the {} {} is not an integer, as the others are; start a heading with #, or take ids as names with types={{\"source\": \"str\"}}",
@@ -110,6 +126,12 @@ impl Dialect for EdgeList {
         let mut classes = vec![Class::Integer; self.count];
         (0..2).filter(|&end| !self.is_numbered[end]).for_each(|end| classes[end] = Class::Text);
         let text = &found.chunk.text;
+        if found.chunk.address == 0 && text.starts_with(b"%%MatrixMarket") {
+            bail!(
+                Format,
+                "it is a Matrix Market file, not an edge list; read it with scipy.io.mmread"
+            );
+        }
         for line in found.lines() {
             let edge = fields(&text[line.clone()]);
             if edge.is_empty() {
@@ -147,7 +169,7 @@ impl Parse for Fields {
                 all.iter_mut().zip(columns.iter().map(|&column| &self.0[column]))
             {
                 let pushed = edge.get(*at).and_then(|field| match kind.dtype() {
-                    Some(DType::I64) => cells.push_integer(integer(field)?.into(), DType::I64),
+                    Some(DType::I64) => cells.push_integer(id(field)?.into(), DType::I64),
                     Some(dtype) => cells.push_float(fast_float2::parse(field).ok()?, dtype),
                     None => {
                         cells.push_text(field);

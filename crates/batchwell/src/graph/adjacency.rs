@@ -15,6 +15,11 @@ const REVISION: u32 = 1;
 /// The only column of `dataset`, which has a value for each of `rows` things.
 pub(super) fn one_each(dataset: &Dataset, rows: u64, what: &str) -> Result<Reader> {
     ensure!(
+        dataset.fields().len() == 1,
+        Value,
+        "{what} must be one column, not {dataset:?}; use select"
+    );
+    ensure!(
         dataset.len() == rows,
         Value,
         "{rows} {what} are needed, and there are {}",
@@ -39,6 +44,12 @@ impl Inner {
         let mut origin = Origin::of_both(datasets);
         origin.cache_dir = self.options.cache_dir.clone().or(origin.cache_dir);
         Saved::new(&format!("graph {kind}"), REVISION, columns, &origin)
+    }
+
+    /// Reads with buffers that are used again, since page faults would be a third of a build.
+    pub(super) fn scanner(&self) -> Scanner {
+        let buffers = batchwell_column::Buffers::pooled(self.options.memory_bytes as usize / 8);
+        Scanner::new(Resources { buffers, ..Resources::transient(self.threads()) })
     }
 
     pub(super) fn adjacency(
@@ -74,7 +85,7 @@ impl Inner {
             given.map(|given| one_each(given, ends.len(), what)).transpose()
         };
         let (time, weight) = (column(times, "edge times")?, column(weights, "edge weights")?);
-        let scanner = Scanner::new(Resources::transient(build.threads));
+        let scanner = self.scanner();
         let read = |rows: Range<u64>| {
             let end = |nth: usize| {
                 let ids = &relation.ends[nth];

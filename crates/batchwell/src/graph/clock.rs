@@ -64,18 +64,24 @@ impl Clock {
         };
         let (floor, is_exact) = match time_at(times, row)? {
             time if self.0.is_float() => {
-                let time = match time {
+                let is_whole = matches!(time, Value::Integer(_));
+                let given = match time {
                     Value::Integer(time) => time as f64,
                     Value::Float(time) => time,
                     Value::Text(_) => bail!(Type, "the time is text"),
                 };
                 // As float32, 0.7 is less than as float64, and must not count as earlier.
                 let Literal::Float(time) =
-                    Literal::Float(time).meant_for(&crate::Kind::scalar(self.0))
+                    Literal::Float(given).meant_for(&crate::Kind::scalar(self.0))
                 else {
                     bail!(Internal, "a float became something else")
                 };
-                (ordered(time).into(), true)
+                // An integer is exact, so an edge at the float above it is later.
+                (
+                    i128::from(ordered(time))
+                        - i128::from(is_whole && time > given && includes_equal),
+                    true,
+                )
             }
             Value::Integer(time) => (time.div_euclid(unit.into()), time % i128::from(unit) == 0),
             Value::Float(time) => (time.floor() as i128, time.fract() == 0.0),

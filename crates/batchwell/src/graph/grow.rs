@@ -28,6 +28,9 @@ use crate::{
 const EDGE_BYTES: [f64; 2] = [24.0, 16.0];
 const NODE_BYTES: [f64; 2] = [8.0, 8.0];
 
+const RESERVED: [&str; 4] = ["n_id", "e_id", "num_sampled_nodes", "num_sampled_edges"];
+const TRIAL_SEEDS: u64 = 256;
+
 struct Grower {
     graph: Graph,
     sampler: Sampler,
@@ -53,7 +56,8 @@ pub(super) fn loader(
     options: LoaderOptions,
 ) -> Result<Loader> {
     options.check()?;
-    let (sampler, memory) = (sampling.sampler(&graph.0)?, options.memory_bytes as f64);
+    let (sampler, memory) =
+        (sampling.sampler(&graph.0, options.memory_bytes)?, options.memory_bytes as f64);
     let mut grower = Grower {
         rules: Rules {
             clock: sampling.clock()?,
@@ -73,12 +77,18 @@ pub(super) fn loader(
         batch_bytes: [0.0; 2],
         idle: PerProcess::default(),
     };
-    // One batch of evenly spread seeds tells the sizes, which no formula does on a skewed graph.
-    let count = options.batch_size.min(seeds.len());
+    // Evenly spread seeds tell the sizes, which no formula does on a skewed graph.
+    let batch_size = options.batch_size.min(seeds.len());
+    let count = batch_size.min(TRIAL_SEEDS);
     let trial =
         seeds.take(&(0..count).map(|nth| nth * (seeds.len() / count)).collect::<Vec<_>>())?;
     let (subgraph, passed) = grower.sample(&trial, 0)?;
-    grower.plan(&subgraph, seeds.len().div_ceil(options.batch_size), memory);
+    grower.plan(
+        &subgraph,
+        batch_size as f64 / count.max(1) as f64,
+        seeds.len().div_ceil(options.batch_size),
+        memory,
+    );
     grower.check_names(&subgraph, passed)?;
     grower.idle().push(subgraph);
     Loader::expanding(seeds, options, Some(Arc::new(grower)))
@@ -96,25 +106,30 @@ impl Grower {
         of_nodes.chain(self.graph.edge_types().map(|edges| prefix(&edges.name)))
     }
 
-    fn plan(&mut self, trial: &Subgraph, steps: u64, memory: f64) {
-        let nodes = self
-            .graph
-            .node_types()
-            .zip(&trial.nodes)
-            .map(|((given, _), nodes)| (&given.features, nodes.ids.len(), NODE_BYTES));
-        let edges = self
-            .graph
-            .edge_types()
-            .zip(&trial.edges)
-            .map(|(given, edges)| (&given.features, edges.ids.len(), EDGE_BYTES));
+    fn plan(&mut self, trial: &Subgraph, scale: f64, steps: u64, memory: f64) {
+        let nodes = self.graph.node_types().zip(&trial.nodes).map(|((given, count), nodes)| {
+            (
+                &given.features,
+                (nodes.ids.len() as f64 * scale).min(if self.sampler.is_disjoint {
+                    f64::MAX
+                } else {
+                    count as f64
+                }),
+                NODE_BYTES,
+            )
+        });
+        let edges =
+            self.graph.edge_types().zip(&trial.edges).map(|(given, edges)| {
+                (&given.features, edges.ids.len() as f64 * scale, EDGE_BYTES)
+            });
         let mut features = Vec::new();
         for ((dataset, rows, bytes), prefix) in
             nodes.chain(edges).zip(self.prefixes().collect::<Vec<_>>())
         {
-            let own = dataset.as_ref().map(|dataset| Features::new(dataset, &prefix, rows as f64));
+            let own = dataset.as_ref().map(|dataset| Features::new(dataset, &prefix, rows));
             self.batch_bytes[0] +=
-                rows as f64 * bytes[0] + own.as_ref().map_or(0.0, Features::batch_bytes);
-            self.batch_bytes[1] += rows as f64 * bytes[1];
+                rows * bytes[0] + own.as_ref().map_or(0.0, Features::batch_bytes);
+            self.batch_bytes[1] += rows * bytes[1];
             features.push(own);
         }
         let leading_to = |node_type| {
@@ -140,16 +155,26 @@ impl Grower {
     fn check_names(&self, trial: &Subgraph, passed: Passed) -> Result<()> {
         let structure = self.structure(trial, passed, &Default::default())?;
         let features = self.features.iter().flatten().flat_map(|own| &own.fields);
+        let is_reserved = |field: &&Field| {
+            RESERVED.iter().any(|name| field.name.rsplit('/').next() == Some(name))
+        };
+        let is_batch =
+            |field: &&Field| self.prefixes().any(|prefix| field.name == prefix + "batch");
+        let reserved = features
+            .clone()
+            .find(|field| is_reserved(field) || is_batch(field))
+            .map(|field| &field.name);
         let mut names: Vec<&String> = features
             .chain(structure.iter().map(|(field, _)| field))
             .map(|field| &field.name)
             .collect();
         names.sort_unstable();
-        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+        if let Some(name) =
+            reserved.or(names.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0]))
+        {
             bail!(
                 Value,
-                "a batch would have two things called {:?}; rename that column of features, with columns= or select",
-                pair[0]
+                "a batch would have two things called {name:?}; rename that column of features, with columns= or select"
             );
         }
         Ok(())
@@ -255,7 +280,8 @@ impl Expansion for Grower {
 
     fn fingerprint(&self) -> Result<u128> {
         let start = xxhash_rust::xxh3::xxh3_128(self.start.prefix(&self.graph.0).as_bytes());
-        Ok(self.graph.fingerprint()? ^ start)
+        let with = |print: u128, column: &Dataset| Ok(print.rotate_left(1) ^ column.fingerprint()?);
+        self.attributes.iter().try_fold(self.graph.fingerprint()? ^ start, with)
     }
 
     fn stores(&self) -> Vec<Arc<dyn Store>> {

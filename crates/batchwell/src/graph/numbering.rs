@@ -182,15 +182,12 @@ impl Inner {
     ) -> Result<T> {
         let (datasets, columns): (Vec<_>, Vec<_>) =
             ends.iter().map(|&(relation, ids)| (&relation.given.ends, ids.clone())).unzip();
-        match self.saved(kind, &columns, datasets)? {
-            Some(saved) => saved.get(|_| find(), |index| index.catalogue()),
-            None => find(),
-        }
+        crate::saved::Saved::remember(self.saved(kind, &columns, datasets)?, find)
     }
 
     fn implied_count(&self, ends: &[End<'_>]) -> Result<u64> {
         let highest = || {
-            let scanner = Scanner::default();
+            let scanner = self.scanner();
             let parts = ends
                 .iter()
                 .flat_map(|(_, ids)| Scanner::stretches(ids).map(move |rows| (ids, rows)));

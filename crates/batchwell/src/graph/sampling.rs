@@ -107,7 +107,7 @@ impl Sampling {
         Ok(())
     }
 
-    pub(super) fn sampler(&self, graph: &Inner) -> Result<Sampler> {
+    pub(super) fn sampler(&self, graph: &Inner, memory_bytes: u64) -> Result<Sampler> {
         let is_timed = self.clock()?.is_some();
         self.check(graph.relations.len(), is_timed)?;
         let mut walks = Vec::new();
@@ -139,6 +139,8 @@ impl Sampling {
             walks,
             choice: self.choice,
             redraws: self.blocks,
+            // Each takes some 40 bytes, so this is four times the budget, or 1 GiB.
+            most_edges: (memory_bytes.max(1 << 28) / 10) as usize,
             is_disjoint: self.disjoint || is_timed,
             merges_edges: self.direction == Direction::Both
                 && self.choice != Choice::Repeating

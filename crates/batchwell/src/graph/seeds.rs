@@ -41,6 +41,8 @@ pub struct LinkSeeds {
     pub edge_type: usize,
     /// Two columns with the numbers of their nodes; by default the graph's own edges.
     pub pairs: Option<Dataset>,
+    /// Whether `pairs` has the ids that the graph's edges use, in place of numbers.
+    pub pairs_are_ids: bool,
     /// One column with a label for each; 1 by default. A negative has 0.
     pub labels: Option<Dataset>,
     /// One column with a time for each; for the graph's own edges, by default their own.
@@ -51,7 +53,7 @@ pub struct LinkSeeds {
     pub keeps_sources: bool,
     /// Whether the seeds of a batch, and their reverses, may be sampled.
     pub keeps_targets: bool,
-    /// The types of those reverses; by default each that leads from the targets' type to the sources'.
+    /// The types of those reverses; by default the one named `rev_NAME`, else all that lead back.
     pub reverse_types: Option<Vec<usize>>,
 }
 
@@ -174,12 +176,15 @@ impl Graph {
                 relation.is_undirected,
             )?;
             // Held-out edges are real too. This also checks their range.
-            known.push(graph.build(
-                &own,
-                nodes.map(Numbering::plain).each_ref(),
-                own.usual_side(),
-                [None; 2],
-            )?);
+            known.push(match seeds.pairs_are_ids {
+                true => graph.adjacency(&own, own.usual_side(), None, None)?,
+                false => graph.build(
+                    &own,
+                    nodes.map(Numbering::plain).each_ref(),
+                    own.usual_side(),
+                    [None; 2],
+                )?,
+            });
         }
         let (rows, times) = (
             own.given.ends.len(),
@@ -187,10 +192,9 @@ impl Graph {
         );
         let labels = seeds.labels.as_ref().map(|labels| {
             ensure!(
-                labels.len() == rows,
+                labels.len() == rows && labels.fields().len() == 1,
                 Value,
-                "there are {rows} seed edges, and {} labels",
-                labels.len()
+                "{rows} seed edges need one column of as many labels, not {labels:?}"
             );
             ensure!(
                 labels.fields()[0].kind.dense_bytes().is_some(),
@@ -200,23 +204,33 @@ impl Graph {
             );
             labels.column_reader(&labels.fields()[0].name)
         });
+        let own_times =
+            sampling.times_of(edge_type).filter(|_| seeds.pairs.is_none() && seeds.times.is_some());
         let [source, target] = own.ends.clone().map(Some);
         let columns = vec![
             ("source", source),
             ("target", target),
             ("label", labels.transpose()?),
             ("time", times_of(times, rows, sampling.clock()?, "edge_label_time")?),
+            ("own time", own_times.map(|times| one_each(times, rows, "edge times")).transpose()?),
         ];
-        let dataset =
-            beside(columns, [&own.given.ends].into_iter().chain(&seeds.labels).chain(times))?;
+        let dataset = beside(
+            columns,
+            [&own.given.ends].into_iter().chain(&seeds.labels).chain(times).chain(own_times),
+        )?;
 
         let leads_back = |&nth: &usize| {
             graph.relations.get(nth).is_some_and(|other| other.node_types == [targets, sources])
         };
-        let reverses = seeds
-            .reverse_types
-            .clone()
-            .unwrap_or_else(|| (0..graph.relations.len()).filter(leads_back).collect());
+        let back = || (0..graph.relations.len()).filter(leads_back);
+        let is_named_so = |&nth: &usize| {
+            let [own, other] = [edge_type, nth].map(|nth| &*graph.relations[nth].given.name[1]);
+            other.strip_prefix("rev_") == Some(own) || own.strip_prefix("rev_") == Some(other)
+        };
+        let named = back()
+            .find(is_named_so)
+            .map(|named| back().filter(|&nth| nth == named || nth == edge_type).collect());
+        let reverses = seeds.reverse_types.clone().or(named).unwrap_or_else(|| back().collect());
         ensure!(
             reverses.iter().all(leads_back),
             Value,
@@ -228,7 +242,9 @@ impl Graph {
             barred
                 .clone()
                 .into_iter()
-                .filter(|&(nth, _)| graph.relations[nth].is_undirected)
+                .filter(|&(nth, _)| {
+                    nth != edge_type && sources == targets || graph.relations[nth].is_undirected
+                })
                 .map(|(nth, way)| (nth, !way)),
         );
         barred.retain(|_| !seeds.keeps_targets);
@@ -263,9 +279,9 @@ pub(super) struct Rules {
 pub(super) type Passed = Vec<(&'static str, Column)>;
 
 impl Rules {
-    fn cutoffs(self, batch: &Batch, includes_equal: bool) -> Result<Vec<i64>> {
+    fn cutoffs(self, batch: &Batch, column: &str, includes_equal: bool) -> Result<Vec<i64>> {
         let Some(clock) = self.clock else { return Ok(Vec::new()) };
-        let (times, rows) = (batch.column("time")?, batch.rows.iter().enumerate());
+        let (times, rows) = (batch.column(column)?, batch.rows.iter().enumerate());
         rows.map(|(at, row)| clock.cutoff(times, at, includes_equal).at(|| format!("seed {row}")))
             .collect()
     }
@@ -293,7 +309,7 @@ impl Start {
         rules: Rules,
         key: Key,
     ) -> Result<(Seeds, Passed)> {
-        let cutoffs = rules.cutoffs(batch, rules.includes_equal_times)?;
+        let cutoffs = rules.cutoffs(batch, "time", rules.includes_equal_times)?;
         let places = ("input_id", integers(batch.rows.iter().copied()).into());
         match self {
             &Self::Nodes { node_type, is_mask } => {
@@ -325,7 +341,11 @@ impl Links {
                 &graph.nodes[node_types[nth]].numbering,
                 Numbering::plain(self.negatives.nodes[nth]),
             );
-            let numbering = if self.given.pairs.is_some() { &plain } else { numbering };
+            let numbering = if self.given.pairs.is_some() && !self.given.pairs_are_ids {
+                &plain
+            } else {
+                numbering
+            };
             numbering
                 .numbers(batch.columns[nth].clone(), |at| format!("seed {}", batch.rows[at]))?
                 .to_vec::<u64>()
@@ -343,15 +363,26 @@ impl Links {
     ) -> Result<(Seeds, Passed)> {
         let (mut pairs, mut seeds) =
             (self.pairs(graph, batch)?, Seeds { merges_repeats: true, ..Seeds::default() });
-        let (real, since) = (pairs.len(), rules.cutoffs(batch, false)?);
+        let (real, mut since) = (pairs.len(), rules.cutoffs(batch, "time", false)?);
+        if batch.column("own time").is_ok() {
+            // A seed that is one of the graph's edges is no history, however late its label is.
+            since
+                .iter_mut()
+                .zip(rules.cutoffs(batch, "own time", false)?)
+                .for_each(|(since, own)| *since = own.min(*since));
+        }
         for (nth, &[source, target]) in pairs.iter().enumerate() {
             for &(edge_type, is_reversed) in &self.barred {
                 let pair = if is_reversed { [target, source] } else { [source, target] };
-                seeds.excluded.add(edge_type, pair, since.get(nth).copied().unwrap_or(i64::MIN));
+                seeds.excluded.add(
+                    edge_type,
+                    pair,
+                    since.get(nth).map_or((0, i64::MIN), |&since| (nth as u32, since)),
+                );
             }
         }
         // Each pair, real or negative, takes its time and any source from a seed.
-        let count = real + (real as f64 * self.given.negative_ratio).ceil() as usize;
+        let count = real + (real as f64 * self.given.negative_ratio - 1e-9).ceil() as usize;
         let origins: Vec<u64> = (0..real as u64).cycle().take(count).collect();
         let sources = origins[real..]
             .iter()

@@ -8,6 +8,7 @@ mod pass;
 mod progress;
 mod ranks;
 mod state;
+mod transform;
 mod weights;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -25,6 +26,8 @@ use progress::{Position, Progress};
 pub use ranks::Ranks;
 use state::Identity;
 pub use state::State;
+pub(crate) use transform::take_input;
+use transform::{Applied, Feeds};
 use weights::Weighing;
 pub use weights::Weights;
 
@@ -42,6 +45,7 @@ struct Mutable {
     progress: Progress,
     picked: Option<Picked>,
     group: Option<Ranks>,
+    feeds: Feeds,
     /// Every warning so far, and how many of them the caller has taken.
     warnings: Vec<String>,
     taken: usize,
@@ -266,18 +270,31 @@ impl Loader {
         self.0.lock().progress.set_epoch(epoch);
     }
 
+    /// Gives inputs of the transform other values, from the next epoch that begins. They are part of the state.
+    pub fn feed<'a>(
+        &self,
+        values: impl IntoIterator<Item = (&'a str, batchwell_tape::Tensor)>,
+    ) -> Result<()> {
+        let mut mutable = self.0.lock();
+        let mut feeds = mutable.feeds.clone();
+        values.into_iter().for_each(|(name, value)| feeds.set(name, &value));
+        feeds.check(self.0.options.transform.as_ref()).map(|()| mutable.feeds = feeds)
+    }
+
     /// The position after the batches that were handed out.
     pub fn state(&self) -> Result<State> {
         let mut mutable = self.0.lock();
         let picked = self.0.current_order(&mut mutable)?;
         let Position { epoch, served } = mutable.progress.now.clone();
-        Ok(State::new(&self.0.identity, picked, epoch, served))
+        Ok(State::new(&self.0.identity, picked, epoch, served, mutable.feeds.clone()))
     }
 
     /// Makes the next pass go on from `state`.
     pub fn restore(&self, state: &State) -> Result<()> {
         let mut mutable = self.0.lock();
+        state.feeds.check(self.0.options.transform.as_ref())?;
         mutable.picked = Some(state.check(&self.0.identity, 1)?);
+        mutable.feeds = state.feeds.clone();
         mutable.progress.go_to(Position { epoch: state.epoch, served: state.served.clone() });
         Ok(())
     }

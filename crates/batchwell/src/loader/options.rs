@@ -58,6 +58,8 @@ pub struct LoaderOptions {
     pub weights: Option<Weights>,
     /// Makes batches of rows of similar lengths; see [`LoaderOptions::by_length`].
     pub lengths: Option<Lengths>,
+    /// Runs on each batch, ahead of time. Its outputs replace the columns of their names, or are added.
+    pub transform: Option<batchwell_tape::Plan>,
 }
 
 macro_rules! setters {
@@ -83,6 +85,7 @@ impl LoaderOptions {
             memory_bytes: 1 << 30,
             weights: None,
             lengths: None,
+            transform: None,
         }
     }
 
@@ -92,7 +95,7 @@ impl LoaderOptions {
     }
 
     setters!(shuffle: impl Into<Shuffle>, seed: u64, drop_last: bool, rank: u64, world_size: u64,
-        threads: usize, memory_bytes: u64, weights: Weights);
+        threads: usize, memory_bytes: u64, weights: Weights, transform: batchwell_tape::Plan);
 
     pub(crate) fn check(&self) -> Result<()> {
         ensure!(self.batch_size > 0, Value, "batch_size or max_tokens must be at least 1");

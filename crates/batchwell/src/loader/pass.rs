@@ -9,7 +9,7 @@ use batchwell_store::Io;
 use futures_util::FutureExt;
 
 use super::{
-    Expansion, Part, Ranks, Shared,
+    Applied, Expansion, Part, Ranks, Shared,
     progress::{PassId, Position},
 };
 
@@ -21,13 +21,17 @@ pub struct Step {
     pub epoch: u64,
     /// Random bits that depend on the seed, the epoch, the rank and the step alone.
     pub random: u64,
+    /// Random bits that depend on the seed and the epoch alone.
+    pub epoch_random: u64,
 }
 
 type Transform<T> = Arc<dyn Fn(Batch, Step) -> Result<T> + Send + Sync>;
 
 struct Work<T> {
     expansion: Option<Arc<dyn Expansion>>,
+    plan: Option<Arc<Applied>>,
     transform: Transform<T>,
+    seed: u64,
     epoch: u64,
     key: Key,
 }
@@ -42,8 +46,11 @@ impl<T: Send + 'static> Stage<T> for Work<T> {
     }
 
     fn run<'a>(&'a self, batch: Batch, _: &'a Context) -> BoxFuture<'a, Result<T>> {
-        let step = Step { epoch: self.epoch, random: self.key.with(batch.step).bits() };
-        std::future::ready((self.transform)(batch, step)).boxed()
+        let epoch_random = Key::new(self.seed, "transform").with(self.epoch).bits();
+        let step =
+            Step { epoch: self.epoch, random: self.key.with(batch.step).bits(), epoch_random };
+        let planned = self.plan.iter().try_fold(batch, |batch, plan| plan.apply(batch, step));
+        std::future::ready(planned.and_then(|batch| (self.transform)(batch, step))).boxed()
     }
 }
 
@@ -52,6 +59,7 @@ struct Course {
     id: PassId,
     start: Position,
     source: Source,
+    plan: Option<Arc<Applied>>,
     order: Order,
     split: Split,
     key: Key,
@@ -102,11 +110,19 @@ impl<T: Send + 'static> Pass<T> {
         }
         let mut plan = loader.plan(course.order, course.split);
         loader.lock().warn(plan.warning.take());
-        if !self.in_bundles {
+        // What a transform makes may be far larger than what it is given.
+        if !self.in_bundles || course.plan.is_some() {
             plan.bundle_steps = 1;
         }
         let (transform, epoch, key) = (self.transform.clone(), course.start.epoch, course.key);
-        let stage = Work { expansion: loader.expansion.clone(), transform, epoch, key };
+        let stage = Work {
+            expansion: loader.expansion.clone(),
+            plan: course.plan.clone(),
+            transform,
+            seed: loader.options.seed,
+            epoch,
+            key,
+        };
         let source = course.source.clone();
         let resources = Resources { epoch, ..loader.resources(&plan, course.order, course.split) };
         let pipeline =
@@ -186,6 +202,15 @@ impl Course {
             drop(mutable);
             return Self::begin(loader);
         }
+        if position.served.is_empty() {
+            mutable.feeds.begin_epoch();
+        }
+        let plan = loader
+            .options
+            .transform
+            .as_ref()
+            .map(|plan| Applied::new(plan, &mutable.feeds).map(Arc::new))
+            .transpose()?;
         let (Part { epoch, earlier, order, split, rank }, id) = (part, mutable.progress.begin());
         let (first, end) = (position.under(split).1, source.sampler.steps());
         if first >= end {
@@ -199,6 +224,7 @@ impl Course {
             id,
             start: position,
             source,
+            plan,
             order,
             split,
             key,

@@ -4,7 +4,7 @@ use batchwell_column::{Result, ensure, error};
 use batchwell_order::{Order, Resize};
 use serde::{Deserialize, Serialize};
 
-use super::{Picked, Shuffle};
+use super::{Feeds, Picked, Shuffle};
 
 const VERSION: u64 = 1;
 /// Each change of ranks deepens every look-up, and no real epoch has this many.
@@ -28,6 +28,8 @@ pub struct State {
     /// A digest of the lengths, if batches go by them. A batch size in `served` is then `max_tokens`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     lengths: Option<String>,
+    #[serde(default, skip_serializing_if = "Feeds::is_empty")]
+    pub(super) feeds: Feeds,
     pub(super) epoch: u64,
     /// The ranks, batch size and steps of each part of the epoch so far.
     pub(super) served: Vec<Resize>,
@@ -44,7 +46,13 @@ pub(super) struct Identity {
 }
 
 impl State {
-    pub(super) fn new(of: &Identity, picked: Picked, epoch: u64, served: Vec<Resize>) -> Self {
+    pub(super) fn new(
+        of: &Identity,
+        picked: Picked,
+        epoch: u64,
+        served: Vec<Resize>,
+        feeds: Feeds,
+    ) -> Self {
         Self {
             version: VERSION,
             fingerprint: format!("{:032x}", of.fingerprint),
@@ -54,6 +62,7 @@ impl State {
             picked_for_ranks: (of.shuffle == Shuffle::Auto).then_some(picked.ranks),
             weights: of.weights.clone(),
             lengths: of.lengths.clone(),
+            feeds,
             epoch,
             served,
         }

@@ -15,7 +15,7 @@ use crate::{
 fn usual_names(file: &OpenedFile) -> Result<Vec<String>> {
     let entries = file.contents.entries();
     let has = |name: &&str| entries.iter().any(|entry| entry.name == *name);
-    let usual = [&["edge_index"][..], &["source", "target"], &["src", "dst"]];
+    let usual = [&["edge_index"][..], &["source", "target"], &["src", "dst"], &["from", "to"]];
     match usual.iter().find(|names| names.iter().all(has)) {
         Some(names) => Ok(names.iter().map(|&name| name.into()).collect()),
         None if entries.len() <= 2 => Ok(entries.into_iter().map(|entry| entry.name).collect()),

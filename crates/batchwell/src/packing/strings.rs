@@ -131,22 +131,7 @@ impl PackedStrings {
 
     /// Writes a file, which takes the place of any old one only once it is whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        use std::os::unix::fs::PermissionsExt;
-        let save = |path: &Path| {
-            let folder = path
-                .parent()
-                .filter(|folder| !folder.as_os_str().is_empty())
-                .unwrap_or(Path::new("."));
-            let mut draft = tempfile::Builder::new()
-                .permissions(PermissionsExt::from_mode(0o666))
-                .tempfile_in(folder)?;
-            self.0.write_to(&mut draft)?;
-            draft.as_file().sync_data()?;
-            Ok::<_, batchwell_column::Error>(
-                draft.persist(path).map(drop).map_err(|failure| failure.error)?,
-            )
-        };
-        save(path.as_ref()).at(|| path.as_ref().display())
+        batchwell_store::replace_file(path.as_ref(), |file| self.0.write_to(file))
     }
 
     /// Reads and checks what [`PackedStrings::save`] wrote, in this release or an earlier one.

@@ -31,6 +31,11 @@ impl Dataset {
         self.choose(Selection::of_rows((0..rows).filter(|&row| keep[row as usize])))
     }
 
+    /// The number that each row had before any were left out or reordered.
+    pub fn source_rows(&self) -> impl Iterator<Item = u64> + '_ {
+        (0..self.len()).map(|row| self.selection().as_ref().map_or(row, |rows| rows.row(row)))
+    }
+
     pub(crate) fn choose(&self, positions: Selection) -> Result<Self> {
         let rows = match self.selection() {
             Some(outer) => outer.narrowed(&positions),

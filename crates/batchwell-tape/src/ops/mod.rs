@@ -1,0 +1,165 @@
+//! The operations. Each has its shape rule, forward pass and gradient together.
+//!
+//! To add one, implement `Rule` for a type that holds its settings, and list that type in `Op`.
+
+mod function;
+mod internal;
+mod join;
+mod layout;
+mod lookup;
+mod loss;
+mod matmul;
+mod random;
+mod reduce;
+mod segment;
+mod structure;
+
+use std::ops::RangeInclusive;
+
+use batchwell_column::{Context, Result, bail};
+pub use function::Function;
+pub use internal::Internal;
+pub use join::Concatenate;
+pub use layout::{Index, Layout};
+pub use lookup::Lookup;
+pub use loss::Loss;
+pub use matmul::MatMul;
+pub use random::{Draw, Random};
+pub use reduce::{Reduce, Reduction};
+pub use segment::{Grouping, Segment};
+use serde::Deserialize;
+pub use structure::Structure;
+
+use crate::{Value, gradient::Around, run::Env, tape::Record};
+
+/// What a backward pass is given.
+pub(crate) struct Back<'a> {
+    /// The operand whose gradient is wanted.
+    pub(crate) which: usize,
+    pub(crate) operands: &'a [&'a Value],
+    pub(crate) output: &'a Value,
+    /// That of the output, in its shape and type.
+    pub(crate) gradient: &'a Value,
+}
+
+pub(crate) trait Rule {
+    /// As it is called in Python.
+    fn name(&self) -> String;
+
+    fn operands(&self) -> RangeInclusive<usize>;
+
+    /// Checks the operands, and computes the result.
+    fn forward(&self, operands: &[&Value], env: &Env<'_>) -> Result<Value>;
+
+    /// Whether the result changes smoothly with an operand.
+    fn has_gradient(&self, which: usize) -> bool {
+        which == 0
+    }
+
+    /// The gradient of an operand, in its shape.
+    fn backward(&self, _back: &Back<'_>, _env: &Env<'_>) -> Result<Value> {
+        bail!(Internal, "it has no gradient")
+    }
+}
+
+/// The name of a variant, as Python spells it.
+fn snake_case(variant: &impl std::fmt::Debug) -> String {
+    let mut name = String::new();
+    for letter in format!("{variant:?}").chars().take_while(char::is_ascii_alphanumeric) {
+        name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
+        name.push(letter.to_ascii_lowercase());
+    }
+    name
+}
+
+macro_rules! ops {
+    ($($name:ident),*) => {
+        /// An operation with its settings.
+        #[derive(Clone, Debug, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        #[non_exhaustive]
+        #[expect(missing_docs)]
+        pub enum Op {
+            $($name($name),)*
+            #[serde(skip)]
+            #[doc(hidden)]
+            Internal(Internal),
+        }
+
+        ops!(from $($name,)* Internal);
+    };
+    (from $($name:ident),*) => {
+        impl Op {
+            pub(crate) fn rule(&self) -> &dyn Rule {
+                match self {
+                    $(Self::$name(op) => op,)*
+                }
+            }
+        }
+
+        $(impl From<$name> for Op {
+            fn from(op: $name) -> Self {
+                Self::$name(op)
+            }
+        })*
+    };
+}
+ops!(Concatenate, Function, Layout, Lookup, Loss, MatMul, Random, Reduce, Segment, Structure);
+
+impl Op {
+    /// The function, if it is element-wise.
+    pub(crate) fn function(&self) -> Option<Function> {
+        match self {
+            Self::Function(function) | Self::Internal(Internal::Anywhere(function)) => {
+                Some(*function)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether each value of the result stands where the one that it came from did.
+    pub(crate) fn keeps_places(&self) -> bool {
+        matches!(
+            self,
+            Self::Function(_)
+                | Self::Structure(Structure::Cast(_) | Structure::ToDense)
+                | Self::Random(Random { draw: Draw::Dropout, .. })
+        )
+    }
+
+    fn blame(&self, operands: &[&Value]) -> String {
+        let operands: Vec<String> = operands.iter().map(ToString::to_string).collect();
+        format!("{} of {}", self.rule().name(), operands.join(" and "))
+    }
+
+    pub(crate) fn apply(&self, operands: &[&Value], env: &Env<'_>) -> Result<Value> {
+        self.rule().forward(operands, env).at(|| self.blame(operands))
+    }
+
+    /// Likewise, with functions computed a value at a time.
+    pub(crate) fn plainly(&self, operands: &[&Value], env: &Env<'_>) -> Result<Value> {
+        let Some(function) = self.function() else { return self.apply(operands, env) };
+        function
+            .on_stored(operands, matches!(self, Self::Function(_)), env, |dense| {
+                function.plainly(dense)
+            })
+            .at(|| self.blame(operands))
+    }
+
+    /// Records the gradient of an operand, if it has one.
+    pub(crate) fn gradient(
+        &self,
+        record: &mut Record,
+        which: usize,
+        around: Around<'_>,
+    ) -> Option<usize> {
+        if let Some(function) = self.function() {
+            let stretched = function.gradient(record, which, around)?;
+            return Some(record.apply(Internal::SumTo, &[stretched, around.operands[which]]));
+        }
+        let operands = [&[around.gradient, around.output], around.operands].concat();
+        self.rule()
+            .has_gradient(which)
+            .then(|| record.apply(Internal::Back(self.clone().into(), which), &operands))
+    }
+}

@@ -1,0 +1,243 @@
+//! A compiled tape.
+
+use std::sync::{Arc, OnceLock};
+
+use batchwell_column::{Buffers, Result, ensure, error, text};
+
+use crate::{
+    Run, Slots, Tensor, Value,
+    program::{Program, interpret},
+    run::Env,
+    tape::{Node, Record, Table},
+};
+
+/// The most memory that a plan keeps for its next run.
+const POOL_BYTES: usize = 256 << 20;
+
+/// A record with the nodes that are wanted of it.
+pub(crate) struct Compiled {
+    record: Arc<Record>,
+    roots: Vec<usize>,
+    program: Program,
+}
+
+impl Compiled {
+    fn new(record: Arc<Record>, roots: Vec<usize>) -> Self {
+        Self { program: Program::new(&record, &roots), record, roots }
+    }
+
+    fn run(
+        &self,
+        [inputs, parameters]: [&Slots; 2],
+        is_plain: bool,
+        env: &Env<'_>,
+    ) -> Result<Vec<Value>> {
+        let tables = [inputs, parameters, &self.record.tables[Table::Constants as usize]];
+        if is_plain {
+            interpret(&self.record, &self.roots, tables, env)
+        } else {
+            self.program.run(tables, env)
+        }
+    }
+}
+
+/// A loss and its gradients, and whether each parameter has one.
+type Backward = (Compiled, Vec<bool>);
+
+struct Shared {
+    names: Vec<String>,
+    forward: Compiled,
+    /// For each output.
+    backward: Vec<OnceLock<Result<Backward>>>,
+    is_used: Vec<bool>,
+    buffers: Buffers,
+}
+
+/// Computes the outputs of a tape. It never changes, and any number of threads may run it.
+#[derive(Clone)]
+pub struct Plan {
+    shared: Arc<Shared>,
+    pub(crate) parameters: Slots,
+    is_plain: bool,
+}
+
+impl Plan {
+    pub(crate) fn new(record: Arc<Record>, names: Vec<String>, roots: Vec<usize>) -> Self {
+        let needed = record.needed(&roots);
+        let is_used = record.tables[Table::Inputs as usize]
+            .nodes()
+            .iter()
+            .map(|&node| needed[node])
+            .collect();
+        let (parameters, backward) = (
+            record.tables[Table::Parameters as usize].clone(),
+            names.iter().map(|_| OnceLock::new()).collect(),
+        );
+        let shared = Shared {
+            names,
+            forward: Compiled::new(record, roots),
+            backward,
+            is_used,
+            buffers: Buffers::pooled(POOL_BYTES),
+        };
+        Self { shared: Arc::new(shared), parameters, is_plain: false }
+    }
+
+    /// The names of the outputs.
+    pub fn outputs(&self) -> &[String] {
+        &self.shared.names
+    }
+
+    /// The inputs with their defaults. A clone of this, with some values set, feeds a run.
+    pub fn inputs(&self) -> &Slots {
+        &self.shared.forward.record.tables[Table::Inputs as usize]
+    }
+
+    /// The slot and the name of each input that some output needs.
+    pub fn used_inputs(&self) -> impl Iterator<Item = (usize, &String)> {
+        self.inputs().names().iter().enumerate().filter(|&(slot, _)| self.shared.is_used[slot])
+    }
+
+    /// The defaults, overlaid with these values.
+    pub fn feeds<'a>(
+        &self,
+        given: impl IntoIterator<Item = (&'a str, impl Into<Value>)>,
+    ) -> Result<Slots> {
+        let mut inputs = self.inputs().clone();
+        for (name, value) in given {
+            inputs.set(inputs.find(name)?, value.into());
+        }
+        Ok(inputs)
+    }
+
+    /// The parameters that it runs with.
+    pub fn parameters(&self) -> &Slots {
+        &self.parameters
+    }
+
+    /// The same plan with other values for some parameters, which keep their shapes and types.
+    pub fn with_parameters<'a>(
+        &self,
+        given: impl IntoIterator<Item = (&'a str, Tensor)>,
+    ) -> Result<Self> {
+        let mut parameters = self.parameters.clone();
+        for (name, value) in given {
+            let slot = parameters.find(name)?;
+            let known = &parameters.get(slot)?.data;
+            ensure!(
+                value.shape == known.shape,
+                Value,
+                "the parameter {name:?} is {known}, and cannot be {value}"
+            );
+            parameters.set(slot, value.cast(known.dtype, &Buffers::unpooled())?.into());
+        }
+        Ok(Self { parameters, ..self.clone() })
+    }
+
+    /// The same plan, run by the plain interpreter that the compiled one is checked against.
+    pub fn interpreted(&self) -> Self {
+        Self { is_plain: true, ..self.clone() }
+    }
+
+    /// What each step does. The functions of a fused chain are joined by `+`.
+    pub fn steps(&self) -> Vec<String> {
+        self.shared.forward.program.describe()
+    }
+
+    /// Whether an output has each value of the input of its name where it was, changed by nothing but functions.
+    pub fn is_in_place(&self, output: usize) -> bool {
+        let Compiled { record, roots, .. } = &self.shared.forward;
+        let Ok(slot) = self.inputs().find(&self.outputs()[output]) else { return false };
+        let mut is_so = vec![false; record.nodes.len()];
+        for (at, node) in record.nodes.iter().enumerate() {
+            is_so[at] = match node {
+                Node::Load(..) => at == self.inputs().nodes()[slot],
+                Node::Apply(op, operands) => {
+                    op.keeps_places() && operands.iter().any(|&operand| is_so[operand])
+                }
+            };
+        }
+        is_so[roots[output]]
+    }
+
+    pub(crate) fn env<'a>(&'a self, run: &Run<'a>, is_pooled: bool) -> Env<'a> {
+        Env { run: *run, buffers: &self.shared.buffers, is_pooled }
+    }
+
+    /// The outputs, for inputs that came from [`Plan::inputs`] or [`Plan::feeds`].
+    pub fn run(&self, inputs: &Slots, run: &Run<'_>) -> Result<Vec<Value>> {
+        self.check(inputs)?;
+        self.shared.forward.run([inputs, &self.parameters], self.is_plain, &self.env(run, false))
+    }
+
+    fn check(&self, inputs: &Slots) -> Result<()> {
+        ensure!(
+            inputs.names() == self.inputs().names(),
+            Value,
+            "these inputs are those of another tape"
+        );
+        Ok(())
+    }
+
+    pub(crate) fn backward(&self, loss: &str) -> Result<&Backward> {
+        let Shared { names, forward, backward, .. } = &*self.shared;
+        let output = names.iter().position(|name| name == loss);
+        let output = output.ok_or_else(|| {
+            error!(Key, "the plan has no output {loss:?}; it has {}", text::names(names))
+        })?;
+        let compile = || {
+            let mut record = Record::clone(&forward.record);
+            let gradients = record.differentiate(forward.roots[output])?;
+            let roots = [forward.roots[output]]
+                .into_iter()
+                .chain(gradients.iter().flatten().copied())
+                .collect();
+            Ok((
+                Compiled::new(record.into(), roots),
+                gradients.iter().map(Option::is_some).collect(),
+            ))
+        };
+        backward[output].get_or_init(compile).as_ref().map_err(Clone::clone)
+    }
+
+    /// The loss, and its gradient for each parameter that it depends on.
+    pub(crate) fn descend(
+        &self,
+        loss: &str,
+        inputs: &Slots,
+        env: &Env<'_>,
+    ) -> Result<(f64, Vec<Option<Tensor>>)> {
+        self.check(inputs)?;
+        let (compiled, has_gradient) = self.backward(loss)?;
+        let mut results = compiled
+            .run([inputs, &self.parameters], self.is_plain, env)?
+            .into_iter()
+            .map(|value| value.data);
+        let loss = results.next().map_or(Ok(0.0), |loss| loss.number())?;
+        Ok((
+            loss,
+            has_gradient.iter().map(|&has| if has { results.next() } else { None }).collect(),
+        ))
+    }
+
+    /// The gradient of an output, which is one number, for each parameter.
+    pub fn gradients(&self, loss: &str, inputs: &Slots, run: &Run<'_>) -> Result<Vec<Tensor>> {
+        let (_, gradients) = self.descend(loss, inputs, &self.env(run, false))?;
+        let or_zeros = |(gradient, (_, like)): (Option<Tensor>, (_, &Value))| {
+            gradient.map_or_else(|| Tensor::zeros(like.data.dtype, &like.data.shape), Ok)
+        };
+        gradients.into_iter().zip(self.parameters.iter()).map(or_zeros).collect()
+    }
+}
+
+impl std::fmt::Debug for Plan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let inputs = text::names(self.used_inputs().map(|(_, name)| name));
+        write!(
+            f,
+            "Plan(inputs=[{inputs}], parameters=[{}], outputs=[{}])",
+            text::names(self.parameters.names()),
+            text::names(self.outputs())
+        )
+    }
+}

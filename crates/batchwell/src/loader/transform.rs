@@ -1,0 +1,174 @@
+//! A plan as a loader's transform, and the values that it is fed.
+
+use std::collections::BTreeMap;
+
+use batchwell_column::{Buffer, Column, Context, DType, Field, Result, ensure, error};
+use batchwell_engine::Batch;
+use batchwell_tape::{Plan, Run, Slots, Tensor, Value};
+use serde::{Deserialize, Serialize};
+
+use super::Step;
+
+/// A fed array, as a state holds it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Fed {
+    dtype: String,
+    /// None for a plain number.
+    shape: Option<Vec<usize>>,
+    /// Its bytes, little-endian, since JSON cannot be trusted with every number.
+    hex: String,
+}
+
+impl Fed {
+    fn tensor(&self) -> Result<Tensor> {
+        let byte = |at: usize| u8::from_str_radix(self.hex.get(at..at + 2)?, 16).ok();
+        let bytes: Option<Vec<u8>> = (0..self.hex.len()).step_by(2).map(byte).collect();
+        let bytes = Buffer::copy_of(
+            &bytes
+                .ok_or_else(|| error!(Value, "the state is damaged: a feed is not hexadecimal"))?,
+        );
+        let tensor =
+            Tensor::new(self.dtype.parse()?, self.shape.as_deref().unwrap_or_default(), bytes)?;
+        Ok(if self.shape.is_none() { tensor.weakened() } else { tensor })
+    }
+}
+
+/// What was fed to a loader's plan.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Feeds {
+    /// For the epoch in progress.
+    now: BTreeMap<String, Fed>,
+    /// The changes that the next epoch brings.
+    next: BTreeMap<String, Fed>,
+}
+
+impl Feeds {
+    pub(super) fn is_empty(&self) -> bool {
+        self.now.is_empty() && self.next.is_empty()
+    }
+
+    pub(super) fn set(&mut self, name: &str, value: &Tensor) {
+        let (hex, shape) = (
+            value.bytes().iter().map(|byte| format!("{byte:02x}")).collect(),
+            (!value.is_weak()).then(|| value.shape().into()),
+        );
+        self.next.insert(name.into(), Fed { dtype: value.dtype().to_string(), shape, hex });
+    }
+
+    pub(super) fn begin_epoch(&mut self) {
+        self.now.append(&mut self.next);
+    }
+
+    /// Refuses what `plan` could not be fed.
+    pub(super) fn check(&self, plan: Option<&Plan>) -> Result<()> {
+        self.now.iter().chain(&self.next).try_for_each(|(name, fed)| {
+            let plan = plan.ok_or_else(|| {
+                error!(Value, "{name:?} is fed to a plan, and the loader has none as its transform")
+            })?;
+            plan.inputs().find(name).and(fed.tensor()).map(drop)
+        })
+    }
+}
+
+/// A plan with its feeds for one pass.
+pub(super) struct Applied {
+    plan: Plan,
+    inputs: Slots,
+    /// The slot and the name of each input that a column may fill.
+    open: Vec<(usize, String)>,
+    is_in_place: Vec<bool>,
+}
+
+/// Moves the values of a column out of a batch. `valid` is there for any batch.
+pub(crate) fn take_input(batch: &mut Batch, name: &str) -> Result<Option<Value>> {
+    let Some(at) = batch.fields.iter().position(|field| field.name == name) else {
+        let valid = || {
+            Tensor::from(crate::Dense::from_flags(&vec![!batch.is_filler; batch.rows.len()])).into()
+        };
+        return Ok((name == "valid").then(valid));
+    };
+    let values =
+        std::mem::replace(&mut batch.columns[at].values, crate::Dense::from_flags(&[]).into());
+    let mut value = Value::try_from(values).at(|| format!("the input {name:?}"))?;
+    if batch.fields[at].is_scalar {
+        value.data = value.data.reshaped(&[])?;
+    }
+    Ok(Some(value))
+}
+
+impl Applied {
+    pub(super) fn new(plan: &Plan, feeds: &Feeds) -> Result<Self> {
+        let fed = feeds.now.iter().map(|(name, fed)| Ok((name.as_str(), fed.tensor()?)));
+        let open = plan.used_inputs().filter(|(_, name)| !feeds.now.contains_key(*name));
+        Ok(Self {
+            inputs: plan.feeds(fed.collect::<Result<Vec<_>>>()?)?,
+            open: open.map(|(slot, name)| (slot, name.clone())).collect(),
+            is_in_place: (0..plan.outputs().len()).map(|output| plan.is_in_place(output)).collect(),
+            plan: plan.clone(),
+        })
+    }
+
+    /// The batch with the plan's outputs in place of the columns of their names, or added. Nothing is copied.
+    pub(super) fn apply(&self, mut batch: Batch, step: Step) -> Result<Batch> {
+        let (mut inputs, mut lent) = (self.inputs.clone(), Vec::new());
+        for (slot, name) in &self.open {
+            if let Some(value) = take_input(&mut batch, name)? {
+                let passes = batch
+                    .fields
+                    .iter()
+                    .position(|field| field.name == *name && !self.plan.outputs().contains(name));
+                lent.extend(passes.map(|at| (at, value.clone())));
+                inputs.set(*slot, value);
+            }
+        }
+        let run = Run {
+            seed: step.epoch_random,
+            positions: batch.positions(),
+            step: step.random,
+            is_training: true,
+        };
+        let outputs = self.plan.run(&inputs, &run)?;
+        drop(inputs);
+
+        let mut fields = batch.fields.to_vec();
+        for ((name, value), &is_in_place) in
+            self.plan.outputs().iter().zip(outputs).zip(&self.is_in_place)
+        {
+            let (is_scalar, dtype) =
+                (value.is_dense() && value.data.shape().is_empty(), value.data.dtype());
+            let mut column = Column::from(value.into_values()?);
+            let mut field = Field::of(name, &column);
+            field.is_scalar = is_scalar;
+            let Some(at) = fields.iter().position(|known| known.name == *name) else {
+                fields.push(field);
+                batch.columns.push(column);
+                continue;
+            };
+            // A mask stays where its values did. Otherwise only NaN can still tell what was missing.
+            let (old, mask) = (&fields[at], batch.columns[at].missing.take());
+            let fits =
+                column.dense().is_ok_and(|dense| dense.row_shape().starts_with(&old.mask_shape));
+            if !is_scalar && (old.mask_shape.is_empty() || is_in_place && fits) {
+                field.mask_shape = old.mask_shape.clone();
+                column.missing = mask.filter(|mask| mask.rows() == column.rows());
+            } else if old.marks_missing && dtype.is_float() && dtype != DType::BF16 {
+                field = field.marking_missing();
+                column.mask_marked(&field)?;
+            } else {
+                ensure!(
+                    mask.is_none_or(|mask| !mask.bytes().contains(&1)),
+                    Value,
+                    "the plan moves the values of {name:?}, and which are missing would be lost; give the output another name"
+                );
+            }
+            (fields[at], batch.columns[at]) = (field, column);
+        }
+        for (at, value) in lent {
+            batch.columns[at].values = value.into_values()?;
+        }
+        batch.fields = fields.into();
+        Ok(batch)
+    }
+}

@@ -1,0 +1,457 @@
+//! The ready models: their sizes and defaults, which follow from the data, and their files.
+
+use std::path::Path;
+
+use batchwell_column::{Context, DType, Field, Kind, Result, Values, bail, ensure, error};
+use batchwell_tape::{Method, Optimizer, Plan, Tensor, Weights};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Fit,
+    network::{Network, Scaling},
+};
+use crate::{Dataset, value::Value};
+
+/// Whole numbers beyond this are taken for amounts, not classes.
+const MOST_CLASSES: f64 = 1000.0;
+const MOST_WIDTH: usize = 1 << 26;
+/// By default a model trains for about this many steps, in whole epochs.
+const USUAL_STEPS: u64 = 2000;
+
+/// Which model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Architecture {
+    /// One linear layer.
+    Linear,
+    /// Linear layers with ReLU between them.
+    Mlp,
+    /// The mean of the embeddings of tokens, and a linear layer.
+    Bag,
+    /// GraphSAGE with mean aggregation.
+    Sage,
+}
+
+/// What a model predicts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Task {
+    /// One of some classes.
+    Classify,
+    /// One or more numbers.
+    Regress,
+}
+
+/// What is chosen about a model. The rest follows from the data.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct ModelOptions {
+    /// Which model.
+    pub architecture: Architecture,
+    /// The columns to predict from, side by side.
+    pub x: Vec<String>,
+    /// The column to predict.
+    pub y: String,
+    /// The width of each hidden layer.
+    pub hidden: Option<Vec<usize>>,
+    /// The chance of dropout after each.
+    pub dropout: Option<f64>,
+    /// By default, categories, small whole numbers and one-hot rows are classes.
+    pub task: Option<Task>,
+    /// Decides the first weights.
+    pub seed: u64,
+}
+
+impl ModelOptions {
+    /// The defaults.
+    pub fn new(architecture: Architecture, x: Vec<String>, y: String) -> Self {
+        Self { architecture, x, y, hidden: None, dropout: None, task: None, seed: 0 }
+    }
+}
+
+/// One column that a model reads.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Feature {
+    pub(super) name: String,
+    pub(super) width: usize,
+    /// Whether it is multiplied as sparse rows.
+    pub(super) is_sparse: bool,
+    /// What stands in for NaN at each place, if the training data had any.
+    pub(super) fill: Option<Vec<f32>>,
+    /// A digest of its genes, if it has any.
+    genes: Option<String>,
+}
+
+/// What a model is, apart from its weights. Its file holds this as JSON, so this is a stored format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Spec {
+    pub(super) architecture: Architecture,
+    pub(super) x: Vec<Feature>,
+    pub(super) y: String,
+    /// Of the input, of each hidden layer, and of the output.
+    pub(super) widths: Vec<usize>,
+    pub(super) dropout: f64,
+    pub(super) task: Task,
+    /// What each class is called, where `y` is a category.
+    classes: Option<Vec<String>>,
+}
+
+/// A ready model with its weights.
+#[derive(Clone)]
+pub struct Model {
+    pub(super) spec: Spec,
+    pub(super) network: Network,
+}
+
+fn genes_of(field: &Field) -> Option<String> {
+    let names = field.genes.as_ref()?.strings().ok()?.iter().collect::<Vec<_>>().join(&0);
+    Some(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&names)))
+}
+
+fn classes_of(field: &Field) -> Option<Vec<String>> {
+    let all = field.categories.as_ref()?;
+    let name = |row| match &all.values {
+        Values::Strings(names) => String::from_utf8_lossy(names.get(row)).into(),
+        _ => Value::at(all, row).map(|name| name.to_string()).unwrap_or_default(),
+    };
+    Some((0..all.rows()).map(name).collect())
+}
+
+fn field_of<'a>(dataset: &'a Dataset, name: &str) -> Result<&'a Field> {
+    let field = &dataset.table().column(name)?.field;
+    ensure!(
+        field.kind.dtype().is_some(),
+        Type,
+        "{name:?} is text; open labels with types={{{name:?}: \"category\"}}, and tokenize other text"
+    );
+    Ok(field)
+}
+
+fn all_axes(field: &Field) -> Vec<i64> {
+    match field.kind.innermost() {
+        Kind::Dense(_, shape) => (1..=shape.len() as i64).collect(),
+        _ => vec![1],
+    }
+}
+
+/// A deviation to divide by.
+fn usable(std: f64) -> f64 {
+    if std > 1e-30 && std.is_finite() { std } else { 1.0 }
+}
+
+fn tokens(dataset: &Dataset, name: &str) -> Result<Feature> {
+    let kind = &field_of(dataset, name)?.kind;
+    let items = if let Kind::Ragged(items) = kind { Some(&**items) } else { None };
+    let width = match items {
+        Some(&Kind::Sparse(_, width)) => width,
+        Some(Kind::Dense(dtype, shape)) if dtype.is_integer() && shape.is_empty() => {
+            dataset.stats(name, &[])?.max[0] as usize + 1
+        }
+        _ => bail!(
+            Type,
+            "bag takes sequences of token numbers, or of one-hot rows, and {name:?} is {kind}"
+        ),
+    };
+    Ok(Feature { name: name.into(), width, is_sparse: false, fill: None, genes: None })
+}
+
+/// The column, and the shift and the divisor that standardise each of its places.
+fn numbers(
+    dataset: &Dataset,
+    name: &str,
+    may_stay_sparse: bool,
+) -> Result<(Feature, Vec<(f64, f64)>)> {
+    let field = field_of(dataset, name)?;
+    ensure!(
+        field.categories.is_none(),
+        Type,
+        "{name:?} is a category, whose codes are no amounts; leave it out of x, or one-hot it with a tape"
+    );
+    let (each, whole) = (dataset.stats(name, &all_axes(field))?, dataset.stats(name, &[])?);
+    ensure!(
+        whole.min[0].is_finite() && whole.max[0].is_finite(),
+        Value,
+        "{name:?} has infinities, or no values at all"
+    );
+    let (is_sparse, width) = (matches!(field.kind.innermost(), Kind::Sparse(..)), each.mean.len());
+    let mean = |at: usize| if each.mean[at].is_nan() { 0.0 } else { each.mean[at] };
+    let scaling = |at: usize| match () {
+        _ if is_sparse => (0.0, whole.std[0].max(1.0)),
+        _ if width > 1 && whole.min[0] >= 0.0 && whole.max[0] <= 1.0 => (0.0, 1.0),
+        // The pixels of an image share their scale.
+        _ if each.shape.len() > 1 || field.kind.dtype() == Some(DType::U8) => {
+            (whole.mean[0], usable(whole.std[0]))
+        }
+        _ => (mean(at), usable(each.std[at])),
+    };
+    let has_gaps = !is_sparse
+        && field.kind.dtype().is_some_and(DType::is_float)
+        && each.count.iter().any(|&count| count < dataset.len());
+    let fill = has_gaps.then(|| (0..width).map(|at| mean(at) as f32).collect());
+    let feature = Feature {
+        name: name.into(),
+        width,
+        is_sparse: is_sparse && may_stay_sparse,
+        fill,
+        genes: genes_of(field),
+    };
+    Ok((feature, (0..width).map(scaling).collect()))
+}
+
+/// The task, and the mean and the deviation of each output.
+fn outputs(dataset: &Dataset, name: &str, task: Option<Task>) -> Result<(Task, Vec<(f64, f64)>)> {
+    let field = field_of(dataset, name)?;
+    let found = dataset.stats(name, &all_axes(field))?;
+    let (least, most) = (
+        found.min.iter().copied().fold(f64::NAN, f64::min),
+        found.max.iter().copied().fold(f64::NAN, f64::max),
+    );
+    ensure!(
+        least.is_finite() && most.is_finite(),
+        Value,
+        "{name:?} has infinities, or no values at all"
+    );
+    let is_one_hot = found.mean.len() > 1
+        && (least, most) == (0.0, 1.0)
+        && (found.mean.iter().sum::<f64>() - 1.0).abs() < 1e-6;
+    let is_counted = found.mean.len() == 1
+        && field.kind.dtype().is_some_and(|dtype| !dtype.is_float())
+        && least >= -1.0
+        && most < MOST_CLASSES;
+    let usual = if field.categories.is_some() || is_one_hot || is_counted {
+        Task::Classify
+    } else {
+        Task::Regress
+    };
+    if task.unwrap_or(usual) == Task::Regress {
+        return Ok((
+            Task::Regress,
+            found.mean.iter().zip(&found.std).map(|(&mean, &std)| (mean, usable(std))).collect(),
+        ));
+    }
+    ensure!(
+        least >= -1.0 && most < MOST_WIDTH as f64,
+        Value,
+        "classes are numbered from 0, and {name:?} goes from {least} to {most}; open it as a category"
+    );
+    let counted = if found.mean.len() > 1 { found.mean.len() } else { most as usize + 1 };
+    Ok((
+        Task::Classify,
+        vec![(0.0, 1.0); field.categories.as_ref().map_or(counted, |names| names.rows())],
+    ))
+}
+
+impl Spec {
+    fn check(&self) -> Result<()> {
+        let layers = self.widths.len().saturating_sub(1);
+        let allowed = match self.architecture {
+            Architecture::Linear => 1..=1,
+            Architecture::Bag => 2..=2,
+            _ => 1..=64,
+        };
+        ensure!(
+            allowed.contains(&layers),
+            Value,
+            "this model cannot have {} hidden layers",
+            layers.saturating_sub(1)
+        );
+        let is_sound = |pair: &[usize]| {
+            pair.iter().all(|width| (1..=MOST_WIDTH).contains(width))
+                && pair[0] * pair[1] <= 1 << 30
+        };
+        ensure!(
+            self.widths.windows(2).all(is_sound),
+            Value,
+            "the widths {:?} are impossible, or too large",
+            self.widths
+        );
+        ensure!(
+            (0.0..1.0).contains(&self.dropout),
+            Value,
+            "dropout must be at least 0 and below 1"
+        );
+        Ok(())
+    }
+}
+
+impl Model {
+    /// An untrained model that fits the columns of `dataset`. It reads them once for their statistics.
+    pub fn new(dataset: &Dataset, options: &ModelOptions) -> Result<Self> {
+        let ModelOptions { architecture, ref x, ref y, .. } = *options;
+        ensure!(
+            !x.is_empty() && !x.contains(y),
+            Value,
+            "x must name some columns, and not y among them"
+        );
+        ensure!(
+            architecture != Architecture::Bag || x.len() == 1,
+            Value,
+            "bag takes one column of tokens"
+        );
+        let feature = |name: &String| match architecture {
+            Architecture::Bag => Ok((tokens(dataset, name)?, Vec::new())),
+            _ => numbers(dataset, name, x.len() == 1 && architecture != Architecture::Sage),
+        };
+        let (x, inputs): (Vec<Feature>, Vec<_>) = x.iter().map(feature).collect::<Result<_>>()?;
+        let mut inputs = inputs.concat();
+        if architecture == Architecture::Sage {
+            // A shift cannot be folded into weights where the mean of no neighbours is zero.
+            inputs.iter_mut().for_each(|(mean, std)| (*mean, *std) = (0.0, std.hypot(*mean)));
+        }
+        let (task, outputs) = outputs(dataset, y, options.task)?;
+        let (hidden, dropout) = match architecture {
+            Architecture::Linear => (vec![], 0.0),
+            Architecture::Mlp => (vec![256, 256], 0.0),
+            Architecture::Bag => (vec![64], 0.0),
+            Architecture::Sage => (vec![128], 0.5),
+        };
+        let widths = [
+            &[x.iter().map(|feature| feature.width).sum()],
+            &options.hidden.as_ref().unwrap_or(&hidden)[..],
+            &[outputs.len()],
+        ]
+        .concat();
+        let classes = classes_of(field_of(dataset, y)?).filter(|_| task == Task::Classify);
+        let spec = Spec {
+            architecture,
+            x,
+            y: y.clone(),
+            widths,
+            dropout: options.dropout.unwrap_or(dropout),
+            task,
+            classes,
+        };
+        spec.check()?;
+        let network = Network::new(&spec, Some(Scaling { inputs, outputs }), options.seed)?;
+        Ok(Self { spec, network })
+    }
+
+    /// Which model it is.
+    pub fn architecture(&self) -> Architecture {
+        self.spec.architecture
+    }
+
+    /// What it predicts.
+    pub fn task(&self) -> Task {
+        self.spec.task
+    }
+
+    /// The width of the input, of each hidden layer, and of the output.
+    pub fn widths(&self) -> &[usize] {
+        &self.spec.widths
+    }
+
+    /// The columns that it predicts from, and the one that it predicts.
+    pub fn columns(&self) -> (Vec<&str>, &str) {
+        (self.spec.x.iter().map(|feature| &*feature.name).collect(), &self.spec.y)
+    }
+
+    /// What each class is called, if it was trained on a category.
+    pub fn classes(&self) -> Option<&[String]> {
+        self.spec.classes.as_deref()
+    }
+
+    /// The plan to train. Its output is `loss`.
+    pub fn plan(&self) -> &Plan {
+        &self.network.training
+    }
+
+    /// The optimiser that suits it, for so many rows to train on.
+    pub fn optimizer(&self, rows: u64) -> Optimizer {
+        let decoupled = |lr| Optimizer {
+            method: Method::Adam { betas: [0.9, 0.999], eps: 1e-8, is_decoupled: true },
+            lr,
+            weight_decay: 0.01,
+        };
+        match self.spec.architecture {
+            // That is the penalty of scikit-learn's logistic regression.
+            Architecture::Linear => Optimizer::adam(0.02, 1.0 / rows.max(1) as f64),
+            Architecture::Mlp => decoupled(0.002),
+            Architecture::Bag => decoupled(0.02),
+            Architecture::Sage => Optimizer::adam(0.01, 0.1 / rows.max(1) as f64),
+        }
+    }
+
+    /// The schedule that suits it, for epochs of so many steps.
+    pub fn schedule(&self, epoch_steps: u64) -> Fit {
+        let most = if self.spec.architecture == Architecture::Sage { 60 } else { 200 };
+        Fit { decays: true, ..Fit::new(USUAL_STEPS.div_ceil(epoch_steps.max(1)).clamp(2, most)) }
+    }
+
+    /// The model with the parameters of `plan`, which is its own after training.
+    pub fn trained(&self, plan: &Plan) -> Result<Self> {
+        let parameters =
+            plan.parameters().iter().map(|(name, value)| (name.as_str(), value.data.clone()));
+        Ok(Self { network: self.network.with_parameters(parameters)?, ..self.clone() })
+    }
+
+    /// The weights as the matching torch module has them, with the standardising folded in.
+    pub fn weights(&self) -> Result<Weights> {
+        Ok(Weights {
+            tensors: self.network.folded(&self.spec)?,
+            about: serde_json::json!(self.spec).to_string(),
+        })
+    }
+
+    /// The model that gave these [`Model::weights`].
+    pub fn from_weights(weights: &Weights) -> Result<Self> {
+        let spec: Spec = serde_json::from_str(&weights.about)
+            .map_err(|_| error!(Format, "it does not hold one of batchwell's ready models"))?;
+        spec.check()?;
+        let stored: usize = weights
+            .tensors
+            .iter()
+            .map(|(_, tensor)| tensor.shape().iter().product::<usize>())
+            .sum();
+        ensure!(
+            spec.widths.windows(2).map(|pair| pair[0] * pair[1]).sum::<usize>() <= stored,
+            Format,
+            "it lacks some weights"
+        );
+        let network = Network::new(&spec, None, 0)?;
+        ensure!(
+            weights.tensors.len() == network.training.parameters().names().len(),
+            Format,
+            "it lacks some weights"
+        );
+        let given = weights
+            .tensors
+            .iter()
+            .map(|(name, tensor): &(String, Tensor)| (name.as_str(), tensor.clone()));
+        Ok(Self { network: network.with_parameters(given)?, spec })
+    }
+
+    /// Reads a file of [`Model::weights`].
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::from_weights(&Weights::load(path)?).at(|| path.display())
+    }
+
+    /// Refuses a dataset whose genes or classes mean something else than in training.
+    pub fn check(&self, dataset: &Dataset) -> Result<()> {
+        for field in dataset.fields().iter() {
+            let genes = self
+                .spec
+                .x
+                .iter()
+                .find(|own| own.name == field.name)
+                .and_then(|own| own.genes.clone());
+            let is_other = genes.zip(genes_of(field)).is_some_and(|(own, found)| own != found);
+            ensure!(
+                !is_other,
+                Value,
+                "{:?} has other genes than in training, or another order; open it with genes=",
+                field.name
+            );
+            let classes =
+                classes_of(field).zip(self.classes()).filter(|_| field.name == self.spec.y);
+            ensure!(
+                classes.is_none_or(|(found, own)| own.starts_with(&found)),
+                Value,
+                "{:?} has other categories than in training; open all files together, and split them",
+                field.name
+            );
+        }
+        Ok(())
+    }
+}
