@@ -4,17 +4,23 @@ BIN := .venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 
-.PHONY: demo test test-dgl lint bench build format
+.PHONY: s3-server demo test test-dgl lint bench build format
 
 demo: build
 	$(BIN)/python examples/demo.py
 
-test: lint
+test: lint s3-server
 	@# The Python tests cover the feature `remote`, which is slow to build a second time.
 	cargo test --locked --workspace --exclude batchwell-python --no-default-features
 	@# `cargo run` would pick other features, and build every crate again.
 	$${CARGO_TARGET_DIR:-target}/debug/examples/resume
 	$(BIN)/pytest -n 2
+
+# Without it, the tests of object storage skip.
+s3-server: | $(BIN)/uv
+	@test -x .venv/minio/bin/minio \
+		|| micromamba create -q -y -p $(CURDIR)/.venv/minio -c conda-forge minio-server \
+		|| echo "MinIO could not be installed; that needs micromamba"
 
 # DGL needs an old torch, and so an environment of its own.
 test-dgl: .bench/dgl/ready build
@@ -41,7 +47,7 @@ lint: .venv/test build
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml batchwell._native
 
 # `make bench ROWS="table images"` runs some rows only.
-bench: .venv/bench build
+bench: .venv/bench build s3-server
 	$(BIN)/python -m bench $(ROWS)
 
 format: .venv/test

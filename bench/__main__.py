@@ -3,7 +3,7 @@
 import os
 import sys
 
-from . import dense, graphs, records, science, strings, training
+from . import dense, graphs, records, remote, scale, science, strings, training
 from .workloads import FOLDER
 
 ROWS = {
@@ -14,6 +14,7 @@ ROWS = {
         (records.text, records.text_open, records.parquet),
         (strings.packed, strings.substring),
         (graphs.graph, graphs.compact),
+        (remote.bucket, remote.bucket_costs, scale.scale),
         (training.mlp, training.sage, training.transform),
     )
     for row in rows

@@ -225,3 +225,35 @@ def test_linear_is_within_two_points_of_scikit_learn(corpus):
     assert result(path, "--x", "X", "--y", y, "--model", "linear")[
         "test_accuracy"
     ] == pytest.approx(theirs, abs=0.02)
+
+
+def test_missing_integers_are_no_zeros_and_a_huge_mean_survives_saving():
+    gaps, times = np.arange(400) % 3 == 0, 1.7e9 + X[:, 1].astype("f8")
+    y = (X[:, 1] > 5).astype("i8")
+    ds = bw.from_arrays({"t": times, "y": np.ma.array(y, mask=gaps), "signs": 2 * y - 1})
+    for transform in (None, lambda batch: batch):
+        model = bw.fit(bw.models.linear(ds, "t"), bw.Loader(ds, 64, True, transform=transform), 20)
+        assert pickle.loads(pickle.dumps(model)).evaluate(ds)["accuracy"] > 0.95
+    assert model.offsets["t"] == pytest.approx(times.mean())
+    with pytest.raises(ValueError, match="numbered from 0"):
+        bw.models.linear(ds, "t", "signs")
+
+
+def test_a_model_refuses_what_it_was_not_made_for(tmp_path):
+    ds, path = bw.from_arrays({"x": X, "y": Y}), tmp_path / "state"
+    graph, model = bw.Graph(random_edges(400, 900), nodes=ds), bw.models.mlp(ds, hidden=4)
+    bw.fit(model, bw.Loader(ds), 2, checkpoint=path)
+    for attempt, message in [
+        (lambda: model.evaluate(bw.NeighborLoader(graph, [2])), "only sage"),
+        (lambda: bw.fit(bw.models.sage(graph), bw.NeighborLoader(graph, [2])), "2 hops"),
+        (lambda: model.predict(bw.from_arrays({"x": X[:, :1]})), "takes 6"),
+        (lambda: bw.fit(model, bw.Loader(ds), 3, checkpoint=path), "falls over 2 epochs"),
+        (
+            lambda: bw.fit(bw.models.mlp(ds, hidden=4, seed=1), bw.Loader(ds), 2, checkpoint=path),
+            "seed 0",
+        ),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            attempt()
+    data = write_h5(tmp_path / "a.h5", x=X, y=Y)
+    assert "replace the data" in command("fit", data, "--x", "x", "--y", "y", "--out", data).stderr

@@ -55,6 +55,7 @@ CASES = {
         lambda a, b: torch.where(a > 0, a, b),
         [(4, 3), (3,)],
     ),
+    "std": (lambda a: a.std(1) + (0 * a).std(), lambda a: a.std(1, correction=0), [(4, 3)]),
     "sum": both(lambda a: a.sum((0, 2)), (2, 3, 4)),
     "mean": both(lambda a: a.mean(1, True) * a.mean(), (2, 3, 4)),
     "extremes": (

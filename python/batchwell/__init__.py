@@ -6,6 +6,9 @@ for batch in bw.Loader(bw.open("train.h5"), 256, shuffle=True):
     train(batch["x"], batch["y"])
 """
 
+from importlib import import_module
+from typing import Any
+
 from . import errors, models, ops
 from ._array import Array, array
 from ._batch import Batch
@@ -78,3 +81,10 @@ __all__ = [
     "open",
     "ops",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`batchwell.ray` imports Ray, and so waits until it is asked for."""
+    if name != "ray":
+        raise AttributeError(f"module 'batchwell' has no attribute {name!r}")
+    return import_module(".ray", __name__)

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -22,9 +23,19 @@ def array(
     format: str | None = None,
     cache_dir: StrPath | None = None,
     allow_folders: Paths = (),
+    storage_options: Mapping[str, Any] | None = None,
+    disk_cache_bytes: int | None = None,
+    index: StrPath | None = None,
 ) -> "Array":
     """Opens the array `name` in a file. A file with one array needs no name."""
-    options = checked(format=format, cache_dir=cache_dir, allow_folders=allow_folders)
+    options = checked(
+        format=format,
+        cache_dir=cache_dir,
+        allow_folders=allow_folders,
+        storage_options=storage_options,
+        disk_cache_bytes=disk_cache_bytes,
+        index=index,
+    )
     opened = Array(_check.path("path", path), name and _check.text("name", name), options)
     _check.warn(opened._native.warnings())
     return opened

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, cast
+from typing import Any, Literal, NoReturn, cast
 
 from . import _check, _frameworks, _native
 from ._batch import Batch, convert, pin, register_as_tree
@@ -74,9 +74,10 @@ class _Sampler:
     """Where frameworks look for `set_epoch`."""
 
     def __init__(self, loader: _native.Loader) -> None:
-        self._loader = loader
+        self._loader, self._is_set = loader, False
 
     def set_epoch(self, epoch: int) -> None:
+        self._is_set = True
         self._loader.set_epoch(_check.count("epoch", epoch))
 
 
@@ -166,6 +167,8 @@ class Loader:
         self._function = None if isinstance(transform, Plan) else transform
         self._native = self._start(self._options | own)
         self.sampler = _Sampler(self._native)
+        if data := sys.modules.get("torch.utils.data"):
+            data.IterableDataset.register(Loader)
 
     def _start(self, options: dict[str, Any]) -> _native.Loader:
         if not isinstance(dataset := self._dataset, Dataset):
@@ -232,7 +235,33 @@ class Loader:
             last = partial(convert, change=change, place=(to, None))
         if self._options["pin_memory"] and (pinning := _pinning(ahead)):
             ahead, last = pinning, None
-        return self._native.iterate(partial(_begin, self._native), ahead, last)
+        batches = self._native.iterate(partial(_begin, self._native), ahead, last)
+        data = sys.modules.get("torch.utils.data")
+        worker = data and data.get_worker_info()
+        return self._in_worker(worker, batches) if worker else batches
+
+    def _in_worker(self, worker: Any, batches: Iterator[Any]) -> Iterator[Any]:
+        """A `DataLoader` gives each of its workers a copy, and each must serve only its share."""
+        if worker.id == 0 and self._options["shuffle"] and not self.sampler._is_set:
+            message = (
+                "a DataLoader's workers each get a copy of the loader, whose epoch moves on only "
+                "if you call set_epoch before each; the loader is faster with no DataLoader"
+            )
+            _check.warn([message])
+        self._native.set_worker(worker.id, worker.num_workers)
+        if self.world_size > worker.num_workers or self.max_tokens:
+            return batches
+        # With one rank, no one needs to keep step, so a worker that runs out of rows just ends.
+        rows = len(range(worker.id, self._native.rows(), worker.num_workers))
+        return (
+            made for step, made in enumerate(batches) if step * self._options["batch_size"] < rows
+        )
+
+    def __getitem__(self, index: Any) -> NoReturn:
+        raise ArgumentTypeError(
+            "a loader has no rows by number: iterate over it, or index its dataset. "
+            "To wrap it in a DataLoader, import torch before making it"
+        )
 
     def feed(self, **values: Any) -> None:
         """Gives inputs of the plan other values, from the next epoch on. The state holds them."""

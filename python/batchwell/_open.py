@@ -21,6 +21,9 @@ def open(
     types: Mapping[str, Any] | None = None,
     format: str | None = None,
     cache_dir: StrPath | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    disk_cache_bytes: int | None = None,
+    index: StrPath | None = None,
     allow_folders: Paths = (),
     memory_bytes: int = 256 << 20,
     rows: Literal["file"] | None = None,
@@ -47,12 +50,15 @@ def open(
     """Opens files as a dataset, indexing them where they lie.
 
     Args:
-        source: A file, folder, glob or list of them, joined end to end; or a dict of those, side
-            by side.
+        source: A file, folder, glob, URL or list of them, joined end to end; or a dict of those,
+            side by side.
         columns: The names to take, or a dict from new name to name in the file. All by default.
         types: Casts, such as `{"x": "float32"}`, by served name.
         format: The format to read the files as, whatever they look like.
         cache_dir: Where indexes are saved; else `$BATCHWELL_CACHE`, else the user's cache folder.
+        storage_options: For URLs: credentials, an endpoint and the like.
+        disk_cache_bytes: For URLs: keeps up to so many fetched bytes in the cache folder.
+        index: The portable index that `batchwell index --out` wrote, as a path or a URL.
         allow_folders: Folders that links in a file may lead into, beside the file's own.
         memory_bytes: The budget for building an index, or a copy in the cache.
         rows: "file" makes each file one row.
@@ -95,6 +101,9 @@ def checked(**given: Any) -> dict[str, Any]:
         "types": lambda _, value: _options.types(value),
         "format": _check.text,
         "cache_dir": _check.path,
+        "storage_options": lambda _, value: _options.storage(value),
+        "disk_cache_bytes": _check.count,
+        "index": _check.path,
         "allow_folders": paths,
         "memory_bytes": partial(_check.count, least=1 << 16),
         "rows": lambda name, value: _options.choice(name, value, "file", None),
@@ -127,7 +136,9 @@ def open_edges(source: Paths, names: list[str], options: dict[str, Any]) -> Data
     """The sources and targets of a graph's edges, as two columns."""
     native = _edges(paths("source", source), names, options)
     _check.warn(native.warnings())
-    return Dataset(native, (_edges, (native.files(), names, options)))
+    return Dataset(
+        native, (_edges, (_named(paths("source", source), native.files()), names, options))
+    )
 
 
 def _edges(files: list[str], names: list[str], options: dict[str, Any]) -> _native.Dataset:
@@ -142,7 +153,12 @@ def _found(sources: Any, files: Iterator[str], counts: Iterator[int]) -> Any:
         for _ in sources._native.files_by_source():
             list(islice(files, next(counts)))
         return sources
-    return list(islice(files, next(counts)))
+    return _named(sources, list(islice(files, next(counts))))
+
+
+def _named(sources: list[str], files: list[str]) -> list[str]:
+    """The name of a file leaves out the query of its URL, which opening it again needs."""
+    return sources if any(s.startswith("http") and "?" in s for s in sources) else files
 
 
 def paths(name: str, given: Any) -> list[str]:

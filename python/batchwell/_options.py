@@ -96,3 +96,20 @@ def choice(name: str, given: Any, *allowed: Any) -> Any:
     if not any(given is known or (isinstance(given, str) and given == known) for known in allowed):
         raise ArgumentError(f"{name} must be {' or '.join(map(repr, allowed))}, not {given!r:.60}")
     return given
+
+
+def storage(given: Any) -> list[tuple[str, str]]:
+    """No message quotes a value, since it may be a secret."""
+    if not isinstance(given, Mapping):
+        raise ArgumentTypeError('storage_options must be a dict, such as {"anonymous": True}')
+    settings = []
+    for name, value in given.items():
+        if name == "client_kwargs":
+            settings += storage(value)
+        elif isinstance(value, str | int | float):
+            settings.append(
+                (str(name), str(value).lower() if isinstance(value, bool) else str(value))
+            )
+        elif value is not None:
+            raise ArgumentTypeError(f"{name!r} in storage_options must be text, a number or a flag")
+    return settings

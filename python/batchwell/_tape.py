@@ -27,6 +27,8 @@ def given(name: str, value: Any) -> tuple[Any, bool, bool]:
     try:
         if isinstance(value, Sparse | Ragged) or hasattr(value, "tocsr"):
             return _parts(value), False, False
+        if np.ma.is_masked(value):
+            raise ArgumentTypeError("a tape would lose the mask; use filled()")
         array = _check.host_array(value)
         if array.dtype.kind in "OUST":
             raise ArgumentTypeError(f"a tape takes numbers, not {value!r:.60}")
@@ -41,6 +43,18 @@ def named(values: Any, noun: str = "feeds") -> list[tuple[str, Any]]:
     return [(_check.text("a name", n), given(repr(n), value)) for n, value in values.items()]
 
 
+def _with_gaps(batch: Mapping[str, Any], name: str) -> Any:
+    """A missing integer becomes NaN, unless it is a category's -1."""
+    values = batch[name]
+    if isinstance(batch, Batch) and batch._find_about() and name in (batch._known().masks or {}):
+        gaps = _check.host_array(batch.missing(name))
+        is_whole = isinstance(values, np.ndarray) and values.dtype.kind in "biu"
+        if is_whole and values.shape[: gaps.ndim] == gaps.shape and (values[gaps] == 0).any():
+            values = values.astype(np.float64)
+            values[gaps] = np.nan
+    return values
+
+
 def columns_of(batch: Any, names: Iterable[str]) -> list[tuple[str, Any]]:
     """What a batch has for these inputs."""
     if not isinstance(batch, Mapping):
@@ -48,7 +62,7 @@ def columns_of(batch: Any, names: Iterable[str]) -> list[tuple[str, Any]]:
     found = {}
     for name in names:
         if name in batch:
-            found[name] = batch[name]
+            found[name] = _with_gaps(batch, name)
         elif isinstance(batch, Batch) and batch._find_about():
             counts = batch._known().counts or {}
             if name == "valid" or name in counts:

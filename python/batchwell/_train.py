@@ -93,9 +93,9 @@ def fit(
         raise ArgumentTypeError(f"fit takes a compiled tape or one of bw.models, not {model!r:.60}")
     with prepared(loader) as (native, prepare):
         if isinstance(model, Model):
-            plan, usual = model._native.plan(), model._native.defaults(native.rows(), len(loader))
+            plan, usual = model._native.plan(), model._native.defaults(native)
         else:
-            plan, usual = model._native, (as_json(Adam()), 1)
+            plan, usual = model._native, (as_json(Adam()), 1, "")
         trainer = _trainer(
             plan, loss, usual[0] if optimizer is None else as_json(optimizer), threads
         )
@@ -105,6 +105,7 @@ def fit(
             "checkpoint": None if checkpoint is None else _check.path("checkpoint", checkpoint),
             "checkpoint_steps": _check.count("checkpoint_steps", checkpoint_steps, least=1),
             "on_step": on_step,
+            "label": usual[2],
         }
         losses = trainer.fit(native, prepare, schedule)
     if isinstance(model, Model):

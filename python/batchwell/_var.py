@@ -125,7 +125,10 @@ class Var:
         return variance
 
     def std(self, axis: Axes = None, keepdims: bool = False) -> "Var":
-        return function("sqrt", self.var(axis, keepdims))
+        # The root has no slope at zero, so it is kept from there.
+        variance = self.var(axis, keepdims)
+        root = function("sqrt", function("where", variance > 0, variance, 1))
+        return function("where", variance > 0, root, variance)
 
     def astype(self, dtype: Any) -> "Var":
         """Casts to a NumPy type, or to "bfloat16". A value that does not fit is an error."""

@@ -42,6 +42,11 @@ class Model:
         """What each class is called, if the model was made for a category."""
         return None if self._spec["classes"] is None else list(self._spec["classes"])
 
+    @property
+    def offsets(self) -> dict[str, NDArray[np.float64]]:
+        """What a torch module needs taken off a column first, where its mean is huge."""
+        return {own["name"]: np.array(own["offset"]) for own in self._spec["x"] if own["offset"]}
+
     def parameters(self) -> dict[str, NDArray[np.float32]]:
         """The weights, named and shaped as in the matching torch module."""
         return self._native.weights()[0]
@@ -66,11 +71,13 @@ class Model:
         """For each row in turn: its class, or else its `scores` for each class, or its numbers."""
         rows, parts = self._over(self._native.predict, data)
         found = np.concatenate([np.empty((0, self.widths[-1]), np.float32), *parts])
+        if len(found) != len(rows) or len(set(rows)) < len(rows):
+            raise ArgumentError("predict needs each row once; use a loader with no weights")
         found = found[np.argsort(rows, kind="stable")]
         if self.task == "regress":
             return found[:, 0] if self.widths[-1] == 1 else found
         if not scores and np.isnan(found).any():
-            raise ArgumentError("a score is NaN; the data has NaN, and the training data had none")
+            raise ArgumentError("a score is NaN; look for NaN or infinities in the data")
         return found if scores else found.argmax(1)
 
     def __reduce__(self) -> tuple[Any, ...]:

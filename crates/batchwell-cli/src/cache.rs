@@ -25,7 +25,12 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
     let cache = IndexCache::new(arguments.cache_dir.as_deref());
     let mut entries = cache.entries()?;
     if arguments.prune {
-        entries.retain(|entry| entry.source.as_ref().is_none_or(|file| !Path::new(file).exists()));
+        entries.retain(|entry| {
+            entry
+                .source
+                .as_ref()
+                .is_none_or(|file| !file.contains("://") && !Path::new(file).exists())
+        });
     }
     let deletes = arguments.clear || arguments.prune;
     if deletes {

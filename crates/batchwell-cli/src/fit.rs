@@ -1,6 +1,9 @@
 //! `fit`.
 
-use std::{path::PathBuf, time::Instant};
+use std::{
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
 use batchwell::{
     Architecture, Dataset, Graph, Loader, LoaderOptions, Model, ModelOptions, NodeSeeds, Result,
@@ -95,7 +98,7 @@ pub(crate) struct Arguments {
     /// The chance of dropout after each hidden layer
     #[arg(long)]
     dropout: Option<f64>,
-    /// What y is [default: classes, unless it has floats or numbers from 1,000 on]
+    /// What y is [default: classes if it is text, or whole numbers from 0 or 1 to below 1,000]
     #[arg(long)]
     task: Option<Aim>,
 }
@@ -141,6 +144,32 @@ impl Data {
             options,
         )
     }
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let resolved = |path: &Path| {
+        let unwritten = || {
+            Some(
+                std::path::absolute(path)
+                    .ok()?
+                    .parent()?
+                    .canonicalize()
+                    .ok()?
+                    .join(path.file_name()?),
+            )
+        };
+        path.canonicalize().ok().or_else(unwritten)
+    };
+    resolved(a).is_some_and(|a| Some(a) == resolved(b))
+}
+
+pub(crate) fn check_out(out: &Path, data: &Dataset) -> Result<()> {
+    ensure!(
+        !data.files().any(|file| is_same_file(file.as_ref(), out)),
+        Value,
+        "--out would replace the data"
+    );
+    Ok(())
 }
 
 fn mask(dataset: &Dataset, name: &str) -> Result<Vec<bool>> {
@@ -196,7 +225,11 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
         ensure!(is_placed, Value, "{} must be a file in a folder that exists", path.display());
     }
     ensure!(
-        arguments.out.is_none() || arguments.out != arguments.checkpoint,
+        arguments
+            .out
+            .as_ref()
+            .zip(arguments.checkpoint.as_ref())
+            .is_none_or(|(out, checkpoint)| !is_same_file(out, checkpoint)),
         Value,
         "--out and --checkpoint must be two files"
     );
@@ -211,6 +244,7 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
     if whole.select([y])?.fields()[0].kind.dtype().is_none() {
         whole = data.source.open_for(&wanted, Some(y))?;
     }
+    arguments.out.iter().try_for_each(|out| check_out(out, &whole))?;
     let [train, test] = split(&whole, arguments)?;
     let [whole, train, test] = [whole.select(&used)?, train.select(&used)?, test.select(&used)?];
     ensure!(

@@ -40,7 +40,7 @@ enum Command {
     /// List columns, shapes, chunks and filters, and what an exact shuffle would cost
     Inspect(source::Files),
     /// Build and save the indexes, so that a job starts at once
-    Index(source::Files),
+    Index(inspect::IndexArguments),
     /// Print the first rows as JSON Lines
     Head(head::Arguments),
     /// Decode every block, and list the damaged ones with their rows
@@ -69,7 +69,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let mut screen = Screen::new(json);
     let outcome = match &command {
         Command::Inspect(files) => inspect::inspect(files, &mut screen),
-        Command::Index(files) => inspect::index(files, &mut screen),
+        Command::Index(arguments) => inspect::index(arguments, &mut screen),
         Command::Head(arguments) => head::run(arguments, &mut screen),
         Command::Verify(files) => verify::run(files, &mut screen),
         Command::Pack(arguments) => pack::run(arguments, &mut screen),

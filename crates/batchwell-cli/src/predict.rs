@@ -129,7 +129,6 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
         "the model predicts amounts, which have no probabilities"
     );
     let dataset = data.source.open_for(&model.columns().0, None)?.select(model.columns().0)?;
-    model.check(&dataset)?;
     let loader =
         data.loader(&model, &dataset, data.graph(model.architecture(), &dataset)?.as_ref(), None)?;
     let gives_classes = model.task() == Task::Classify && !arguments.probabilities;
@@ -142,14 +141,7 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
     };
     let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
     ensure!(ending == "npy" || ending == "csv", Value, "--out must end in .npy or .csv");
-    ensure!(
-        dataset
-            .files()
-            .all(|file| std::fs::canonicalize(file).ok() != path.canonicalize().ok()
-                || !path.exists()),
-        Value,
-        "--out would replace the data"
-    );
+    crate::fit::check_out(path, &dataset)?;
     batchwell::replace_file(path, |file| {
         let mut file = BufWriter::new(file);
         if ending == "npy" {

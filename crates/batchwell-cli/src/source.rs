@@ -11,7 +11,7 @@ use crate::screen;
 
 #[derive(clap::Args)]
 pub(crate) struct Files {
-    /// Files, folders or globs, joined end to end
+    /// Files, folders, globs or URLs, joined end to end
     #[arg(required = true, value_name = "SOURCE")]
     pub(crate) paths: Vec<PathBuf>,
     /// Read the files as this format, whatever they look like
@@ -29,6 +29,15 @@ pub(crate) struct Files {
     /// NetCDF: give stored values, with no CF decoding
     #[arg(long)]
     no_decode: bool,
+    /// An option for object stores, as in anonymous=true; keep secrets in the environment
+    #[arg(long, value_name = "NAME=VALUE", value_parser = |text: &str| text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("it needs an ="))]
+    storage_option: Vec<(String, String)>,
+    /// Keep up to this much of what is fetched from object stores, as in 20G
+    #[arg(long, value_name = "SIZE", value_parser = crate::bench::parse_bytes)]
+    disk_cache_bytes: Option<u64>,
+    /// Take indexes from the file or object that `index --out` wrote
+    #[arg(long, value_name = "PLACE")]
+    index: Option<PathBuf>,
     #[command(flatten)]
     text: crate::text::Arguments,
 }
@@ -92,6 +101,15 @@ impl Files {
     pub(crate) fn quiet_options(&self) -> Open {
         let open = self.format.iter().fold(Open::new().decode(!self.no_decode), Open::format);
         let open = self.dim.iter().fold(open, Open::dim).text(|options| self.text.set(options));
+        let open = self
+            .storage_option
+            .iter()
+            .fold(open, |open, (name, value)| open.storage_option(name, value));
+        let open = self
+            .index
+            .iter()
+            .fold(open, Open::index)
+            .disk_cache_bytes(self.disk_cache_bytes.unwrap_or(0));
         let open = self.cache_dir.iter().fold(open, Open::cache_dir);
         self.allow_folder.iter().fold(open, Open::allow_folder)
     }

@@ -37,6 +37,6 @@ pub use error::{Context, Error, ErrorKind, Result};
 pub use field::{Field, Kind};
 pub use gather::{Span, interleave, scatter_pieces};
 pub use offsets::Offsets;
-pub use raw::{Arena, Canvas, Lease, Piece, as_atomics, prefetch_item};
+pub use raw::{Arena, Canvas, Lease, Piece, as_atomics, copy_uncached, prefetch_item};
 pub use recode::Recode;
 pub use values::{Column, Ragged, Sparse, Strings, Values};

@@ -35,6 +35,29 @@ pub fn prefetch_item<T>(items: &[T], at: usize) {
     let _ = (items, at);
 }
 
+/// Copies past the CPU's cache, which spares reading `to` first. It pays for what is far larger than that cache.
+pub fn copy_uncached(from: &[u8], to: &mut [u8]) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+        let (head, aligned, tail) = bytemuck::pod_align_to_mut::<u8, __m128i>(to);
+        let (first, rest) = from.split_at(head.len());
+        let (middle, last) = rest.as_chunks::<16>();
+        head.copy_from_slice(first);
+        tail.copy_from_slice(last);
+        // SAFETY: each pointer is to 16 bytes, the stored-to ones are aligned, and the fence comes before any other use of them.
+        unsafe {
+            aligned
+                .iter_mut()
+                .zip(middle)
+                .for_each(|(to, from)| _mm_stream_si128(to, _mm_loadu_si128(from.as_ptr().cast())));
+            _mm_sfence();
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    to.copy_from_slice(from);
+}
+
 /// The words as atomics, for threads to share.
 pub fn as_atomics(words: &mut [u64]) -> &[AtomicU64] {
     const { assert!(align_of::<u64>() == align_of::<AtomicU64>()) };

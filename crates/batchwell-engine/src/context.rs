@@ -115,6 +115,8 @@ pub struct Resources {
     pub foreign_rows: Option<u64>,
     /// Whether a file is checked for changes even where its blocks are kept.
     pub recheck: bool,
+    /// Whether reads wait for a network, so that more must be under way than there are threads.
+    pub is_far: bool,
     /// The epoch, for views that differ from one to the next.
     pub epoch: u64,
     /// If set, every block that is asked for is decoded, and each failure is listed here.
@@ -132,6 +134,7 @@ impl Resources {
             in_flight_bytes: 64 << 20,
             foreign_rows: None,
             recheck: false,
+            is_far: false,
             epoch: 0,
             failures: None,
         }
@@ -156,7 +159,11 @@ impl Runtime {
             in_flight: async_lock::Semaphore::new(permits),
             permits,
             next_in_line: async_lock::Mutex::new(()),
-            stretches: async_lock::Semaphore::new(resources.threads + 1),
+            stretches: async_lock::Semaphore::new(
+                resources.threads
+                    + 1
+                    + if resources.is_far { (resources.in_flight_bytes >> 20) as usize } else { 0 },
+            ),
             resources,
         };
         Self {

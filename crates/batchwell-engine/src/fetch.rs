@@ -86,6 +86,8 @@ impl Context {
     ) -> Result<()> {
         requests.sort_by_key(|request| request.range.start);
         let gap = self.merge_gap_bytes(&**store, row_bytes);
+        // Only neighbours in one job can share a request.
+        let job_bytes = if store.is_far() { 8 * JOB_BYTES } else { JOB_BYTES };
         let mut jobs: Vec<Job<T, S>> = Vec::new();
         for request in requests {
             let Range { start, end } = request.range;
@@ -97,7 +99,7 @@ impl Context {
                 store.name(),
                 store.size()
             );
-            if jobs.last().is_none_or(|job| job.work_bytes >= JOB_BYTES) {
+            if jobs.last().is_none_or(|job| job.work_bytes >= job_bytes) {
                 jobs.push(Job::new(store, sink));
             }
             let last = jobs.len() - 1;

@@ -1,18 +1,20 @@
 //! What formats share while a dataset is being opened.
 
 use std::sync::{
-    Mutex, PoisonError,
+    Arc, Mutex, PoisonError,
     atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
 use batchwell_column::{Result, ensure};
-use batchwell_store::{IndexCache, default_threads};
+use batchwell_store::{IndexCache, Storage, Store, default_threads};
 
 use crate::FormatOptions;
 
 /// Opens files, and collects what the user should be told.
 pub struct Opener {
     pub(crate) cache: IndexCache,
+    /// Where the files are.
+    pub storage: Arc<Storage>,
     pub(crate) options: FormatOptions,
     warnings: Mutex<Vec<String>>,
     /// The files that are being scanned.
@@ -34,13 +36,24 @@ impl Drop for Turn<'_> {
 
 impl Opener {
     /// An opener that keeps indexes in `cache`.
-    pub fn new(cache: IndexCache, options: FormatOptions) -> Self {
+    pub fn new(cache: IndexCache, storage: Arc<Storage>, options: FormatOptions) -> Self {
         Self {
             cache,
+            storage,
             options,
             warnings: Mutex::default(),
             scans: 0.into(),
             is_abandoned: false.into(),
+        }
+    }
+
+    /// One file, with what a portable index knows of it.
+    pub fn store(&self, path: &std::path::Path) -> Result<Arc<dyn Store>> {
+        let store = self.storage.open(path)?;
+        match (&self.cache.portable, &self.cache.recorder) {
+            (_, Some(recorder)) => recorder.noting(store),
+            (Some(portable), _) => Ok(portable.remembering(store)),
+            _ => Ok(store),
         }
     }
 

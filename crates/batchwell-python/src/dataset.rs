@@ -61,6 +61,14 @@ impl Dataset {
         self.inner.fields().iter().map(describe).collect()
     }
 
+    /// For each column, the mean bytes of a row and the rows of a block.
+    fn costs(&self, py: Python<'_>) -> Vec<(f64, u64)> {
+        py.detach(|| self.inner.costs())
+            .iter()
+            .map(|cost| (cost.row_bytes, cost.block_rows))
+            .collect()
+    }
+
     fn note(&self) -> Option<&str> {
         self.inner.note()
     }

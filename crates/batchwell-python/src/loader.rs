@@ -90,6 +90,10 @@ impl Loader {
         Ok(())
     }
 
+    fn set_worker(&self, py: Python<'_>, worker: u64, workers: u64) -> PyResult<()> {
+        Ranks::new(worker, workers).map(|own| self.inner.set_worker(Some(own))).or_raise(py)
+    }
+
     fn ranks(&self, py: Python<'_>) -> PyResult<(u64, u64)> {
         self.inner.ranks().map(|ranks| (ranks.rank, ranks.world_size)).or_raise(py)
     }

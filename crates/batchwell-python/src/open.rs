@@ -42,6 +42,11 @@ fn with(open: batchwell::Open, name: &str, value: &Bound<'_, PyAny>) -> PyResult
             value.extract::<Vec<PathBuf>>()?.into_iter().fold(open, batchwell::Open::allow_folder)
         }
         "memory_bytes" => open.memory_bytes(value.extract()?),
+        "storage_options" => {
+            pairs()?.into_iter().fold(open, |open, (name, value)| open.storage_option(name, value))
+        }
+        "disk_cache_bytes" => open.disk_cache_bytes(value.extract()?),
+        "index" => open.index(value.extract::<PathBuf>()?),
         "dim" => open.dim(text()?),
         "region" => {
             let slices: Vec<(String, Option<i64>, Option<i64>, u64)> = value.extract()?;

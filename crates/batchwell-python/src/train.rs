@@ -47,6 +47,7 @@ fn inputs(
 #[pyo3(from_item_all)]
 struct Schedule {
     epochs: u64,
+    label: String,
     decay: bool,
     checkpoint: Option<PathBuf>,
     checkpoint_steps: u64,
@@ -119,6 +120,7 @@ impl Trainer {
         let (trainer, mut fit) = (&mut *self.lock(py), Fit::new(schedule.epochs));
         (fit.decays, fit.checkpoint, fit.checkpoint_steps) =
             (schedule.decay, schedule.checkpoint, schedule.checkpoint_steps);
+        fit.label = schedule.label;
         let (plan, inputs) = (trainer.plan().clone(), inputs(py, loader, prepare));
         let report = |progress: batchwell::Progress| {
             let call = |hook: &Py<PyAny>| {
@@ -175,9 +177,12 @@ impl Model {
         Plan(self.0.plan().clone())
     }
 
-    /// The optimizer as JSON, and the epochs.
-    fn defaults(&self, rows: u64, epoch_steps: u64) -> (String, u64) {
-        (json!(self.0.optimizer(rows)).to_string(), self.0.schedule(epoch_steps).epochs)
+    /// For training on a loader: the optimizer as JSON, the epochs, and the label of a checkpoint.
+    fn defaults(&self, py: Python<'_>, loader: &Loader) -> PyResult<(String, u64, String)> {
+        let (loader, rows) = (&loader.inner, loader.inner.dataset().len());
+        let Fit { epochs, label, .. } =
+            self.0.schedule(detached(py, || self.0.check(loader).and_then(|()| loader.steps()))?);
+        Ok((json!(self.0.optimizer(rows)).to_string(), epochs, label))
     }
 
     fn trained(&self, py: Python<'_>, plan: &Plan) -> PyResult<Self> {

@@ -8,17 +8,18 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
 };
 
 use batchwell_column::{Context, Error, Result, error};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::{Index, IndexWriter, Store};
+use crate::{Index, IndexWriter, Portable, Recorder, Store};
 
 const SAVED: &str = "bwindex";
 const DRAFT: &str = "bwdraft";
+pub(crate) const BLOCKS: &str = "bwblocks";
 
 /// Which index is wanted.
 #[derive(Clone, Copy)]
@@ -56,6 +57,10 @@ pub struct CacheEntry {
 pub struct IndexCache {
     folder: Option<PathBuf>,
     failure: OnceLock<String>,
+    /// Is looked in before the folder.
+    pub portable: Option<Arc<Portable>>,
+    /// Is given each index that is used.
+    pub recorder: Option<Arc<Recorder>>,
 }
 
 impl IndexCache {
@@ -64,7 +69,12 @@ impl IndexCache {
         let variable = || std::env::var_os("BATCHWELL_CACHE").filter(|value| !value.is_empty());
         let folder = folder.map(PathBuf::from).or_else(|| variable().map(PathBuf::from));
         let folder = folder.or_else(|| dirs::cache_dir().map(|dir| dir.join("batchwell")));
-        Self { folder: folder.and_then(|f| std::path::absolute(f).ok()), failure: OnceLock::new() }
+        Self {
+            folder: folder.and_then(|f| std::path::absolute(f).ok()),
+            failure: OnceLock::new(),
+            portable: None,
+            recorder: None,
+        }
     }
 
     /// Where the indexes are.
@@ -72,13 +82,29 @@ impl IndexCache {
         self.folder.as_deref().ok_or_else(|| error!(Io, "this user has no cache folder"))
     }
 
-    /// A warning, if some index could not be saved.
+    /// A warning, if some index could not be saved, or was not in the portable one.
     pub fn warning(&self) -> Option<&str> {
         self.failure.get().map(String::as_str)
     }
 
     /// The saved index, or a new one from `build`, which returns the catalogue.
     pub fn get_or_build<C: Serialize>(
+        &self,
+        wanted: IndexKey<'_>,
+        build: impl FnOnce(&mut IndexWriter) -> Result<C>,
+    ) -> Result<Index> {
+        let shipped = self.portable.as_ref().and_then(|portable| portable.index(wanted));
+        if self.portable.is_some() && shipped.is_none() {
+            self.failure.get_or_init(|| format!(
+                "index= lacks an index of {}, so that is made here. The file has changed or is new, or is opened with other options than `batchwell index` had",
+                wanted.source.name()
+            ));
+        }
+        let index = shipped.map_or_else(|| self.own(wanted, build), Ok)?;
+        self.recorder.iter().try_for_each(|recorder| recorder.add(wanted, &index)).map(|()| index)
+    }
+
+    fn own<C: Serialize>(
         &self,
         wanted: IndexKey<'_>,
         build: impl FnOnce(&mut IndexWriter) -> Result<C>,
@@ -124,7 +150,7 @@ impl IndexCache {
         });
     }
 
-    /// The saved indexes, and any drafts. Other files in the folder are not ours.
+    /// The saved indexes, any drafts, and the disk cache. Other files in the folder are not ours.
     pub fn entries(&self) -> Result<Vec<CacheEntry>> {
         let folder = self.folder()?;
         let listing = match fs::read_dir(folder) {
@@ -134,10 +160,17 @@ impl IndexCache {
         let mut entries = Vec::new();
         for entry in listing {
             let path = entry.at(|| folder.display())?.path();
-            if path.extension().is_some_and(|ending| ending == SAVED || ending == DRAFT)
+            if path
+                .extension()
+                .is_some_and(|ending| [SAVED, DRAFT, BLOCKS].iter().any(|own| ending == *own))
                 && let Ok(metadata) = path.metadata()
             {
-                let source = Index::source_name(&path).ok();
+                let is_blocks = path.extension().is_some_and(|ending| ending == BLOCKS);
+                let source = if is_blocks {
+                    Some("fetched://blocks".into())
+                } else {
+                    Index::source_name(&path).ok()
+                };
                 entries.push(CacheEntry { path, bytes: metadata.len(), source });
             }
         }

@@ -23,7 +23,7 @@ use std::{
     sync::Arc,
 };
 
-use batchwell_column::{Buffer, Context, Result, ensure, error};
+use batchwell_column::{Buffer, Context, Result, ensure, error, packed::SharedBytes};
 use memmap2::{Mmap, MmapOptions};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::Xxh3;
@@ -54,15 +54,15 @@ impl Header {
     fn read(file: &File) -> Result<Self> {
         let mut header: Self = bytemuck::Zeroable::zeroed();
         file.read_exact_at(bytemuck::bytes_of_mut(&mut header), 0)?;
-        ensure!((header.magic, header.version) == (MAGIC, VERSION), Format, "unknown version");
-        let parts = [header.bulk_bytes, header.table_bytes, header.name_bytes];
+        header.check(file.metadata()?.len()).map(|()| header)
+    }
+
+    fn check(&self, file_bytes: u64) -> Result<()> {
+        ensure!((self.magic, self.version) == (MAGIC, VERSION), Format, "unknown version");
+        let parts = [self.bulk_bytes, self.table_bytes, self.name_bytes];
         let end = parts.iter().try_fold(HEADER_BYTES, |sum, &bytes| sum.checked_add(bytes));
-        ensure!(
-            end.is_some_and(|end| end <= file.metadata().map_or(0, |m| m.len())),
-            Format,
-            "cut short"
-        );
-        Ok(header)
+        ensure!(end.is_some_and(|end| end <= file_bytes), Format, "cut short");
+        Ok(())
     }
 
     fn checksum_with(&self, body: &[u8]) -> u64 {
@@ -77,9 +77,35 @@ impl Header {
     }
 }
 
+/// Some of a mapped file.
+#[derive(Clone)]
+pub(crate) struct Part(SharedBytes, Range<usize>);
+
+impl Part {
+    pub(crate) fn of(whole: SharedBytes, place: Range<usize>) -> Result<Self> {
+        (*whole).as_ref().get(place.clone()).ok_or_else(damaged)?;
+        Ok(Self(whole, place))
+    }
+}
+
+impl AsRef<[u8]> for Part {
+    fn as_ref(&self) -> &[u8] {
+        &(*self.0).as_ref()[self.1.clone()]
+    }
+}
+
+/// What addresses in the bulk count from.
+#[derive(Clone)]
+enum Bulk {
+    None,
+    File(Arc<LocalFile>),
+    Part(Part),
+}
+
 enum Body {
     Read(Buffer),
     Mapped(Mmap),
+    Part(Part),
 }
 
 impl Deref for Body {
@@ -89,6 +115,7 @@ impl Deref for Body {
         match self {
             Self::Read(bytes) => bytes,
             Self::Mapped(map) => map,
+            Self::Part(part) => part.as_ref(),
         }
     }
 }
@@ -127,7 +154,7 @@ impl AsRef<[u8]> for Table {
 pub struct Index {
     header: Header,
     body: Arc<Body>,
-    bulk: Option<Arc<LocalFile>>,
+    bulk: Bulk,
 }
 
 impl Index {
@@ -147,7 +174,32 @@ impl Index {
         };
         ensure!(header.checksum == header.checksum_with(&body), Format, "wrong checksum");
         let bulk = Arc::new(LocalFile::with_metadata(path.into(), &metadata));
-        Ok(Self { header, body: Arc::new(body), bulk: Some(bulk) })
+        Ok(Self { header, body: Arc::new(body), bulk: Bulk::File(bulk) })
+    }
+
+    /// An index file that lies inside another file, if it is whole.
+    pub(crate) fn parse(whole: Part) -> Result<Self> {
+        let (start, len) = (whole.1.start, whole.1.len());
+        let header: Header = bytemuck::pod_read_unaligned(
+            whole.as_ref().get(..HEADER_BYTES as usize).ok_or_else(damaged)?,
+        );
+        header.check(len as u64)?;
+        let body = Part(whole.0.clone(), start + header.body_start() as usize..start + len);
+        ensure!(header.checksum == header.checksum_with(body.as_ref()), Format, "wrong checksum");
+        Ok(Self { header, body: Arc::new(Body::Part(body)), bulk: Bulk::Part(whole) })
+    }
+
+    /// Writes it as an index file, and gives the length of that.
+    pub(crate) fn write_to(&self, file: &mut impl std::io::Write) -> Result<usize> {
+        file.write_all(bytemuck::bytes_of(&self.header))?;
+        if self.header.bulk_bytes > 0 {
+            file.write_all(
+                &(*self.mapped_bulk()?).as_ref()
+                    [HEADER_BYTES as usize..self.header.body_start() as usize],
+            )?;
+        }
+        file.write_all(&self.body)?;
+        Ok(self.header.body_start() as usize + self.body.len())
     }
 
     /// The source that the index at `path` was made for.
@@ -176,17 +228,26 @@ impl Index {
 
     /// The store that addresses from [`IndexWriter::bulk`] point into.
     pub fn bulk(&self) -> Result<Arc<dyn Store>> {
-        Ok(self.bulk.clone().ok_or_else(damaged)?)
+        match &self.bulk {
+            Bulk::None => Err(damaged()),
+            Bulk::File(file) => Ok(file.clone()),
+            Bulk::Part(part) => {
+                Ok(Arc::new(crate::MemoryStore::over("a portable index", part.clone())))
+            }
+        }
     }
 
     /// The same bytes, mapped into memory, so that all processes of a machine share them.
-    pub fn mapped_bulk(&self) -> Result<batchwell_column::packed::SharedBytes> {
-        let file = self.bulk.as_ref().ok_or_else(damaged)?.checked_file()?;
-        Ok(Arc::new(map(&file)?))
+    pub fn mapped_bulk(&self) -> Result<SharedBytes> {
+        match &self.bulk {
+            Bulk::None => Err(damaged()),
+            Bulk::File(file) => Ok(Arc::new(map(&*file.checked_file()?)?)),
+            Bulk::Part(part) => Ok(Arc::new(part.clone())),
+        }
     }
 }
 
-fn map(file: &File) -> Result<Mmap> {
+pub(crate) fn map(file: &File) -> Result<Mmap> {
     // SAFETY: index files are only ever replaced or unlinked, and no map of a draft is read.
     let map = unsafe { Mmap::map(file)? };
     #[cfg(target_os = "linux")]
@@ -315,9 +376,9 @@ impl Built {
         let bulk = match self.file.filter(|_| self.header.bulk_bytes > 0) {
             Some(file) => {
                 file.set_len(self.header.body_start())?;
-                Some(Arc::new(LocalFile::unnamed(file, "an unpacked copy")?))
+                Bulk::File(Arc::new(LocalFile::unnamed(file, "an unpacked copy")?))
             }
-            None => None,
+            None => Bulk::None,
         };
         Ok(Index { header: self.header, body: Arc::new(Body::Read(self.body)), bulk })
     }

@@ -1,4 +1,4 @@
-//! Bytes: positioned reads, the threads that wait for them, and index files on disk.
+//! Bytes: positioned reads of files and objects, the threads that wait for them, and index files on disk.
 //!
 //! ```
 //! use batchwell_store::{Io, MemoryStore, Store};
@@ -15,8 +15,12 @@ mod listing;
 mod local;
 mod memory;
 mod per_process;
+mod portable;
+#[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
+mod remote;
 mod replace;
 mod scoped;
+mod storage;
 mod store;
 mod threads;
 mod wait;
@@ -28,8 +32,10 @@ pub use listing::{Listing, list_files, natural_order};
 pub use local::LocalFile;
 pub use memory::MemoryStore;
 pub use per_process::PerProcess;
+pub use portable::{Portable, Recorder};
 pub use replace::replace_file;
 pub use scoped::in_parallel;
+pub use storage::{Storage, StorageOptions, url_of};
 pub use store::{ReadAt, Store, Stream};
 pub use threads::{Spawner, Task, Threads, default_threads};
 pub use wait::{block_on, check_interrupt, set_interrupt_check};

@@ -5,7 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use batchwell_column::{Context, Error, Result, bail, ensure, error};
+use batchwell_column::{Context, Error, Result, ensure, error};
+
+pub(crate) const PATTERN_SIGNS: [char; 3] = ['*', '?', '['];
 
 /// The files that one source names.
 #[derive(Debug, PartialEq, Eq)]
@@ -28,10 +30,7 @@ pub fn list_files(source: &Path) -> Result<Listing> {
     if source.exists() {
         return Ok(Listing::File(source.into()));
     }
-    if name.contains("://") {
-        bail!(Value, "URLs cannot be opened; copy or mount the data, and give its path");
-    }
-    if !name.contains(['*', '?', '[']) {
+    if !name.contains(PATTERN_SIGNS) {
         return Ok(Listing::File(source.into()));
     }
     let files = matches(&name)?;
@@ -51,8 +50,12 @@ fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
             files.push(path);
         }
     }
+    Ok(sorted(files))
+}
+
+pub(crate) fn sorted(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
     files.sort_by(|a, b| natural_order(&a.to_string_lossy(), &b.to_string_lossy()));
-    Ok(files)
+    files
 }
 
 /// Compares runs of digits as numbers, so that `part-2` comes before `part-10`.

@@ -119,6 +119,10 @@ impl Store for LocalFile {
         self.version.clone()
     }
 
+    fn portable_version(&self) -> String {
+        format!("{} {} {}", self.known.size, self.known.modified.0, self.known.modified.1)
+    }
+
     fn open(&self, io: &Io) -> Result<Arc<dyn ReadAt>> {
         io.descriptor(self.id, || {
             let file =

@@ -18,6 +18,16 @@ pub trait Store: Send + Sync + 'static {
     /// Text that differs once the contents have changed.
     fn version(&self) -> String;
 
+    /// Likewise, but the same for a faithful copy.
+    fn portable_version(&self) -> String {
+        self.version()
+    }
+
+    /// Whether each read is a request over a network.
+    fn is_far(&self) -> bool {
+        false
+    }
+
     /// A handle for blocking reads.
     fn open(&self, io: &Io) -> Result<Arc<dyn ReadAt>>;
 
@@ -55,6 +65,16 @@ pub trait ReadAt: Send + Sync {
 
     /// Fills `into` with the bytes from `offset` on.
     fn read_into(&self, offset: u64, into: &mut [u8]) -> Result<()>;
+
+    /// Says which ranges are about to be read, so that they can be fetched together.
+    fn prefetch(&self, _ranges: &[Range<u64>]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether a read may be a request over a network.
+    fn is_far(&self) -> bool {
+        false
+    }
 
     /// Fails if the contents may have changed. What was read counts only once this has passed.
     fn verify(&self) -> Result<()>;

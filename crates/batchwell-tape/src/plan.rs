@@ -144,10 +144,9 @@ impl Plan {
         self.shared.forward.program.describe()
     }
 
-    /// Whether an output has each value of the input of its name where it was, changed by nothing but functions.
-    pub fn is_in_place(&self, output: usize) -> bool {
+    /// Whether an output has each value of an input where it was, changed by nothing but functions.
+    pub fn is_in_place(&self, output: usize, slot: usize) -> bool {
         let Compiled { record, roots, .. } = &self.shared.forward;
-        let Ok(slot) = self.inputs().find(&self.outputs()[output]) else { return false };
         let mut is_so = vec![false; record.nodes.len()];
         for (at, node) in record.nodes.iter().enumerate() {
             is_so[at] = match node {

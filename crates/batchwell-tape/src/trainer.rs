@@ -64,6 +64,11 @@ impl Trainer {
     /// Makes a step at `scale` times the learning rate, and gives the loss before it.
     /// If that or a gradient is not finite, it is an error, and nothing changes.
     pub fn step(&mut self, inputs: &Slots, run: &Run<'_>, scale: f64) -> Result<f64> {
+        ensure!(
+            (0.0..f64::INFINITY).contains(&scale),
+            Value,
+            "lr_scale must be finite, and at least 0"
+        );
         let start = || {
             ThreadPoolBuilder::new()
                 .num_threads(self.threads)

@@ -8,6 +8,8 @@ use batchwell_column::{
 
 use crate::{Tensor, tensor::with_float};
 
+const UNCACHED_BYTES: usize = 8 << 20;
+
 /// Where the stored values of sparse rows are. No place is named twice.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Pattern {
@@ -158,11 +160,16 @@ impl Value {
     pub(crate) fn dense_items(&self, from: &Buffers) -> Result<Tensor> {
         let Some(pattern) = &self.form.sparse else { return Ok(self.data.clone()) };
         crate::view::with_word!(self.data.dtype, T => Tensor::filled(self.data.dtype, &pattern.shape(), from, |out: &mut [T]| {
-            // A row at a time, so that its zeros are still in the CPU's cache.
+            // A large result is written once, from a row that stays in the CPU's cache.
+            let mut staged = vec![0; if size_of_val(out) > UNCACHED_BYTES && pattern.width >= 1024 { pattern.width } else { 0 }];
             for (row, out) in out.chunks_exact_mut(pattern.width.max(1)).enumerate() {
-                out.fill(0);
-                let own = pattern.offsets.row(row);
-                pattern.indices()[own.clone()].iter().zip(&self.data.values()[own]).for_each(|(&at, &value)| out[at as usize] = value);
+                let (own, is_staged) = (pattern.offsets.row(row), !staged.is_empty());
+                let row = if is_staged { &mut staged[..] } else { &mut *out };
+                row.fill(0);
+                pattern.indices()[own.clone()].iter().zip(&self.data.values()[own]).for_each(|(&at, &value)| row[at as usize] = value);
+                if is_staged {
+                    batchwell_column::copy_uncached(bytemuck::cast_slice(&staged), bytemuck::cast_slice_mut(out));
+                }
             }
             Ok(())
         }))

@@ -169,7 +169,8 @@ impl Open {
     /// Decodes every block of the files. `progress` is given the fraction that is done.
     pub fn verify(&self, paths: &[PathBuf], progress: impl Fn(f64)) -> Result<Vec<Verdict>> {
         let stored = self.clone().decode(false);
-        let (paths, opener) = (stored.files(paths)?, stored.opener());
+        let opener = stored.opener()?;
+        let paths = stored.files(paths, &opener)?;
         let one = |(nth, path): (usize, &PathBuf)| match stored
             .each_file(vec![path.clone()], &opener, Ok)?
             .remove(0)

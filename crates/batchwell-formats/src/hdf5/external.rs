@@ -7,25 +7,46 @@ use std::{
 
 use batchwell_column::{Result, bail, ensure};
 use batchwell_order::Locator;
-use batchwell_store::{Io, LocalFile, ReadAt, Store};
+use batchwell_store::{Io, ReadAt, Store, url_of};
 
 use crate::Opener;
 
 /// The folders that links may lead into. A downloaded file must not be able to name any other.
 #[derive(Clone)]
-pub(super) struct Reach(Arc<[PathBuf]>);
+pub(super) struct Reach(Arc<[PathBuf]>, Arc<Opener>);
 
 impl Reach {
     /// The folder of the file that the caller opened, and those that the caller allows.
-    pub(super) fn of(file: &str, opener: &Opener) -> Self {
+    pub(super) fn of(file: &str, opener: &Arc<Opener>) -> Self {
         let allowed = opener.options.allow_folders.iter().map(PathBuf::as_path);
-        Self(Path::new(file).parent().into_iter().chain(allowed).map(PathBuf::from).collect())
+        Self(
+            Path::new(file).parent().into_iter().chain(allowed).map(PathBuf::from).collect(),
+            opener.clone(),
+        )
     }
 
     /// The file that `holder` calls `name`. Like HDF5, it falls back on the last part of the name.
     pub(super) fn find(&self, holder: &str, name: &str) -> Result<Option<PathBuf>> {
         let folder = Path::new(holder).parent().unwrap_or(Path::new("."));
         let beside = Path::new(name).file_name().map(|last| folder.join(last));
+        if url_of(Path::new(holder)).is_some() {
+            // An object can name only others under its own prefix, and never a file of this machine.
+            let is_below = |name: &str| {
+                name.split('/').all(|part| !["", ".."].contains(&part))
+                    && !name.contains(['?', '#', '%', '\\'])
+            };
+            let names =
+                [name.trim_start_matches("./"), name.rsplit('/').next().unwrap_or_default()];
+            for path in
+                names.into_iter().filter(|name| is_below(name)).map(|name| folder.join(name))
+            {
+                match self.1.storage.open(&path) {
+                    Err(failure) if failure.kind() == batchwell_column::ErrorKind::NotFound => {}
+                    found => return found.map(|_| Some(path)),
+                }
+            }
+            return Ok(None);
+        }
         let Some(path) =
             [folder.join(name)].into_iter().chain(beside).find_map(|p| p.canonicalize().ok())
         else {
@@ -45,7 +66,7 @@ impl Reach {
 
     pub(super) fn open(&self, holder: &str, name: &str) -> Result<Arc<dyn Store>> {
         match self.find(holder, name)? {
-            Some(path) => Ok(Arc::new(LocalFile::new(&path)?)),
+            Some(path) => self.1.store(&path),
             None => bail!(Format, "it leads to the file {name:?}, which is not there"),
         }
     }

@@ -187,27 +187,29 @@ pub(super) fn index(
     metadata: &ParquetMetaData,
     opener: &Opener,
 ) -> Result<Vec<Result<Leaf, String>>> {
-    let watched = Arc::new(Watched { file: file.clone(), header: 0.into() });
-    let leaf = |place: usize| {
-        let mut leaf = Leaf::default();
-        for (nth, group) in metadata.row_groups().iter().enumerate() {
-            opener.check_wanted()?;
-            let column = group
-                .columns()
-                .get(place)
-                .ok_or_else(|| error!(Format, "row group {nth} lacks it"))?;
-            let (chunk, bytes) = match group.num_rows() {
-                0 => (Chunk { dictionary: 0..0, starts: vec![(0, 0)] }, 0.0),
-                rows => chunk(&watched, column, rows as u64)
-                    .map_err(|failure| failure.at(format!("row group {nth}")))?,
-            };
-            leaf.chunks.push(chunk);
-            leaf.decoded_bytes += bytes;
-        }
-        Ok::<_, batchwell_column::Error>(leaf)
+    let (groups, columns) =
+        (metadata.row_groups(), metadata.file_metadata().schema_descr().num_columns());
+    let find = |(place, nth): (usize, usize)| {
+        opener.check_wanted()?;
+        let column =
+            groups[nth].columns().get(place).ok_or_else(|| error!(Format, "it lacks the column"));
+        let watched = Arc::new(Watched { file: file.clone(), header: 0.into() });
+        let found = column.and_then(|column| match groups[nth].num_rows() {
+            0 => Ok((Chunk { dictionary: 0..0, starts: vec![(0, 0)] }, 0.0)),
+            rows => chunk(&watched, column, rows as u64),
+        });
+        Ok(found.map_err(|failure| format!("row group {nth}: {failure}")))
     };
-    let leaves = (0..metadata.file_metadata().schema_descr().num_columns())
-        .map(|place| leaf(place).map_err(|failure| failure.to_string()))
-        .collect();
-    opener.check_wanted().and(file.verify()).map(|()| leaves)
+    // Each header says where the next is, so only different chunks can wait for a network together.
+    let all = (0..columns).flat_map(|place| (0..groups.len()).map(move |nth| (place, nth)));
+    let mut found =
+        batchwell_store::in_parallel(if file.is_far() { 32 } else { 1 }, all, find)?.into_iter();
+    let leaf = |_| {
+        let own: Vec<_> = found.by_ref().take(groups.len()).collect();
+        let (chunks, sizes): (Vec<Chunk>, Vec<f64>) =
+            own.into_iter().collect::<Result<_, String>>()?;
+        Ok(Leaf { chunks, decoded_bytes: sizes.iter().fold(0.0, |sum, bytes| sum + bytes) })
+    };
+    let leaves = (0..columns).map(leaf).collect();
+    file.verify().map(|()| leaves)
 }

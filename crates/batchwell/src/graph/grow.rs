@@ -284,6 +284,10 @@ impl Expansion for Grower {
         self.attributes.iter().try_fold(self.graph.fingerprint()? ^ start, with)
     }
 
+    fn hops(&self) -> usize {
+        self.sampler.walks.first().map_or(0, |walk| walk.fan_outs.len())
+    }
+
     fn stores(&self) -> Vec<Arc<dyn Store>> {
         let datasets = self.graph.0.datasets().chain(&self.attributes);
         datasets.flat_map(|dataset| dataset.table().origin.stores.clone()).collect()

@@ -25,6 +25,9 @@ pub(crate) trait Expansion: Send + Sync + 'static {
     /// A digest of the data that it reads.
     fn fingerprint(&self) -> Result<u128>;
 
+    /// How far from the seeds it goes.
+    fn hops(&self) -> usize;
+
     /// The files that it reads.
     fn stores(&self) -> Vec<Arc<dyn Store>>;
 

@@ -15,7 +15,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrangement::{Arrangement, Part};
 use batchwell_column::{Buffers, Result};
-use batchwell_engine::{Batch, BlockCache, Counters, Plan, Resources, Source, Stats, choose_order};
+use batchwell_engine::{
+    Batch, BlockCache, Cost, Counters, Plan, Resources, Source, Stats, choose_order,
+};
 use batchwell_order::{Order, Split};
 use batchwell_store::{PerProcess, default_threads};
 pub(crate) use expansion::{Expansion, SEED_SHARE};
@@ -45,6 +47,7 @@ struct Mutable {
     progress: Progress,
     picked: Option<Picked>,
     group: Option<Ranks>,
+    worker: Option<Ranks>,
     feeds: Feeds,
     /// Every warning so far, and how many of them the caller has taken.
     warnings: Vec<String>,
@@ -52,6 +55,17 @@ struct Mutable {
 }
 
 impl Mutable {
+    /// The workers of a rank share its rows as if they were ranks.
+    fn ranks(&self, options: &LoaderOptions) -> Result<Ranks> {
+        let own = Ranks::find(options, self.group)?;
+        self.worker.map_or(Ok(own), |worker| {
+            Ranks::new(
+                own.rank * worker.world_size + worker.rank,
+                own.world_size * worker.world_size,
+            )
+        })
+    }
+
     fn warn(&mut self, warning: Option<String>) {
         self.warnings.extend(warning.filter(|new| !self.warnings.contains(new)));
     }
@@ -78,6 +92,10 @@ pub struct Loader(Arc<Shared>);
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Mutable> {
         self.mutable.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_far(&self) -> bool {
+        self.rows.dataset.table().origin.stores.iter().any(|store| store.is_far())
     }
 
     fn threads(&self) -> usize {
@@ -118,7 +136,7 @@ impl Shared {
 
     /// The order of the epoch in progress, else of the next.
     fn current_order(&self, mutable: &mut Mutable) -> Result<Picked> {
-        let ranks = Ranks::find(&self.options, mutable.group)?.world_size;
+        let ranks = mutable.ranks(&self.options)?.world_size;
         let is_mid_epoch = !mutable.progress.now.served.is_empty();
         self.order(mutable, ranks, is_mid_epoch)
     }
@@ -137,8 +155,21 @@ impl Shared {
 
     fn plan(&self, order: Order, split: Split) -> Plan {
         let (order, split) = self.rows.access(order, split);
+        // Over a network, a small raw column would cost as many requests as a large one, unless it is kept.
+        let is_small = |cost: &Cost| {
+            self.is_far()
+                && split.ranks == 1
+                && cost.block_rows > 1
+                && cost.decoded_bytes <= self.options.memory_bytes as f64 / 8.0
+        };
+        let costs: Vec<Cost> = self
+            .rows
+            .costs
+            .iter()
+            .map(|cost| Cost { encoded: cost.encoded || is_small(cost), ..*cost })
+            .collect();
         let mut plan = Plan::new(
-            &self.rows.costs,
+            &costs,
             self.identity.rows,
             order,
             split,
@@ -162,6 +193,7 @@ impl Shared {
             cache,
             buffers,
             counters: self.counters.clone(),
+            is_far: self.is_far(),
             in_flight_bytes: plan.in_flight_bytes,
             foreign_rows: match order {
                 Order::Blocks { rows, .. } if split.ranks > 1 => Some(rows),
@@ -215,6 +247,15 @@ impl Loader {
         })))
     }
 
+    pub(crate) fn options(&self) -> &LoaderOptions {
+        &self.0.options
+    }
+
+    /// The hops that it samples, if it is a graph's.
+    pub(crate) fn hops(&self) -> Option<usize> {
+        self.0.expansion.as_ref().map(|expansion| expansion.hops())
+    }
+
     /// The dataset.
     pub fn dataset(&self) -> &Dataset {
         &self.0.rows.dataset
@@ -226,9 +267,14 @@ impl Loader {
         self.0.lock().group = group;
     }
 
+    /// Says that this process is one of several that serve its rank's rows between them.
+    pub fn set_worker(&self, worker: Option<Ranks>) {
+        self.0.lock().worker = worker;
+    }
+
     /// This process's rank, as it is now.
     pub fn ranks(&self) -> Result<Ranks> {
-        Ranks::find(&self.0.options, self.0.lock().group)
+        self.0.lock().ranks(&self.0.options)
     }
 
     /// The steps that each rank takes in a whole epoch. With batches by length, epochs may differ.
@@ -286,15 +332,22 @@ impl Loader {
         let mut mutable = self.0.lock();
         let picked = self.0.current_order(&mut mutable)?;
         let Position { epoch, served } = mutable.progress.now.clone();
-        Ok(State::new(&self.0.identity, picked, epoch, served, mutable.feeds.clone()))
+        Ok(State::new(
+            &self.0.identity,
+            picked,
+            epoch,
+            served,
+            self.0.options.transform.as_ref().map(|_| mutable.feeds.to_json()),
+        ))
     }
 
     /// Makes the next pass go on from `state`.
     pub fn restore(&self, state: &State) -> Result<()> {
         let mut mutable = self.0.lock();
-        state.feeds.check(self.0.options.transform.as_ref())?;
+        let feeds = state.feeds.as_deref().map_or(Ok(Feeds::default()), Feeds::from_json)?;
+        feeds.check(self.0.options.transform.as_ref())?;
         mutable.picked = Some(state.check(&self.0.identity, 1)?);
-        mutable.feeds = state.feeds.clone();
+        mutable.feeds = feeds;
         mutable.progress.go_to(Position { epoch: state.epoch, served: state.served.clone() });
         Ok(())
     }

@@ -9,7 +9,7 @@ use batchwell_store::Io;
 use futures_util::FutureExt;
 
 use super::{
-    Applied, Expansion, Part, Ranks, Shared,
+    Applied, Expansion, Part, Shared,
     progress::{PassId, Position},
 };
 
@@ -184,7 +184,7 @@ impl Course {
         }
         let (position, part) = {
             let mutable = &mut *loader.lock();
-            let ranks = Ranks::find(&loader.options, mutable.group)?;
+            let ranks = mutable.ranks(&loader.options)?;
             let (position, split) = (mutable.progress.next.clone(), loader.split(ranks));
             let order = loader.order(mutable, split.ranks, !position.served.is_empty())?.order;
             let part = Part {

@@ -4,7 +4,7 @@ use batchwell_column::{Result, ensure, error};
 use batchwell_order::{Order, Resize};
 use serde::{Deserialize, Serialize};
 
-use super::{Feeds, Picked, Shuffle};
+use super::{Picked, Shuffle};
 
 const VERSION: u64 = 1;
 /// Each change of ranks deepens every look-up, and no real epoch has this many.
@@ -28,8 +28,9 @@ pub struct State {
     /// A digest of the lengths, if batches go by them. A batch size in `served` is then `max_tokens`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     lengths: Option<String>,
-    #[serde(default, skip_serializing_if = "Feeds::is_empty")]
-    pub(super) feeds: Feeds,
+    /// Where the transform is a plan. It is JSON text, since `torch.distributed.checkpoint` loads only the keys that a fresh state has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) feeds: Option<String>,
     pub(super) epoch: u64,
     /// The ranks, batch size and steps of each part of the epoch so far.
     pub(super) served: Vec<Resize>,
@@ -51,7 +52,7 @@ impl State {
         picked: Picked,
         epoch: u64,
         served: Vec<Resize>,
-        feeds: Feeds,
+        feeds: Option<String>,
     ) -> Self {
         Self {
             version: VERSION,

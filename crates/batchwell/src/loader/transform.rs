@@ -45,8 +45,13 @@ pub(super) struct Feeds {
 }
 
 impl Feeds {
-    pub(super) fn is_empty(&self) -> bool {
-        self.now.is_empty() && self.next.is_empty()
+    pub(super) fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    pub(super) fn from_json(json: &str) -> Result<Self> {
+        serde_json::from_str(json)
+            .map_err(|cause| error!(Value, "the state's feeds are damaged ({cause})"))
     }
 
     pub(super) fn set(&mut self, name: &str, value: &Tensor) {
@@ -78,7 +83,8 @@ pub(super) struct Applied {
     inputs: Slots,
     /// The slot and the name of each input that a column may fill.
     open: Vec<(usize, String)>,
-    is_in_place: Vec<bool>,
+    /// For each output, the inputs whose values it has in their places.
+    sources: Vec<Vec<String>>,
 }
 
 /// Moves the values of a column out of a batch. `valid` is there for any batch.
@@ -98,14 +104,27 @@ pub(crate) fn take_input(batch: &mut Batch, name: &str) -> Result<Option<Value>>
     Ok(Some(value))
 }
 
+/// The rows in which one of these columns is missing, if there are any.
+fn rows_missing(batch: &Batch, names: &[String]) -> Option<crate::Dense> {
+    let masks = names.iter().filter_map(|name| batch.column(name).ok()?.missing.clone());
+    masks.filter(|mask| mask.row_shape().is_empty()).reduce(|mut all, more| {
+        all.bytes_mut().iter_mut().zip(more.bytes()).for_each(|(all, more)| *all |= more);
+        all
+    })
+}
+
 impl Applied {
     pub(super) fn new(plan: &Plan, feeds: &Feeds) -> Result<Self> {
         let fed = feeds.now.iter().map(|(name, fed)| Ok((name.as_str(), fed.tensor()?)));
+        let sources = |output| {
+            let own = plan.used_inputs().filter(|&(slot, _)| plan.is_in_place(output, slot));
+            own.map(|(_, name)| name.clone()).collect()
+        };
         let open = plan.used_inputs().filter(|(_, name)| !feeds.now.contains_key(*name));
         Ok(Self {
             inputs: plan.feeds(fed.collect::<Result<Vec<_>>>()?)?,
             open: open.map(|(slot, name)| (slot, name.clone())).collect(),
-            is_in_place: (0..plan.outputs().len()).map(|output| plan.is_in_place(output)).collect(),
+            sources: (0..plan.outputs().len()).map(sources).collect(),
             plan: plan.clone(),
         })
     }
@@ -133,14 +152,16 @@ impl Applied {
         drop(inputs);
 
         let mut fields = batch.fields.to_vec();
-        for ((name, value), &is_in_place) in
-            self.plan.outputs().iter().zip(outputs).zip(&self.is_in_place)
+        let masks: Vec<_> = self.sources.iter().map(|names| rows_missing(&batch, names)).collect();
+        for (((name, value), sources), inherited) in
+            self.plan.outputs().iter().zip(outputs).zip(&self.sources).zip(masks)
         {
             let (is_scalar, dtype) =
                 (value.is_dense() && value.data.shape().is_empty(), value.data.dtype());
             let mut column = Column::from(value.into_values()?);
             let mut field = Field::of(name, &column);
             field.is_scalar = is_scalar;
+            column.missing = inherited.filter(|mask| mask.rows() == column.rows() && !is_scalar);
             let Some(at) = fields.iter().position(|known| known.name == *name) else {
                 fields.push(field);
                 batch.columns.push(column);
@@ -150,11 +171,16 @@ impl Applied {
             let (old, mask) = (&fields[at], batch.columns[at].missing.take());
             let fits =
                 column.dense().is_ok_and(|dense| dense.row_shape().starts_with(&old.mask_shape));
-            if !is_scalar && (old.mask_shape.is_empty() || is_in_place && fits) {
+            if !is_scalar && (old.mask_shape.is_empty() || sources.contains(name) && fits) {
                 field.mask_shape = old.mask_shape.clone();
-                column.missing = mask.filter(|mask| mask.rows() == column.rows());
+                column.missing = column
+                    .missing
+                    .take()
+                    .filter(|_| old.mask_shape.is_empty())
+                    .or(mask)
+                    .filter(|mask| mask.rows() == column.rows());
             } else if old.marks_missing && dtype.is_float() && dtype != DType::BF16 {
-                field = field.marking_missing();
+                (field, column.missing) = (field.marking_missing(), None);
                 column.mask_marked(&field)?;
             } else {
                 ensure!(

@@ -64,7 +64,8 @@ impl Open {
     pub fn edges(&self, paths: Vec<PathBuf>, names: &[String]) -> Result<Dataset> {
         ensure!(names.len() <= 2, Value, "edges= takes the name of one array, or of two columns");
         let open = self.clone().expecting_edges();
-        let (opener, files) = (open.opener(), open.files(&paths)?);
+        let opener = open.opener()?;
+        let files = open.files(&paths, &opener)?;
         let first = || {
             Ok::<_, crate::Error>(
                 open.each_file(files[..1].into(), &opener, |file| file)?.remove(0),

@@ -92,7 +92,7 @@ impl Open {
             names.iter().filter(|(_, stored)| !is_virtual(stored)).cloned().collect()
         };
         let named = self.columns.as_ref().map(stored).filter(|names| !names.is_empty());
-        let opener = self.opener();
+        let opener = self.opener()?;
         let listings = source::list(paths, self, &opener)?;
         let sources: Vec<usize> = listings
             .iter()
@@ -108,8 +108,9 @@ impl Open {
         };
         let mut opened = self.each_file(listings.concat(), &opener, |file| file)?;
         OpenedFile::share_schemas(&mut opened);
-        let mut files = Threads::new("batchwell-open", default_threads())
-            .map(opened, move |file| taker.take(file))?;
+        let mut files =
+            Threads::new("batchwell-open", super::threads_for(paths, default_threads()))
+                .map(opened, move |file| taker.take(file))?;
         files.iter_mut().zip(sources).for_each(|(file, source)| file.source = source);
         coordinates::put_in_order(&mut files, &opener)?;
         let grid = Grid::take(&mut files);

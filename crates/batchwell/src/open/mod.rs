@@ -26,7 +26,9 @@ use std::{
 
 use batchwell_column::{Context, Result, bail, ensure, text};
 use batchwell_formats::{Entry, FormatOptions, Hint, OpenedFile, Opener, Slice, TextOptions};
-use batchwell_store::{IndexCache, LocalFile, Threads, default_threads};
+use batchwell_store::{
+    IndexCache, Portable, Recorder, Storage, StorageOptions, Threads, default_threads, url_of,
+};
 pub(crate) use categories::spell_out;
 pub use genes::Genes;
 pub(crate) use genes::places as gene_places;
@@ -55,6 +57,14 @@ pub struct Open {
     rows_are_files: bool,
     ignores_coordinates: bool,
     progress: Option<Progress>,
+    storage: StorageOptions,
+    index: Option<PathBuf>,
+    recorder: Option<Arc<Recorder>>,
+}
+
+/// The threads that open files. Those that wait for a network can be many.
+fn threads_for(paths: &[PathBuf], usual: usize) -> usize {
+    if paths.iter().any(|path| url_of(path).is_some()) { usual.max(32) } else { usual }
 }
 
 /// What one file holds.
@@ -176,15 +186,67 @@ impl Open {
         self
     }
 
-    /// The files that `paths` name, in order.
-    pub(crate) fn files(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        Ok(source::list(paths, self, &self.opener())?.concat())
+    /// Sets an option for object stores, such as `endpoint`, `access_key_id` or `anonymous`.
+    pub fn storage_option(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.storage.settings.push((name.into(), value.into()));
+        self
     }
 
-    pub(crate) fn opener(&self) -> Arc<Opener> {
+    /// Keeps up to so many fetched bytes of objects in the cache folder, for all processes of the machine.
+    pub fn disk_cache_bytes(mut self, bytes: u64) -> Self {
+        self.storage.disk_cache_bytes = bytes;
+        self
+    }
+
+    /// Takes indexes from the file or object that [`Open::write_index`] wrote.
+    pub fn index(self, place: impl Into<PathBuf>) -> Self {
+        Self { index: Some(place.into()), ..self }
+    }
+
+    /// Writes the indexes of some files as one portable file or object, and gives its size.
+    pub fn write_index(&self, paths: &[PathBuf], place: &Path) -> Result<u64> {
+        let recorder = Arc::new(Recorder::default());
+        let opener = self.opener()?;
+        ensure!(
+            !self.files(paths, &opener)?.iter().any(|file| file == place
+                || file
+                    .canonicalize()
+                    .is_ok_and(|file| place.canonicalize().is_ok_and(|place| place == file))),
+            Value,
+            "{} is one of the files",
+            place.display()
+        );
+        // The first round builds the indexes, so that the second notes only what any later open reads.
+        for open in [self.clone(), Self { recorder: Some(recorder.clone()), ..self.clone() }] {
+            open.inspect(paths)?.0.into_iter().try_for_each(|file| file.map(drop))?;
+            // The files need not make one dataset as they are.
+            let _ = open.dataset(paths.to_vec()).and_then(|dataset| dataset.fingerprint());
+        }
+        let mut size = 0;
+        opener.storage.replace(place, |file| recorder.write(file).map(|bytes| size = bytes))?;
+        Ok(size)
+    }
+
+    /// The files that `paths` name, in order.
+    pub(crate) fn files(&self, paths: &[PathBuf], opener: &Opener) -> Result<Vec<PathBuf>> {
+        let quiet = Opener::new(IndexCache::new(None), opener.storage.clone(), self.format.clone());
+        Ok(source::list(paths, self, &quiet)?.concat())
+    }
+
+    pub(crate) fn opener(&self) -> Result<Arc<Opener>> {
         let mut options = self.format.clone();
         options.types.extend(self.hints());
-        Arc::new(Opener::new(IndexCache::new(self.cache_dir.as_deref()), options))
+        let (mut cache, storage) = (
+            IndexCache::new(self.cache_dir.as_deref()),
+            Storage::new(&self.storage, self.cache_dir.as_deref()),
+        );
+        let portable = self
+            .index
+            .as_ref()
+            .map(|place| Portable::open(&*storage.open(place)?, &cache).map(Arc::new));
+        (cache.portable, cache.recorder) =
+            (portable.transpose().at(|| "index=")?, self.recorder.clone());
+        Ok(Arc::new(Opener::new(cache, storage.into(), options)))
     }
 
     /// The options that can change a string, where a fingerprint would not show it.
@@ -222,11 +284,9 @@ impl Open {
     ) -> Result<Vec<T>> {
         let (own, opener, progress) = (opener, opener.clone(), self.progress.clone());
         let (done, total) = (AtomicUsize::new(0), paths.len());
-        let threads = Threads::new("batchwell-open", default_threads());
+        let threads = Threads::new("batchwell-open", threads_for(&paths, default_threads()));
         let all = threads.map(paths, move |path| {
-            let result = work(
-                LocalFile::new(&path).and_then(|file| OpenedFile::new(Arc::new(file), &opener)),
-            )?;
+            let result = work(opener.store(&path).and_then(|file| OpenedFile::new(file, &opener)))?;
             progress.iter().for_each(|report| report(done.fetch_add(1, Relaxed) + 1, total));
             Ok(result)
         });
@@ -249,20 +309,21 @@ impl Open {
 
     /// Indexes files. Gives what each holds or why it cannot be opened, and any warnings.
     pub fn inspect(&self, paths: &[PathBuf]) -> Result<(Vec<Result<FileInfo>>, Vec<String>)> {
-        let opener = self.opener();
+        let opener = self.opener()?;
         let info = |OpenedFile { store, contents, format }| FileInfo {
             path: store.name().into(),
             bytes: store.size(),
             format,
             entries: contents.entries(),
         };
-        let infos = self.each_file(self.files(paths)?, &opener, move |file| Ok(file.map(info)))?;
+        let infos =
+            self.each_file(self.files(paths, &opener)?, &opener, move |file| Ok(file.map(info)))?;
         Ok((infos, opener.take_warnings()))
     }
 
     /// One array of a file. A file with only one needs no name.
     pub fn array(&self, path: impl AsRef<Path>, name: Option<&str>) -> Result<Array> {
-        let (opener, name) = (self.opener(), name.map(String::from));
+        let (opener, name) = (self.opener()?, name.map(String::from));
         let find = move |file: Result<OpenedFile>| {
             let file = file?;
             let only = || match &file.contents.entries()[..] {

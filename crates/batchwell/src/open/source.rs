@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use batchwell_column::{Result, ensure, text};
 use batchwell_formats::{Opener, data_files, format_names, is_named_as_text};
-use batchwell_store::{Listing, list_files};
+use batchwell_store::Listing;
 
 use crate::{Dataset, Open};
 
@@ -41,8 +41,12 @@ impl From<Vec<PathBuf>> for Source {
 pub(super) fn list(paths: &[PathBuf], open: &Open, opener: &Opener) -> Result<Vec<Vec<PathBuf>>> {
     ensure!(!paths.is_empty(), Value, "the list of files is empty");
     let mut files = Vec::new();
-    for path in paths {
-        match list_files(path)? {
+    let listings =
+        batchwell_store::in_parallel(super::threads_for(paths, 1), paths.iter(), |path| {
+            opener.storage.list(path)
+        })?;
+    for (path, listing) in paths.iter().zip(listings) {
+        match listing {
             Listing::File(file) => files.push(vec![file]),
             Listing::Glob(matches) => files.push(matches),
             Listing::Folder(all) => {
@@ -75,9 +79,7 @@ pub(super) fn list(paths: &[PathBuf], open: &Open, opener: &Opener) -> Result<Ve
 
 /// Sharded jobs write empty shards, which have no schema to agree on.
 fn leave_out_empty(files: &mut [Vec<PathBuf>], opener: &Opener) {
-    let is_empty = |file: &PathBuf| {
-        is_named_as_text(file) && file.metadata().is_ok_and(|facts| facts.len() == 0)
-    };
+    let is_empty = |file: &PathBuf| is_named_as_text(file) && opener.storage.is_empty(file);
     if files.iter().flatten().all(is_empty) {
         return;
     }

@@ -17,8 +17,33 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Loader, State, Step, loader::take_input};
 
-/// The plan's inputs, filled from the columns of their names.
+/// Makes floats of integers that have gaps, with NaN in those. A category has its code -1.
+fn show_gaps(field: &crate::Field, column: &mut crate::Column) -> Result<()> {
+    let (Some(mask), Ok(dense)) = (&column.missing, column.dense()) else { return Ok(()) };
+    if mask.bytes().contains(&1)
+        && field.categories.is_none()
+        && (dense.dtype().is_integer() || dense.dtype() == crate::DType::Bool)
+    {
+        let mut numbers = dense.to_vec::<f64>()?;
+        let each = (numbers.len() / mask.bytes().len()).max(1);
+        numbers
+            .chunks_mut(each)
+            .zip(mask.bytes())
+            .filter(|(_, flag)| **flag != 0)
+            .for_each(|(gap, _)| gap.fill(f64::NAN));
+        column.values =
+            crate::Dense::from_slice(&numbers).reshaped(dense.rows(), dense.row_shape())?.into();
+    }
+    Ok(())
+}
+
+/// The plan's inputs, filled from the columns of their names. A missing number is NaN.
 pub fn batch_inputs(plan: &Plan, mut batch: Batch) -> Result<Slots> {
+    batch
+        .fields
+        .iter()
+        .zip(&mut batch.columns)
+        .try_for_each(|(field, column)| show_gaps(field, column))?;
     let mut inputs = plan.inputs().clone();
     for (slot, name) in plan.used_inputs() {
         take_input(&mut batch, name)?.into_iter().for_each(|value| inputs.set(slot, value));
@@ -38,6 +63,8 @@ pub struct Fit {
     pub checkpoint: Option<PathBuf>,
     /// It is also written after every so many steps.
     pub checkpoint_steps: u64,
+    /// What is being trained. A checkpoint with another label is refused.
+    pub label: String,
 }
 
 /// Where training stands after a step.
@@ -57,7 +84,9 @@ pub struct Progress {
 struct Ledger {
     /// As JSON text, which is only compared.
     optimizer: String,
-    decays: bool,
+    label: String,
+    /// The epochs and the batch size that the rate falls over, if it falls.
+    decay: Option<(u64, u64)>,
     steps: u64,
     /// Those of the first epoch.
     epoch_steps: u64,
@@ -71,7 +100,13 @@ struct Ledger {
 impl Fit {
     /// Training for some epochs at a constant rate, with no checkpoint.
     pub fn new(epochs: u64) -> Self {
-        Self { epochs, decays: false, checkpoint: None, checkpoint_steps: 1000 }
+        Self {
+            epochs,
+            decays: false,
+            checkpoint: None,
+            checkpoint_steps: 1000,
+            label: String::new(),
+        }
     }
 
     /// Trains on the columns of the loader's batches, and gives the mean loss of each epoch.
@@ -129,11 +164,12 @@ impl Fit {
                 (ledger.steps, ledger.partial) =
                     (ledger.steps + 1, if is_last { (0, 0) } else { (sum.to_bits(), rows) });
                 ledger.losses.extend(is_last.then(|| (sum / rows as f64).to_bits()));
+                // First, so that what it feeds to the loader is in the checkpoint.
+                report(Progress { steps: ledger.steps, total_steps, loss })?;
                 if is_last || ledger.steps % self.checkpoint_steps == 0 {
                     self.save(trainer, loader, &mut ledger)?;
                 }
-                check_interrupt()
-                    .and_then(|()| report(Progress { steps: ledger.steps, total_steps, loss }))?;
+                check_interrupt()?;
             }
         }
         Ok(ledger.losses.into_iter().map(f64::from_bits).collect())
@@ -155,11 +191,13 @@ impl Fit {
     fn begin(&self, trainer: &mut Trainer, loader: &Loader) -> Result<Ledger> {
         let (optimizer, epoch_steps) =
             (serde_json::json!(trainer.optimizer()).to_string(), loader.steps()?);
+        let decay = self.decays.then(|| (self.epochs, loader.options().batch_size));
         ensure!(epoch_steps > 0, Value, "the loader has no batch to train on");
         let Some(path) = self.checkpoint.as_ref().filter(|path| path.exists()) else {
             return Ok(Ledger {
                 optimizer,
-                decays: self.decays,
+                label: self.label.clone(),
+                decay,
                 steps: 0,
                 epoch_steps,
                 losses: Vec::new(),
@@ -171,13 +209,28 @@ impl Fit {
         let mut resume = || {
             let ledger: Ledger = serde_json::from_str(&about)
                 .map_err(|_| error!(Value, "it is not a checkpoint"))?;
-            let is_alike = ledger.optimizer == optimizer && ledger.decays == self.decays;
             ensure!(
-                is_alike,
+                ledger.optimizer == optimizer,
                 Value,
-                "it has the optimizer {}, with decay={}",
-                ledger.optimizer,
-                ledger.decays
+                "it has the optimizer {}",
+                ledger.optimizer
+            );
+            ensure!(
+                ledger.label == self.label,
+                Value,
+                "it is of the model {}, not {}",
+                ledger.label,
+                self.label
+            );
+            let schedule = ledger.decay.map_or("is constant".into(), |(epochs, rows)| {
+                format!("falls over {epochs} epochs in batches of {rows}")
+            });
+            ensure!(ledger.decay == decay, Value, "its learning rate {schedule}");
+            ensure!(
+                ledger.losses.len() as u64 <= self.epochs,
+                Value,
+                "it is past {} epochs already",
+                self.epochs
             );
             trainer.restore(&tensors, ledger.steps)?;
             loader.restore(&State::from_json(&ledger.loader)?).map(|()| ledger)

@@ -14,6 +14,8 @@ use crate::{Dataset, value::Value};
 
 /// Whole numbers beyond this are taken for amounts, not classes.
 const MOST_CLASSES: f64 = 1000.0;
+/// In deviations. A mean beyond this would cost folded float32 weights most of their digits.
+const MOST_FOLDED_SHIFT: f64 = 1000.0;
 const MOST_WIDTH: usize = 1 << 26;
 /// By default a model trains for about this many steps, in whole epochs.
 const USUAL_STEPS: u64 = 2000;
@@ -77,8 +79,10 @@ pub(super) struct Feature {
     pub(super) width: usize,
     /// Whether it is multiplied as sparse rows.
     pub(super) is_sparse: bool,
-    /// What stands in for NaN at each place, if the training data had any.
+    /// What stands in for NaN at each place.
     pub(super) fill: Option<Vec<f32>>,
+    /// What is taken off each place first, where float32 weights could not do that exactly enough.
+    pub(super) offset: Option<Vec<f64>>,
     /// A digest of its genes, if it has any.
     genes: Option<String>,
 }
@@ -93,6 +97,7 @@ pub(super) struct Spec {
     pub(super) widths: Vec<usize>,
     pub(super) dropout: f64,
     pub(super) task: Task,
+    seed: u64,
     /// What each class is called, where `y` is a category.
     classes: Option<Vec<String>>,
 }
@@ -123,7 +128,7 @@ fn field_of<'a>(dataset: &'a Dataset, name: &str) -> Result<&'a Field> {
     ensure!(
         field.kind.dtype().is_some(),
         Type,
-        "{name:?} is text; open labels with types={{{name:?}: \"category\"}}, and tokenize other text"
+        "{name:?} is text. As y, open it with types={{{name:?}: \"category\"}}; x takes only numbers"
     );
     Ok(field)
 }
@@ -153,14 +158,21 @@ fn tokens(dataset: &Dataset, name: &str) -> Result<Feature> {
             "bag takes sequences of token numbers, or of one-hot rows, and {name:?} is {kind}"
         ),
     };
-    Ok(Feature { name: name.into(), width, is_sparse: false, fill: None, genes: None })
+    Ok(Feature {
+        name: name.into(),
+        width,
+        is_sparse: false,
+        fill: None,
+        offset: None,
+        genes: None,
+    })
 }
 
 /// The column, and the shift and the divisor that standardise each of its places.
 fn numbers(
     dataset: &Dataset,
     name: &str,
-    may_stay_sparse: bool,
+    (is_alone, is_graph): (bool, bool),
 ) -> Result<(Feature, Vec<(f64, f64)>)> {
     let field = field_of(dataset, name)?;
     ensure!(
@@ -185,18 +197,29 @@ fn numbers(
         }
         _ => (mean(at), usable(each.std[at])),
     };
-    let has_gaps = !is_sparse
-        && field.kind.dtype().is_some_and(DType::is_float)
-        && each.count.iter().any(|&count| count < dataset.len());
-    let fill = has_gaps.then(|| (0..width).map(|at| mean(at) as f32).collect());
+    // All nodes of a graph have been seen, and filling them would be a large part of a step.
+    let may_have_gaps =
+        !is_sparse && (!is_graph || each.count.iter().any(|&count| count < dataset.len()));
+    let mut scaling: Vec<(f64, f64)> = (0..width).map(scaling).collect();
+    let offset: Vec<f64> = scaling
+        .iter_mut()
+        .map(
+            |(mean, std)| {
+                if mean.abs() > MOST_FOLDED_SHIFT * *std { std::mem::take(mean) } else { 0.0 }
+            },
+        )
+        .collect();
+    let fill = may_have_gaps.then(|| (0..width).map(|at| (mean(at) - offset[at]) as f32).collect());
+    let offset = offset.iter().any(|&offset| offset != 0.0).then_some(offset);
     let feature = Feature {
         name: name.into(),
         width,
-        is_sparse: is_sparse && may_stay_sparse,
+        is_sparse: is_sparse && is_alone && !is_graph,
         fill,
+        offset,
         genes: genes_of(field),
     };
-    Ok((feature, (0..width).map(scaling).collect()))
+    Ok((feature, scaling))
 }
 
 /// The task, and the mean and the deviation of each output.
@@ -217,7 +240,7 @@ fn outputs(dataset: &Dataset, name: &str, task: Option<Task>) -> Result<(Task, V
         && (found.mean.iter().sum::<f64>() - 1.0).abs() < 1e-6;
     let is_counted = found.mean.len() == 1
         && field.kind.dtype().is_some_and(|dtype| !dtype.is_float())
-        && least >= -1.0
+        && (-1.0..=1.0).contains(&least)
         && most < MOST_CLASSES;
     let usual = if field.categories.is_some() || is_one_hot || is_counted {
         Task::Classify
@@ -231,9 +254,14 @@ fn outputs(dataset: &Dataset, name: &str, task: Option<Task>) -> Result<(Task, V
         ));
     }
     ensure!(
-        least >= -1.0 && most < MOST_WIDTH as f64,
+        least >= 0.0 && most < MOST_WIDTH as f64,
         Value,
-        "classes are numbered from 0, and {name:?} goes from {least} to {most}; open it as a category"
+        "classes are numbered from 0, and {name:?} goes from {least} to {most}; open it with types={{{name:?}: \"category\"}}, or take it as amounts with task=\"regress\""
+    );
+    ensure!(
+        found.mean.len() == 1 || is_one_hot,
+        Value,
+        "the rows of {name:?} are not one-hot, so they are no classes"
     );
     let counted = if found.mean.len() > 1 { found.mean.len() } else { most as usize + 1 };
     Ok((
@@ -266,6 +294,7 @@ impl Spec {
             "the widths {:?} are impossible, or too large",
             self.widths
         );
+        ensure!(self.dropout == 0.0 || layers > 1, Value, "dropout needs a hidden layer");
         ensure!(
             (0.0..1.0).contains(&self.dropout),
             Value,
@@ -291,7 +320,7 @@ impl Model {
         );
         let feature = |name: &String| match architecture {
             Architecture::Bag => Ok((tokens(dataset, name)?, Vec::new())),
-            _ => numbers(dataset, name, x.len() == 1 && architecture != Architecture::Sage),
+            _ => numbers(dataset, name, (x.len() == 1, architecture == Architecture::Sage)),
         };
         let (x, inputs): (Vec<Feature>, Vec<_>) = x.iter().map(feature).collect::<Result<_>>()?;
         let mut inputs = inputs.concat();
@@ -320,6 +349,7 @@ impl Model {
             widths,
             dropout: options.dropout.unwrap_or(dropout),
             task,
+            seed: options.seed,
             classes,
         };
         spec.check()?;
@@ -376,7 +406,12 @@ impl Model {
     /// The schedule that suits it, for epochs of so many steps.
     pub fn schedule(&self, epoch_steps: u64) -> Fit {
         let most = if self.spec.architecture == Architecture::Sage { 60 } else { 200 };
-        Fit { decays: true, ..Fit::new(USUAL_STEPS.div_ceil(epoch_steps.max(1)).clamp(2, most)) }
+        let Spec { architecture, widths, dropout, seed, .. } = &self.spec;
+        Fit {
+            decays: true,
+            label: format!("{architecture:?} {widths:?} with dropout {dropout} and seed {seed}"),
+            ..Fit::new(USUAL_STEPS.div_ceil(epoch_steps.max(1)).clamp(2, most))
+        }
     }
 
     /// The model with the parameters of `plan`, which is its own after training.
@@ -427,9 +462,44 @@ impl Model {
         Self::from_weights(&Weights::load(path)?).at(|| path.display())
     }
 
-    /// Refuses a dataset whose genes or classes mean something else than in training.
-    pub fn check(&self, dataset: &Dataset) -> Result<()> {
-        for field in dataset.fields().iter() {
+    /// Refuses a loader of the wrong kind, or whose widths, genes or classes differ from those in training.
+    pub fn check(&self, loader: &crate::Loader) -> Result<()> {
+        let layers = self.spec.widths.len() - 1;
+        if self.spec.architecture == Architecture::Sage {
+            ensure!(
+                loader.hops() >= Some(layers),
+                Value,
+                "sage has {layers} layers, and so needs a NeighborLoader with {layers} hops"
+            );
+            return Ok(());
+        }
+        ensure!(
+            loader.hops().is_none(),
+            Value,
+            "only sage takes a graph's loader; use a Loader of graph.nodes"
+        );
+        for field in loader.dataset().fields().iter() {
+            let width = field
+                .kind
+                .dense_bytes()
+                .zip(field.kind.dtype())
+                .map(|(bytes, dtype)| bytes / dtype.size());
+            if let Some((own, width)) = self
+                .spec
+                .x
+                .iter()
+                .find(|own| own.name == field.name)
+                .zip(width)
+                .filter(|_| loader.options().transform.is_none())
+            {
+                ensure!(
+                    own.width == width,
+                    Value,
+                    "{:?} has {width} values a row, and the model takes {}",
+                    field.name,
+                    own.width
+                );
+            }
             let genes = self
                 .spec
                 .x

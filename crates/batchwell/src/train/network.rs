@@ -100,6 +100,9 @@ impl Recorder<'_> {
             } else {
                 self.matrix(value)?
             };
+            if let Some(offset) = &feature.offset {
+                value = self.with(Function::Subtract, value, offset)?;
+            }
             if let Some(fill) = &feature.fill {
                 let fill = self.tape.constant(Tensor::of(&[fill.len()], fill)?)?;
                 value = self.tape.record(Function::NanToNum, &[value, fill])?;

@@ -54,7 +54,7 @@ impl Model {
         ensure!(
             !scores.iter().any(|score| score.is_nan()),
             Value,
-            "a score is NaN; the data has NaN, and the training data had none"
+            "a score is NaN; look for NaN or infinities in the data"
         );
         Ok(scores.chunks(self.widths()[self.widths().len() - 1]).map(best).collect())
     }
@@ -66,13 +66,13 @@ impl Model {
         inputs: impl Inputs,
         mut take: impl FnMut(&[u64], &Tensor) -> Result<()>,
     ) -> Result<()> {
-        self.check(loader.dataset())?;
+        self.check(loader)?;
         each(&self.network.predicting, loader, inputs, |rows, outputs| take(rows, &outputs[0].data))
     }
 
     /// The accuracy or the root mean square error, over the rows that have a label.
     pub fn evaluate(&self, loader: &Loader, inputs: impl Inputs) -> Result<Metric> {
-        self.check(loader.dataset())?;
+        self.check(loader)?;
         let (mut sum, mut count) = (0.0, 0u64);
         each(&self.network.testing, loader, inputs, |_, outputs| {
             let (scores, targets) = (&outputs[0].data, outputs[1].data.to::<f64>()?);

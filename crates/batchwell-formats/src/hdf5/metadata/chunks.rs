@@ -1,5 +1,7 @@
 //! The chunks of a dataset, from any of HDF5's six kinds of chunk index.
 
+use std::collections::HashSet;
+
 use batchwell_column::{Result, ensure, error, text};
 use hdf5_reader::{
     Storage,
@@ -96,6 +98,47 @@ impl File {
         Ok(chunks)
     }
 
+    /// Gives `visit` each lowest inner node of a version 1 B-tree, once its children have been fetched
+    /// together. The crate's walker would wait for them one by one. A nearby tree is left to it whole.
+    fn each_twig(
+        &self,
+        address: u64,
+        rank: u32,
+        above: u8,
+        seen: &mut HashSet<u64>,
+        visit: &mut impl FnMut(u64) -> Result<()>,
+    ) -> Result<()> {
+        if !self.source.is_far() {
+            return visit(address);
+        }
+        let (head, pointer) = (self.read(address, 8)?, usize::from(self.addressing.offset_bytes));
+        let (level, count, key) =
+            (head[5], usize::from(u16::from_le_bytes([head[6], head[7]])), 16 + 8 * rank as usize);
+        ensure!(level < above && seen.insert(address), Format, "its B-tree has a loop");
+        if level == 0 {
+            return visit(address);
+        }
+        let entries = self.read(address + 8 + 2 * pointer as u64, count * (key + pointer))?;
+        let child = |entry: &[u8]| {
+            entry[key..].iter().rfold(0, |address, &byte| address << 8 | u64::from(byte))
+        };
+        let children: Vec<u64> = entries.chunks_exact(key + pointer).map(child).collect();
+        // A node usually has room for 64 entries, and is read in whole pages.
+        let (page, reach) = (super::file::PAGE_BYTES as u64, (66 * (key + pointer)) as u64);
+        let around = |child: &u64| {
+            let at = child.saturating_add(self.addressing.base);
+            at.saturating_sub(page)..at.saturating_add(reach + page)
+        };
+        self.source.prefetch(&children.iter().take(256).map(around).collect::<Vec<_>>())?;
+        if level == 1 {
+            visit(address)
+        } else {
+            children
+                .into_iter()
+                .try_for_each(|child| self.each_twig(child, rank, level, seen, visit))
+        }
+    }
+
     fn entries(
         &self,
         &Chunking { address, ref index, .. }: &Chunking,
@@ -107,15 +150,21 @@ impl File {
         let (storage, (offsets, lengths), rank) = (&self.storage, self.sizes(), dims.len() as u32);
         match *index {
             ChunkIndex::TreeV1 => {
-                let leaves = collect_btree_v1_leaves_storage(
-                    storage,
-                    address,
-                    offsets,
-                    lengths,
-                    Some(rank),
-                    dims,
-                    None,
-                )?;
+                let mut leaves = Vec::new();
+                let walked =
+                    self.each_twig(address, rank, u8::MAX, &mut HashSet::new(), &mut |twig| {
+                        let found = collect_btree_v1_leaves_storage(
+                            storage,
+                            twig,
+                            offsets,
+                            lengths,
+                            Some(rank),
+                            dims,
+                            None,
+                        );
+                        found.map(|found| leaves.extend(found)).checked("B-tree")
+                    });
+                walked.map_err(std::io::Error::other)?;
                 let entry = |(key, address)| match key {
                     BTreeV1Key::RawData { chunk_size, filter_mask, offsets } => {
                         Ok(ChunkEntry { address, size: chunk_size.into(), filter_mask, offsets })

@@ -16,7 +16,7 @@ use super::Checked;
 use crate::hdf5::{catalogue::Addressing, collection::Objects};
 
 /// Metadata comes in thousands of small reads, so it is read in pages and these are cached.
-const PAGE_BYTES: usize = 4096;
+pub(super) const PAGE_BYTES: usize = 4096;
 const CACHED_PAGES: usize = 2048;
 const MOST_READ_BYTES: usize = 1 << 30;
 
@@ -50,7 +50,7 @@ pub(super) struct File {
     pub(super) addressing: Addressing,
     pub(super) root: u64,
     pub(super) extension: Option<u64>,
-    source: Arc<dyn ReadAt>,
+    pub(super) source: Arc<dyn ReadAt>,
     collections: RefCell<HashMap<u64, Collection>>,
 }
 

@@ -1,0 +1,31 @@
+//! Stands in for object stores in a build without them.
+
+use std::{path::Path, sync::Arc};
+
+use batchwell_column::{Result, bail, packed::SharedBytes};
+
+use crate::{Listing, StorageOptions, Store};
+
+pub(crate) enum Remote {}
+
+impl Remote {
+    pub(crate) fn new(_: &StorageOptions, _: Result<&Path>) -> Result<Arc<Self>> {
+        bail!(Value, "URLs cannot be opened: batchwell was built without its feature \"remote\"")
+    }
+
+    pub(crate) fn list(&self, _: &str) -> Result<Listing> {
+        match *self {}
+    }
+
+    pub(crate) fn is_empty(&self, _: &str) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn open(&self, _: &str) -> Result<Arc<dyn Store>> {
+        match *self {}
+    }
+
+    pub(crate) fn upload(&self, _: &str, _: SharedBytes) -> Result<()> {
+        match *self {}
+    }
+}

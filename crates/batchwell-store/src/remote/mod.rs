@@ -1,0 +1,197 @@
+//! Objects in S3, Google Cloud Storage and Azure, and behind HTTP.
+
+mod clients;
+mod disk_cache;
+mod object;
+mod profile;
+mod reader;
+mod retry;
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use batchwell_column::{Context, ErrorKind, Result, ensure, error};
+use clients::{Address, Clients};
+use disk_cache::DiskCache;
+use futures_util::TryStreamExt;
+use object::Object;
+use object_store::{ObjectMeta, ObjectStoreExt, WriteMultipart};
+use reader::Extents;
+
+use crate::{
+    Listing, PerProcess, StorageOptions, Store, block_on,
+    listing::{PATTERN_SIGNS, sorted},
+};
+
+/// Larger files are uploaded in parts.
+const PART_BYTES: usize = 64 << 20;
+
+/// What the objects of one dataset share.
+pub(crate) struct Remote {
+    options: StorageOptions,
+    disk_cache: Option<DiskCache>,
+    clients: PerProcess<Result<Clients>>,
+    extents: PerProcess<Extents>,
+    /// What listings said of objects, which spares each a request when it is opened.
+    listed: Mutex<HashMap<String, ObjectMeta>>,
+}
+
+impl Remote {
+    pub(crate) fn new(options: &StorageOptions, cache_folder: Result<&Path>) -> Result<Arc<Self>> {
+        let disk_cache = (options.disk_cache_bytes > 0)
+            .then(|| DiskCache::open(cache_folder?, options.disk_cache_bytes));
+        let (clients, extents, listed) = Default::default();
+        let disk_cache =
+            disk_cache.transpose().at(|| "disk_cache_bytes needs a writable cache_dir")?;
+        Ok(Arc::new(Self { options: options.clone(), disk_cache, clients, extents, listed }))
+    }
+
+    fn clients(&self) -> Result<&Clients> {
+        self.clients.get_or(|| Clients::new(&self.options)).as_ref().map_err(Clone::clone)
+    }
+
+    pub(crate) fn is_empty(&self, url: &str) -> bool {
+        self.listed(url).is_some_and(|object| object.size == 0)
+    }
+
+    fn listed(&self, url: &str) -> Option<ObjectMeta> {
+        self.listed.lock().unwrap_or_else(PoisonError::into_inner).get(url).cloned()
+    }
+
+    pub(crate) fn open(self: &Arc<Self>, url: &str) -> Result<Arc<dyn Store>> {
+        Ok(Arc::new(Object::new(self.clone(), Address::parse(url)?, self.listed(url))?))
+    }
+
+    /// The objects under `prefix`. After a failure it goes on from the last that it saw.
+    fn under(&self, address: &Address, prefix: &str) -> Result<Vec<ObjectMeta>> {
+        let (prefix, found) =
+            (Address::key_of(prefix)?, Arc::new(Mutex::new(Vec::<ObjectMeta>::new())));
+        let all = found.clone();
+        block_on(self.clients()?.request(address, move |store| {
+            let (found, prefix) = (found.clone(), prefix.clone());
+            async move {
+                let lock = || found.lock().unwrap_or_else(PoisonError::into_inner);
+                let last = lock().last().map(|last| last.location.clone());
+                let mut rest = last.map_or_else(
+                    || store.list(Some(&prefix)),
+                    |last| store.list_with_offset(Some(&prefix), &last),
+                );
+                let mut has_advanced = false;
+                loop {
+                    match rest.try_next().await {
+                        Ok(Some(object)) => lock().push(object),
+                        Ok(None) => return Ok(()),
+                        // Progress earns a fresh try, so that a long listing outlasts rare failures.
+                        Err(_) if std::mem::take(&mut has_advanced) => {
+                            let last =
+                                lock().last().map(|last| last.location.clone()).unwrap_or_default();
+                            rest = store.list_with_offset(Some(&prefix), &last);
+                            continue;
+                        }
+                        Err(failure) => return Err(failure.into()),
+                    }
+                    has_advanced = true;
+                }
+            }
+        }))?;
+        Ok(std::mem::take(&mut all.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    pub(crate) fn list(self: &Arc<Self>, url: &str) -> Result<Listing> {
+        let address = Address::parse(url)?;
+        let (key, itself) = (&address.key, || Ok(Listing::File(url.into())));
+        let wild = key.find(PATTERN_SIGNS);
+        if address.is_http() {
+            ensure!(
+                !address.name.contains('*'),
+                Value,
+                "{}: HTTP has no listings, and so no patterns; pass a list of URLs",
+                address.name
+            );
+            return itself();
+        }
+        // A name with brackets may be an object's own.
+        if !key.is_empty() && !key.ends_with('/') && !key.contains('*') {
+            match Object::find(self, &address) {
+                Ok(found) => {
+                    self.listed
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .insert(url.into(), found);
+                    return itself();
+                }
+                Err(failure) if failure.kind() != ErrorKind::NotFound => return Err(failure),
+                Err(_) => {}
+            }
+        }
+        let prefix =
+            wild.map_or(&key[..], |at| key[..at].rsplit_once('/').map_or("", |(folder, _)| folder));
+        let all_under =
+            || format!("{}/**/*", key.trim_end_matches('/')).trim_start_matches('/').to_owned();
+        let pattern = glob::Pattern::new(&wild.map_or_else(all_under, |_| key.clone()))
+            .map_err(|cause| error!(Value, "{url}: {}", cause.msg))?;
+        let how = glob::MatchOptions {
+            case_sensitive: true,
+            require_literal_separator: true,
+            require_literal_leading_dot: true,
+        };
+        let mut found = self.under(&address, prefix)?;
+        // Consoles mark a folder with an empty object of its name.
+        let folders: std::collections::HashSet<String> = found
+            .iter()
+            .filter_map(|object| Some(object.location.as_ref().rsplit_once('/')?.0.into()))
+            .collect();
+        found.retain(|object| {
+            pattern.matches_with(object.location.as_ref(), how)
+                && !(object.size == 0 && folders.contains(object.location.as_ref()))
+        });
+        ensure!(
+            !found.is_empty(),
+            NotFound,
+            "{url}: {}",
+            if wild.is_some() {
+                "no object matches this pattern"
+            } else {
+                "there is no such object or folder"
+            }
+        );
+        let named: HashMap<String, ObjectMeta> = found
+            .into_iter()
+            .map(|object| (format!("{}/{}", address.root, object.location), object))
+            .collect();
+        let files = sorted(named.keys().map(PathBuf::from).collect());
+        self.listed.lock().unwrap_or_else(PoisonError::into_inner).extend(named);
+        Ok(if wild.is_some() { Listing::Glob(files) } else { Listing::Folder(files) })
+    }
+
+    /// Replaces an object, in one step.
+    pub(crate) fn upload(
+        &self,
+        url: &str,
+        bytes: batchwell_column::packed::SharedBytes,
+    ) -> Result<()> {
+        let address = Address::parse(url)?;
+        let key = Address::key_of(&address.key)?;
+        block_on(self.clients()?.request(&address, move |store| {
+            let (key, bytes) = (key.clone(), bytes.clone());
+            async move {
+                let bytes = (*bytes).as_ref();
+                if bytes.len() <= PART_BYTES {
+                    return Ok(store.put(&key, bytes.to_vec().into()).await.map(drop)?);
+                }
+                let mut upload = WriteMultipart::new_with_chunk_size(
+                    store.put_multipart(&key).await?,
+                    PART_BYTES / 4,
+                );
+                for part in bytes.chunks(PART_BYTES / 4) {
+                    upload.wait_for_capacity(4).await?;
+                    upload.write(part);
+                }
+                Ok(upload.finish().await.map(drop)?)
+            }
+        }))
+    }
+}

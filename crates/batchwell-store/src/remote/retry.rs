@@ -1,0 +1,156 @@
+//! Which failures pass, how long to wait for them to, and how to tell of the others without a secret.
+
+use std::{
+    future::Future,
+    hash::{BuildHasher, RandomState},
+    time::Duration,
+};
+
+use batchwell_column::{Error, Result, error};
+
+const FIRST_WAIT: Duration = Duration::from_millis(50);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const SECRET_NAMES: [&str; 6] = ["key", "secret", "token", "password", "sas", "account"];
+
+/// Why one attempt failed.
+pub(super) enum Failure {
+    Store(object_store::Error),
+    ShortBody,
+    /// No other attempt would do better.
+    Lasting(Error),
+}
+
+impl From<object_store::Error> for Failure {
+    fn from(cause: object_store::Error) -> Self {
+        Self::Store(cause)
+    }
+}
+
+pub(super) fn replaced() -> Error {
+    error!(Stale, "the object was replaced after it was opened; open it again")
+}
+
+/// The HTTP status, which `object_store` gives only as text.
+pub(super) fn status(cause: &object_store::Error) -> Option<u16> {
+    cause.to_string().split_once("status code: ")?.1.get(..3)?.parse().ok()
+}
+
+pub(super) struct Retries {
+    most: u32,
+    secrets: Vec<String>,
+}
+
+impl Retries {
+    pub(super) fn new(most: u32, settings: &[(String, String)]) -> Self {
+        let variables = std::env::vars_os().map(|(name, value)| {
+            (name.to_string_lossy().to_lowercase(), value.to_string_lossy().into_owned())
+        });
+        let variables = variables.filter(|(name, _)| {
+            ["aws_", "azure_", "google_"].iter().any(|cloud| name.starts_with(cloud))
+        });
+        let is_secret = |(name, value): &(String, String)| {
+            value.len() >= 4 && SECRET_NAMES.iter().any(|part| name.contains(part))
+        };
+        Self {
+            most,
+            secrets: variables
+                .chain(settings.iter().cloned())
+                .filter(is_secret)
+                .map(|(_, value)| value)
+                .collect(),
+        }
+    }
+
+    /// The cause with no query, no secret, and of a server's answer only its code, since that may quote the request.
+    pub(super) fn describe(&self, cause: &object_store::Error) -> String {
+        let mut text = cause.to_string();
+        let mut deepest: &dyn std::error::Error = cause;
+        while let Some(source) = deepest.source() {
+            deepest = source;
+        }
+        if let Some(status) = status(cause) {
+            let code = text
+                .split_once("<Code>")
+                .and_then(|(_, rest)| rest.split_once('<'))
+                .map(|(code, _)| format!(" {code:.60}"));
+            text = format!("HTTP {status}{}", code.unwrap_or_default());
+        } else if !text.contains(&deepest.to_string()) {
+            text += &format!(": {deepest}");
+        }
+        let words: Vec<&str> = text
+            .split(' ')
+            .map(|word| {
+                word.split_once('?').filter(|_| word.contains("://")).map_or(word, |(url, _)| url)
+            })
+            .collect();
+        self.secrets.iter().fold(words.join(" "), |text, secret| text.replace(secret, "***"))
+    }
+
+    /// The error, and whether it may pass.
+    fn judge(&self, failure: Failure) -> (Error, bool) {
+        use object_store::Error::*;
+        let cause = match failure {
+            Failure::Store(cause) => cause,
+            Failure::ShortBody => {
+                return (error!(Io, "the server sent fewer bytes than were asked for"), true);
+            }
+            Failure::Lasting(error) => return (error, false),
+        };
+        let told = self.describe(&cause);
+        let lasting = match (&cause, status(&cause)) {
+            (NotFound { .. }, _) | (_, Some(404)) => {
+                error!(NotFound, "there is no such object ({told})")
+            }
+            (Precondition { .. }, _) => replaced(),
+            (PermissionDenied { .. } | Unauthenticated { .. }, _) | (_, Some(401 | 403)) => {
+                error!(
+                    Permission,
+                    "access is denied ({told}); check the credentials, or for a public bucket pass storage_options={{\"anonymous\": True}}"
+                )
+            }
+            _ if told.contains("Range request not supported")
+                || told.contains("non-partial response") =>
+            {
+                error!(
+                    Io,
+                    "the server does not serve ranges of bytes; download the file, or use one that does"
+                )
+            }
+            (Generic { .. }, None | Some(408 | 429 | 500..)) if !told.contains("redirect") => {
+                return (error!(Io, "{told}"), true);
+            }
+            _ => error!(Io, "{told}"),
+        };
+        (lasting, false)
+    }
+
+    /// Waits twice as long after each failure, and by a random part less, so that ranks fall out of step.
+    pub(super) async fn run<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<T> {
+        let mut tries = 0;
+        loop {
+            let (error, may_pass) = match attempt().await {
+                Ok(done) => return Ok(done),
+                Err(failure) => self.judge(failure),
+            };
+            tries += 1;
+            if !may_pass || tries > self.most {
+                return Err(if may_pass {
+                    error!(
+                        Io,
+                        "{error}, after {tries} tries; \"retries\" in storage_options allows more"
+                    )
+                } else {
+                    error
+                });
+            }
+            let part = 0.5 + f64::from(RandomState::new().hash_one(tries) as u8) / 512.0;
+            tokio::time::sleep(
+                (FIRST_WAIT * (1 << (tries - 1).min(10))).min(LONGEST_WAIT).mul_f64(part),
+            )
+            .await;
+        }
+    }
+}

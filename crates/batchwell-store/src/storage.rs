@@ -1,0 +1,83 @@
+//! From a path or a URL to a store.
+
+use std::{
+    fs::File,
+    path::Path,
+    sync::{Arc, OnceLock},
+};
+
+use batchwell_column::Result;
+
+use crate::{IndexCache, Listing, LocalFile, Store, list_files, remote::Remote, replace_file};
+
+/// How objects are reached.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct StorageOptions {
+    /// Credentials, an endpoint and the like, by name.
+    pub settings: Vec<(String, String)>,
+    /// The size of the machine's cache of fetched bytes; none by default.
+    pub disk_cache_bytes: u64,
+}
+
+/// The URL, if this is one.
+pub fn url_of(path: &Path) -> Option<&str> {
+    let is_scheme = |scheme: &str| {
+        !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    };
+    path.to_str().filter(|text| text.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme)))
+}
+
+/// Opens files and objects. It connects to nothing until a URL is used.
+pub struct Storage {
+    options: StorageOptions,
+    cache: IndexCache,
+    remote: OnceLock<Result<Arc<Remote>>>,
+}
+
+impl Storage {
+    /// Any disk cache is kept with the indexes, in `cache_dir` or the usual place.
+    pub fn new(options: &StorageOptions, cache_dir: Option<&Path>) -> Self {
+        Self {
+            options: options.clone(),
+            cache: IndexCache::new(cache_dir),
+            remote: OnceLock::new(),
+        }
+    }
+
+    fn remote(&self) -> Result<&Arc<Remote>> {
+        self.remote
+            .get_or_init(|| Remote::new(&self.options, self.cache.folder()))
+            .as_ref()
+            .map_err(Clone::clone)
+    }
+
+    /// The files that a path, a folder or a pattern names.
+    pub fn list(&self, source: &Path) -> Result<Listing> {
+        url_of(source).map_or_else(|| list_files(source), |url| self.remote()?.list(url))
+    }
+
+    /// Whether a file that was listed has no bytes.
+    pub fn is_empty(&self, file: &Path) -> bool {
+        match url_of(file) {
+            Some(url) => self.remote().is_ok_and(|remote| remote.is_empty(url)),
+            None => file.metadata().is_ok_and(|facts| facts.len() == 0),
+        }
+    }
+
+    /// One file, as it is now.
+    pub fn open(&self, file: &Path) -> Result<Arc<dyn Store>> {
+        url_of(file).map_or_else(
+            || Ok(Arc::new(LocalFile::new(file)?) as _),
+            |url| self.remote()?.open(url),
+        )
+    }
+
+    /// Replaces a file, in one step, with what `write` writes.
+    pub fn replace(&self, file: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+        let Some(url) = url_of(file) else { return replace_file(file, write) };
+        let mut draft = tempfile::tempfile()?;
+        write(&mut draft)?;
+        self.remote()?.upload(url, Arc::new(crate::index::map(&draft)?))
+    }
+}

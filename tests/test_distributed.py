@@ -1,0 +1,149 @@
+"""torchrun, DataLoader workers, Lightning and Ray, all on loopback."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import batchwell as bw
+import pytest
+from helpers import flat, numbered
+from torch.utils.data import DataLoader, IterableDataset
+
+from bench.s3 import free_port
+
+HERE = Path(__file__).parent
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1"}
+
+
+def python(*arguments, **variables):
+    line, variables = [sys.executable, *map(str, arguments)], os.environ | LOOPBACK | variables
+    return subprocess.run(line, capture_output=True, text=True, timeout=400, env=variables)
+
+
+def torchrun(ranks, *arguments):
+    where = ["--master-addr", "127.0.0.1", "--master-port", free_port(), "--nproc-per-node", ranks]
+    return python("-m", "torch.distributed.run", *where, HERE / "ddp_job.py", *arguments)
+
+
+def test_two_ranks_are_killed_and_three_train_on_each_remaining_row_once(tmp_path):
+    numbered(tmp_path / "a.h5", 203)
+    assert "SIGKILL" in torchrun(2, tmp_path, "start").stderr
+    done = torchrun(3, tmp_path, "resume")
+    assert done.returncode == 0, done.stderr
+    for rank in range(3):
+        assert json.loads((tmp_path / f"uses-{rank}").read_text()) == [6, [1] * 203]
+
+
+def test_a_metric_over_21_rows_is_the_same_on_any_ranks(tmp_path):
+    numbered(tmp_path / "a.h5", 50)
+    for ranks in (1, 2, 4):
+        done = torchrun(ranks, tmp_path, "validate")
+        assert done.returncode == 0, done.stderr
+        assert (tmp_path / f"metric-{ranks}").read_text() == str(
+            [sum(n * n for n in range(21)), 21]
+        )
+
+
+class Wrapper(IterableDataset):
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __iter__(self):
+        yield from self.loader
+
+
+@pytest.mark.filterwarnings("ignore:.*(worker processes|Length of IterableDataset|fork)")
+@pytest.mark.parametrize("wrap", [lambda loader: loader, Wrapper])
+def test_a_data_loaders_workers_never_serve_a_row_twice(tmp_path, wrap):
+    ds, epochs = numbered(tmp_path / "a.h5", 25), []
+    for epoch, ranks in [(0, 1), (1, 1), (0, 2)]:
+        epochs.append([])
+        for rank in range(ranks):
+            (loader := bw.Loader(ds, 4, True, rank=rank, world_size=ranks)).set_epoch(epoch)
+            for batch in DataLoader(wrap(loader), None, num_workers=3):
+                epochs[-1] += batch["y"][batch.valid if ranks > 1 else ...].tolist()
+        assert sorted(epochs[-1]) == list(range(25))
+    assert epochs[0] != epochs[1]
+    with pytest.raises(bw.Warning, match="set_epoch"):
+        list(DataLoader(wrap(bw.Loader(ds, 4, True)), None, num_workers=1))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:lightning", "ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "options", [{}, {"reload_dataloaders_every_n_epochs": 1}, {"precision": "bf16-true"}]
+)
+def test_lightning_resumes_from_any_of_its_checkpoints(tmp_path, options):
+    import lightning as L
+    from lightning.pytorch.callbacks import ModelCheckpoint
+    from lightning_job import QUIET, Noting
+
+    def fit(callbacks=(), checkpoint=None):
+        module = Noting(tmp_path / "a.h5")
+        trainer = L.Trainer(
+            max_epochs=3,
+            accelerator="cpu",
+            callbacks=list(callbacks),
+            enable_checkpointing=bool(callbacks),
+            **QUIET,
+            **options,
+        )
+        trainer.fit(module, ckpt_path=checkpoint)
+        return module.seen
+
+    loader = bw.Loader(numbered(tmp_path / "a.h5", 30), 8, shuffle=True)
+    expected = [[epoch, batch.rows.tolist()] for epoch in range(3) for batch in loader]
+    by_step = ModelCheckpoint(
+        tmp_path, "step{step}", save_top_k=-1, every_n_train_steps=1, auto_insert_metric_name=False
+    )
+    by_epoch = ModelCheckpoint(tmp_path, "end{step}", save_top_k=-1, auto_insert_metric_name=False)
+    assert fit([by_step]) == fit([by_epoch]) == expected
+    for name, step in [("step", 1), ("step", 4), ("step", 6), ("step", 8), ("end", 4), ("end", 8)]:
+        assert fit(checkpoint=tmp_path / f"{name}{step}.ckpt") == expected[step:], (name, step)
+
+
+def test_lightning_shards_though_it_sets_no_rank(tmp_path):
+    numbered(path := tmp_path / "a.h5", 33)
+    done = python(HERE / "lightning_job.py", path)
+    assert done.returncode == 0, done.stderr
+    seen = flat(json.loads((tmp_path / f"seen-{rank}").read_text()) for rank in range(2))
+    epochs = [flat(rows for own, rows in seen if own == epoch) for epoch in range(2)]
+    assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(33))
+    assert epochs[0] != epochs[1]
+
+
+RAY = """
+import runpy, sys
+import batchwell as bw, numpy as np, ray, scipy.sparse as sp
+ray.init(num_cpus=3, include_dashboard=False, object_store_memory=200 << 20, _temp_dir=sys.argv[3])
+ray.data.DataContext.get_current().execution_options.preserve_order = True
+more = {"n": [1, None] * 50, "s": ["a", "b"] * 50, "r": [[1, 2], []] * 50, "m": sp.eye(100).tocsr()}
+ds = bw.open({"a": bw.open(sys.argv[1], ["x"]), "b": bw.from_arrays(more)})
+ds = ds.select({name.split("/")[-1]: name for name in ds.columns})
+sizes = [task.metadata.num_rows for task in bw.ray.Source(bw.open(sys.argv[1])).get_read_tasks(3)]
+assert sizes == [32, 32, 36], sizes
+rows = bw.ray.read(ds, override_num_blocks=3).take_all()
+assert np.array_equal([row[ds.columns[0]] for row in rows], ds[:][ds.columns[0]])
+assert [[row[name] for row in rows] for name in "nsr"] == [more[name] for name in "nsr"]
+assert rows[7]["m"] == {"indices": [7], "data": [1]}
+sys.argv = sys.argv[2:3]
+ray.init = lambda **options: None
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def test_ray_reads_a_dataset_and_ray_train_recovers_from_a_lost_worker(tmp_path):
+    numbered(path := tmp_path / "a.h5", 100)
+    # Without this file, Ray asks the clouds' metadata services where it is, even with reports off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    off = ["RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
+    variables = dict.fromkeys(off, "0") | {
+        "HOME": str(tmp_path),
+        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
+    }
+    # Its sockets need a short path.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short:
+        done = python("-c", RAY, path, HERE.parent / "examples/ray_train.py", short, **variables)
+    assert "600 of 600 rows were trained on once; resumed: True" in done.stdout, done.stderr[-5000:]
