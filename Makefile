@@ -3,6 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
+# Many tests start a Python that imports torch, which takes far longer with no bytecode.
+export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/pycache
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: s3-server demo test test-dgl lint bench build format
 
@@ -14,7 +17,7 @@ test: lint s3-server
 	cargo test --locked --workspace --exclude batchwell-python --no-default-features
 	@# `cargo run` would pick other features, and build every crate again.
 	$${CARGO_TARGET_DIR:-target}/debug/examples/resume
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 # Without it, the tests of object storage skip.
 s3-server: | $(BIN)/uv

@@ -155,6 +155,7 @@ def test_types_come_from_all_files(tmp_path):
 CELLS = st.text('ab ,;"\n\r\té', max_size=6)
 
 
+@pytest.mark.filterwarnings("ignore:a quote on line .* takes in line ends")
 @given(
     st.lists(
         st.tuples(st.integers(-(2**63), 2**63 - 1), CELLS, st.floats(allow_nan=False)),
