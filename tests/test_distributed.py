@@ -71,6 +71,25 @@ def test_a_data_loaders_workers_never_serve_a_row_twice(tmp_path, wrap):
         list(DataLoader(wrap(bw.Loader(ds, 4, True)), None, num_workers=1))
 
 
+@pytest.mark.filterwarnings("ignore:.*(worker processes|Length of IterableDataset|fork)")
+def test_workers_serve_each_remaining_row_once_after_a_resume(tmp_path):
+    ds = numbered(tmp_path / "a.h5", 25)
+    batches = iter(first := bw.Loader(ds, 4))
+    rows = flat(next(batches)["y"].tolist() for _ in range(3))
+    (loader := bw.Loader(ds, 4, to="torch")).load_state_dict(first.state_dict())
+    rows += flat(batch["y"].tolist() for batch in DataLoader(loader, None, num_workers=3))
+    assert sorted(rows) == list(range(25))
+
+
+@pytest.mark.filterwarnings("ignore:.*Length of IterableDataset")
+def test_a_spawned_worker_keeps_the_rank_of_its_parents_group(tmp_path, monkeypatch):
+    monkeypatch.setattr("batchwell._loader._group", lambda: (1, 2))
+    loader = bw.Loader(numbered(tmp_path / "a.h5", 24), 4)
+    spawned = DataLoader(loader, None, num_workers=1, multiprocessing_context="spawn")
+    rows = flat(batch["y"].tolist() for batch in spawned)
+    assert (len(rows), rows) == (12, flat(batch["y"].tolist() for batch in loader))
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning:lightning", "ignore::FutureWarning")
 @pytest.mark.parametrize(
     "options", [{}, {"reload_dataloaders_every_n_epochs": 1}, {"precision": "bf16-true"}]

@@ -311,3 +311,63 @@ def test_a_stored_portable_index_still_opens(tmp_path, name):
     os.utime(path := shutil.copy(stored / name, tmp_path), (1e9, 1e9))
     ds = bw.open(path, index=stored / "index", cache_dir=tmp_path / "cache")
     assert (ds[:]["n"].tolist(), len(list((tmp_path / "cache").iterdir()))) == ([3, 1, 4, 1, 5], 1)
+
+
+class Tagged(SimpleHTTPRequestHandler):
+    """Serves the digit that ends the URL. One tag fits all, as a size and a time would."""
+
+    def do_GET(self):
+        body = f"n\n{self.path[-1]}\n".encode()
+        first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+        self.send_response(206)
+        self.send_header("Content-Range", f"bytes {first}-{last}/{len(body)}")
+        self.send_header("Content-Length", last + 1 - first)
+        if "untagged" not in self.path:
+            self.send_header("ETag", '"same"')
+        self.end_headers()
+        self.wfile.write(body[first : last + 1])
+
+
+def test_objects_are_told_apart_by_more_than_their_tags(tmp_path):
+    options = {"cache_dir": tmp_path, "disk_cache_bytes": 1 << 20, "storage_options": s3.options(1)}
+    with ThreadingHTTPServer(("127.0.0.1", 0), Tagged) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        assert [bw.open(f"{url}/a.csv?id={n}", **options)[0]["n"] for n in (1, 2)] == [1, 2]
+        with pytest.raises(OSError, match="no ETag and no Last-Modified"):
+            bw.open(f"{url}/untagged.csv?id=1")
+        server.shutdown()
+
+
+def test_a_pickle_is_held_to_the_version_that_was_opened(bucket, tmp_path):
+    np.save(path := tmp_path / "a.npy", values := np.arange(500_000))
+    saved = pickle.dumps(bucket.open(bucket.put("pickled.npy", path)))
+    values[123_456] = -1
+    np.save(path, values)
+    bucket.put("pickled.npy", path)
+    with pytest.raises(bw.StaleError, match="pickled"):
+        pickle.loads(saved)
+
+
+def test_an_index_replaces_nothing_but_an_index(tmp_path):
+    for name in "ab":
+        numbered(tmp_path / f"{name}.h5", 5)
+    places = ["index", "index", "a.h5", "b.h5"]
+    done = [command("index", tmp_path / "a.h5", "--out", tmp_path / place) for place in places]
+    assert ["not a portable index" in own.stderr for own in done] == [False, False, True, True]
+    assert len(bw.open(tmp_path / "b.h5")) == 5
+
+
+def test_mistyped_settings_are_named_and_not_shown(bucket, table):
+    host = f"127.0.0.1:{bucket.port}"
+    wrong = [("endpoint", url) for url in (host, f"http://{host} ", f"http://me:hidden@{host}")]
+    for name, value in [*wrong, ("access_key_id", "hidden\n")]:
+        with pytest.raises(ValueError, match=f"{table[1]}.*{name}") as caught:
+            bw.open(table[1], storage_options=s3.options(bucket.port, **{name: value}))
+        assert "hidden" not in str(caught.value)
+    with pytest.raises(ValueError, match=r"^a URL must not hold a user"):
+        bucket.open("s3://me:hidden/part@data/a.h5")
+    junk = bucket.put("public/junk.h5", b"no HDF5 here").removeprefix("s3://data/")
+    signed = bucket.client.generate_presigned_url("get_object", {"Bucket": s3.BUCKET, "Key": junk})
+    told = command("verify", signed).stdout
+    assert ("DAMAGED" in told, "X-Amz" in told) == (True, False)

@@ -240,7 +240,7 @@ class Dataset:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self._recipe, self._views, self._native.fingerprint())
+        return _reopen, (self._recipe, self._views, _identity(self._native))
 
     def __deepcopy__(self, memo: object = None) -> "Dataset":
         return self
@@ -279,13 +279,18 @@ def _each_row(values: Any) -> Any:
     return [values[row] for row in range(len(values))]
 
 
-def _reopen(recipe: Recipe, views: Views, fingerprint: str) -> Dataset:
+def _identity(native: _native.Dataset) -> str:
+    """A fingerprint only samples the bytes, so objects are held to their versions too."""
+    return " ".join([native.fingerprint(), *native.object_versions()])
+
+
+def _reopen(recipe: Recipe, views: Views, identity: str) -> Dataset:
     make, arguments = recipe
     native = make(*arguments)
     for method, arguments, nth in views:
         made = _call(native, method, arguments)
         native = made if nth is None else made[nth]
-    if native.fingerprint() != fingerprint:
+    if _identity(native) != identity:
         files = native.files() or ["the data in memory"]
         which = files[0] if len(files) == 1 else f"{files[0]} or another of {len(files)} files"
         raise StaleError(f"{which} changed after this dataset was pickled; open it again")

@@ -130,7 +130,8 @@ class _GraphLoader(Loader):
         return graph
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), **self._arguments), (), self.state_dict()
+        arguments = self._arguments | self._ranks_for_a_child()
+        return partial(type(self), **arguments), (), self.__getstate__()
 
     def __repr__(self) -> str:
         seeds, hops = self._native.rows(), self._arguments["num_neighbors"]

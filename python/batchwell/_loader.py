@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing.context import get_spawning_popen
 from typing import Any, Literal, NoReturn, cast
 
 from . import _check, _frameworks, _native
@@ -235,12 +236,16 @@ class Loader:
             last = partial(convert, change=change, place=(to, None))
         if self._options["pin_memory"] and (pinning := _pinning(ahead)):
             ahead, last = pinning, None
-        batches = self._native.iterate(partial(_begin, self._native), ahead, last)
-        data = sys.modules.get("torch.utils.data")
-        worker = data and data.get_worker_info()
-        return self._in_worker(worker, batches) if worker else batches
+        begin, data = partial(_begin, self._native), sys.modules.get("torch.utils.data")
+        if worker := data and data.get_worker_info():
+            self._become(worker)
+            if self.world_size == worker.num_workers:
+                # With one rank, no one needs to keep step, so there is no use for filler rows.
+                batches = self._native.iterate(begin, partial(_unless_filler, ahead), last)
+                return (made for made in batches if made is not _FILLER)
+        return self._native.iterate(begin, ahead, last)
 
-    def _in_worker(self, worker: Any, batches: Iterator[Any]) -> Iterator[Any]:
+    def _become(self, worker: Any) -> None:
         """A `DataLoader` gives each of its workers a copy, and each must serve only its share."""
         if worker.id == 0 and self._options["shuffle"] and not self.sampler._is_set:
             message = (
@@ -249,13 +254,6 @@ class Loader:
             )
             _check.warn([message])
         self._native.set_worker(worker.id, worker.num_workers)
-        if self.world_size > worker.num_workers or self.max_tokens:
-            return batches
-        # With one rank, no one needs to keep step, so a worker that runs out of rows just ends.
-        rows = len(range(worker.id, self._native.rows(), worker.num_workers))
-        return (
-            made for step, made in enumerate(batches) if step * self._options["batch_size"] < rows
-        )
 
     def __getitem__(self, index: Any) -> NoReturn:
         raise ArgumentTypeError(
@@ -286,9 +284,21 @@ class Loader:
         return stats
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Loader, **self._options), (self._dataset,), self.state_dict()
+        options = self._options | self._ranks_for_a_child()
+        return partial(Loader, **options), (self._dataset,), self.__getstate__()
 
-    __setstate__ = load_state_dict
+    def _ranks_for_a_child(self) -> dict[str, int]:
+        """A spawned worker has no process group to ask."""
+        if get_spawning_popen() is None or _group() is None:
+            return {}
+        return {"rank": self.rank, "world_size": self.world_size}
+
+    def __getstate__(self) -> tuple[dict[str, Any], bool]:
+        return self.state_dict(), self.sampler._is_set
+
+    def __setstate__(self, state: tuple[dict[str, Any], bool]) -> None:
+        self.load_state_dict(state[0])
+        self.sampler._is_set = state[1]
 
     def __repr__(self) -> str:
         shuffle = self._options["shuffle"]
@@ -296,13 +306,25 @@ class Loader:
         return f"Loader({self._dataset}, {size}={self._options[size]}, shuffle={shuffle!r})"
 
 
-def _in_group(loader: _native.Loader) -> _native.Loader:
-    """Tells the loader of torch's process group, which may have been made after it."""
+_FILLER = object()
+
+
+def _unless_filler(transform: Callable[[Batch], Any] | None, batch: Batch) -> Any:
+    if batch._known().is_filler:
+        return _FILLER
+    return transform(batch) if transform else batch
+
+
+def _group() -> tuple[int, int] | None:
     group = sys.modules.get("torch.distributed")
     if group and group.is_available() and group.is_initialized():
-        loader.set_group((group.get_rank(), group.get_world_size()))
-    else:
-        loader.set_group(None)
+        return group.get_rank(), group.get_world_size()
+    return None
+
+
+def _in_group(loader: _native.Loader) -> _native.Loader:
+    """Tells the loader of torch's process group, which may have been made after it."""
+    loader.set_group(_group())
     return loader
 
 

@@ -94,6 +94,10 @@ impl Dataset {
         self.inner.files().collect()
     }
 
+    fn object_versions(&self) -> Vec<String> {
+        self.inner.object_versions()
+    }
+
     fn files_by_source(&self) -> &[usize] {
         self.inner.files_by_source()
     }

@@ -60,6 +60,11 @@ pub struct Portable {
 }
 
 impl Portable {
+    /// Whether a file starts as a portable index does, of any release.
+    pub fn recognises(store: &dyn Store) -> Result<bool> {
+        Ok(store.open(&Io::new())?.read(0..store.size().min(6))?[..] == MAGIC[..6])
+    }
+
     /// The processes of a machine fetch it once between them.
     pub fn open(store: &dyn Store, cache: &IndexCache) -> Result<Self> {
         let copy = |writer: &mut IndexWriter| {
@@ -114,11 +119,15 @@ impl Portable {
     fn member(&self, store: &dyn Store) -> Option<&Arc<Member>> {
         let alike =
             self.members.get(&(last_part(store.name()).into(), store.portable_version()))?;
-        alike.iter().find(|member| member.name == store.name()).or_else(|| {
-            let ends = ends(store).ok()?;
-            let mut moved = alike.iter().filter(|member| member.ends == ends);
-            moved.next().filter(|_| moved.next().is_none())
-        })
+        // A local file's time proves less than an object's tag, and its ends cost little to read.
+        let own = alike.iter().find(|member| member.name == store.name());
+        own.filter(|own| store.is_far() || ends(store).is_ok_and(|ends| ends == own.ends)).or_else(
+            || {
+                let ends = ends(store).ok()?;
+                let mut moved = alike.iter().filter(|member| member.ends == ends);
+                moved.next().filter(|_| moved.next().is_none())
+            },
+        )
     }
 
     pub(crate) fn index(&self, wanted: IndexKey<'_>) -> Option<Index> {

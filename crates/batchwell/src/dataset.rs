@@ -195,6 +195,12 @@ impl Dataset {
         self.table().origin.stores.iter().map(|store| store.name())
     }
 
+    /// The version of each of [`Dataset::files`] that is in an object store.
+    pub fn object_versions(&self) -> Vec<String> {
+        let objects = self.table().origin.stores.iter().filter(|store| store.is_far());
+        objects.map(|store| store.portable_version()).collect()
+    }
+
     /// How many of [`Dataset::files`] each of the sources side by side gave, nested ones in turn.
     pub fn files_by_source(&self) -> &[usize] {
         &self.table().origin.listings

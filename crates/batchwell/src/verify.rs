@@ -181,7 +181,7 @@ impl Open {
                 let damaged =
                     vec![Damage { column: None, rows: None, reason: failure.to_string() }];
                 Ok(Verdict {
-                    path: path.display().to_string(),
+                    path: opener.storage.open(path)?.name().into(),
                     columns: 0,
                     damaged,
                     unchecked: Vec::new(),

@@ -51,8 +51,10 @@ impl Address {
         let has_password = bucket
             .rsplit_once('@')
             .is_some_and(|(user, _)| user.contains(':') || !scheme.starts_with("abfs"));
+        // A secret key may have a slash, which hides its `@` from the test above.
+        let has_key = !scheme.starts_with("http") && bucket.contains(':');
         ensure!(
-            !has_password,
+            !has_password && !has_key,
             Value,
             "a URL must not hold a user or a password; use storage_options, or a signed URL"
         );
@@ -67,6 +69,18 @@ impl Address {
                 "{name}: the scheme is not known; use s3, gs, az, http or https, or a plain path"
             ),
         }
+    }
+
+    /// The part of a query that may choose the object: all but a signature and its term.
+    pub(super) fn choice(&self) -> String {
+        let query = self.root.split_once('?').unwrap_or_default().1;
+        let signs = |pair: &&str| {
+            let name = pair.split('=').next().unwrap_or_default().to_lowercase();
+            name.starts_with("x-amz-")
+                || name.starts_with("x-goog-")
+                || ["signature", "sig", "expires"].contains(&&*name)
+        };
+        query.split('&').filter(|pair| !signs(pair)).collect::<Vec<_>>().join("&")
     }
 
     pub(super) fn is_http(&self) -> bool {
@@ -209,6 +223,12 @@ impl Clients {
 impl Shared {
     /// The settings as a builder names them. One that it does not know is an error, since it would be ignored.
     fn keyed<K: FromStr>(&self) -> Result<Vec<(K, &String)>> {
+        Self::parsed(self.settings.iter())
+    }
+
+    fn parsed<'a, K: FromStr>(
+        settings: impl Iterator<Item = &'a (String, String)>,
+    ) -> Result<Vec<(K, &'a String)>> {
         let known = |name: &str| {
             name.parse().map_err(|_| {
                 error!(
@@ -217,7 +237,7 @@ impl Shared {
                 )
             })
         };
-        self.settings.iter().map(|(name, value)| Ok((known(name)?, value))).collect()
+        settings.map(|(name, value)| Ok((known(name)?, value))).collect()
     }
 
     async fn store(&self, address: &Address) -> Result<Arc<dyn ObjectStore>> {
@@ -246,7 +266,11 @@ impl Shared {
                 let start = HttpBuilder::new()
                     .with_config(ClientConfigKey::AllowHttp, "true")
                     .with_http_connector(self.http.clone());
-                self.keyed()?
+                // Those for S3 may be meant for other files of the dataset, or for its index.
+                let is_own = |name: &str| {
+                    name.parse::<ClientConfigKey>().is_ok() || name.parse::<S3Key>().is_err()
+                };
+                Self::parsed(self.settings.iter().filter(|(name, _)| is_own(name)))?
                     .into_iter()
                     .fold(start, |own, (key, value)| own.with_config(key, value))
                     .with_url(root)
@@ -292,11 +316,29 @@ impl Shared {
                 value.into_string().ok()?,
             ))
         });
-        let all = variables
+        let all: Vec<(S3Key, String)> = variables
             .filter(|(key, value)| !is_overridden(key) && !value.is_empty())
-            .chain(given.iter().map(|&(key, value)| (key, value.clone())));
-        let mut builder =
-            all.fold(AmazonS3Builder::new(), |own, (key, value)| own.with_config(key, value));
+            .chain(given.iter().map(|&(key, value)| (key, value.clone())))
+            .collect();
+        // `object_store` panics on what cannot go into a URL or a header.
+        for (key, value) in &all {
+            let name = key.as_ref().trim_start_matches("aws_");
+            ensure!(
+                value.trim() == value && !value.contains(char::is_control),
+                Value,
+                "the {name} has a line end or a space around it; take that out"
+            );
+            let host = value.strip_prefix("http://").or(value.strip_prefix("https://"));
+            ensure!(
+                !matches!(key, S3Key::Endpoint | S3Key::S3Endpoint)
+                    || host.is_some_and(|host| !host.is_empty() && !host.contains(['@', ' '])),
+                Value,
+                "the endpoint must be like https://host:port, with no user or password"
+            );
+        }
+        let mut builder = all
+            .into_iter()
+            .fold(AmazonS3Builder::new(), |own, (key, value)| own.with_config(key, value));
 
         let is_anonymous = builder
             .get_config_value(&S3Key::SkipSignature)

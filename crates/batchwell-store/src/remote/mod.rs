@@ -45,8 +45,30 @@ impl Remote {
             .then(|| DiskCache::open(cache_folder?, options.disk_cache_bytes));
         let (clients, extents, listed) = Default::default();
         let disk_cache =
-            disk_cache.transpose().at(|| "disk_cache_bytes needs a writable cache_dir")?;
+            disk_cache.transpose().at(|| "the disk cache (disk_cache_bytes, in cache_dir)")?;
         Ok(Arc::new(Self { options: options.clone(), disk_cache, clients, extents, listed }))
+    }
+
+    /// The settings that decide which server a bucket's name means.
+    fn server(&self) -> String {
+        let variables = std::env::vars_os()
+            .map(|(name, value)| {
+                (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned())
+            })
+            .filter(|(name, _)| {
+                ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|cloud| name.starts_with(cloud))
+            });
+        let decides = |name: &str| {
+            ["endpoint", "base_url", "account_name", "profile"]
+                .iter()
+                .any(|part| name.to_lowercase().contains(part))
+        };
+        let mut all: Vec<_> = variables
+            .chain(self.options.settings.iter().cloned())
+            .filter(|(name, _)| decides(name))
+            .collect();
+        all.sort();
+        format!("{all:?}")
     }
 
     fn clients(&self) -> Result<&Clients> {

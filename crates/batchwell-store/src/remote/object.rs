@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use batchwell_column::{Buffer, Result, error};
+use batchwell_column::{Buffer, Result, ensure, error};
 use futures_util::{
     FutureExt, TryStreamExt,
     future::{BoxFuture, try_join_all},
@@ -73,16 +73,15 @@ impl Object {
         meta: Option<ObjectMeta>,
     ) -> Result<Self> {
         let meta = meta.map_or_else(|| Self::find(&remote, &address), Ok)?;
-        // A query may choose the object. Where there is no tag, nothing else tells two apart.
-        let id = xxh3_128(
-            format!(
-                "{}\0{}\0{}",
-                if meta.e_tag.is_some() { &address.name } else { &address.root },
-                address.key,
-                version(&meta)
-            )
-            .as_bytes(),
+        ensure!(
+            meta.e_tag.is_some() || meta.version.is_some() || meta.last_modified.timestamp() != 0,
+            Io,
+            "{}: the server gives no ETag and no Last-Modified, so a change would go unnoticed; download the file, or use another server",
+            address.name
         );
+        // A tag may be only a size and a time, so the server and the query count too.
+        let parts = [remote.server(), address.name.clone(), address.choice(), version(&meta)];
+        let id = xxh3_128(parts.join("\0").as_bytes());
         Ok(Self(Arc::new(Known { remote, address, meta, id })))
     }
 
@@ -206,7 +205,16 @@ impl Store for Object {
     }
 
     fn version(&self) -> String {
-        if self.0.meta.e_tag.is_some() { version(&self.0.meta) } else { format!("{:x}", self.0.id) }
+        format!("{:x}", self.0.id)
+    }
+
+    fn portable_version(&self) -> String {
+        let (version, choice) = (version(&self.0.meta), self.0.address.choice());
+        if choice.is_empty() {
+            version
+        } else {
+            format!("{version} {:x}", xxh3_128(choice.as_bytes()))
+        }
     }
 
     fn open(&self, _: &Io) -> Result<Arc<dyn ReadAt>> {

@@ -207,15 +207,18 @@ impl Open {
     pub fn write_index(&self, paths: &[PathBuf], place: &Path) -> Result<u64> {
         let recorder = Arc::new(Recorder::default());
         let opener = self.opener()?;
-        ensure!(
-            !self.files(paths, &opener)?.iter().any(|file| file == place
-                || file
-                    .canonicalize()
-                    .is_ok_and(|file| place.canonicalize().is_ok_and(|place| place == file))),
-            Value,
-            "{} is one of the files",
-            place.display()
-        );
+        match opener.storage.open(place) {
+            Ok(old) => {
+                ensure!(
+                    old.size() == 0 || Portable::recognises(&*old)?,
+                    Value,
+                    "{} exists and is not a portable index; name another place, or delete it",
+                    old.name()
+                );
+            }
+            Err(failure) if failure.kind() == batchwell_column::ErrorKind::NotFound => {}
+            Err(failure) => return Err(failure),
+        }
         // The first round builds the indexes, so that the second notes only what any later open reads.
         for open in [self.clone(), Self { recorder: Some(recorder.clone()), ..self.clone() }] {
             open.inspect(paths)?.0.into_iter().try_for_each(|file| file.map(drop))?;
