@@ -45,7 +45,8 @@ fn estimate_distinct<T: Id>(ids: &[T], threads: usize) -> Result<usize> {
     const REGISTERS: usize = 1024;
     let parts = in_parallel(threads, ids.chunks(4 * PART), |part| {
         let mut least = [u64::MAX; REGISTERS];
-        for bits in part.iter().map(|id| hash(id.bits())) {
+        // One round leaves a pattern in ids that differ only in their high bits.
+        for bits in part.iter().map(|id| hash(hash(id.bits()))) {
             let register = &mut least[(bits >> 54) as usize];
             *register = (*register).min(bits << 10);
         }
