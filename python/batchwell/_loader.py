@@ -287,7 +287,7 @@ class Loader:
         options = self._options | self._ranks_for_a_child()
         return partial(Loader, **options), (self._dataset,), self.__getstate__()
 
-    def _ranks_for_a_child(self) -> dict[str, int]:
+    def _ranks_for_a_child(self) -> dict[str, Any]:
         """A spawned worker has no process group to ask."""
         if get_spawning_popen() is None or _group() is None:
             return {}
