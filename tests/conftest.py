@@ -35,3 +35,8 @@ def corpus():
 def fresh(tmp_path_factory):
     """Gives a new folder at each call, for tests that run many examples."""
     return lambda: tmp_path_factory.mktemp("example", numbered=True)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that no worker is left alone with it at the end."""
+    items.sort(key=lambda item: not item.name.startswith("test_ray_"))

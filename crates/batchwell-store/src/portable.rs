@@ -276,6 +276,10 @@ impl Store for Noted<Arc<dyn Store>> {
         self.inner.version()
     }
 
+    fn portable_version(&self) -> String {
+        self.inner.portable_version()
+    }
+
     fn open(&self, io: &Io) -> Result<Arc<dyn ReadAt>> {
         Ok(Arc::new(Noted { inner: self.inner.open(io)?, notes: self.notes.clone() }))
     }
