@@ -35,6 +35,12 @@ test-dgl: .bench/dgl/ready build
 		'numpy<2' 'setuptools<70' h5py pandas pyyaml pydantic
 	touch $@
 
+.bench/annbatch/ready: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python '>=3.12' $(@D) \
+		|| micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge python=3.12
+	$(BIN)/uv pip install --quiet --python $(@D) annbatch zarrs
+	touch $@
+
 # pyg-lib, which PyG samples with, is not on PyPI.
 .bench/pyg/ready:
 	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge python=3.11 'pyg-lib=*=cpu*' \
@@ -49,7 +55,7 @@ lint: .venv/test build
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml batchwell._native
 
-# `make bench ROWS="table images"` runs some rows only.
+# `make bench ROWS="table images"` runs some rows only, and `ROWS=publish` puts the results in the docs.
 bench: .venv/bench build s3-server
 	$(BIN)/python -m bench $(ROWS)
 

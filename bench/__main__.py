@@ -1,29 +1,87 @@
-"""Runs the named rows, or all."""
+"""Runs the named rows, or all. `publish` puts each row's latest results into the docs."""
 
 import os
+import pickle
 import sys
 
-from . import dense, graphs, records, remote, scale, science, strings, training
+from . import dense, graphs, records, remote, scale, science, shapes, steady, strings, training
+from .publish import publish
+from .race import RESULTS
 from .workloads import FOLDER
 
-ROWS = {
-    row.__name__: row
-    for rows in (
-        (dense.images, dense.table, dense.table_raw, dense.whole, dense.resume),
-        (science.cells, science.cells_gzip, science.episodes),
-        (records.text, records.text_open, records.parquet),
-        (strings.packed, strings.substring),
-        (graphs.graph, graphs.compact),
-        (remote.bucket, remote.bucket_costs, scale.scale),
-        (training.mlp, training.sage, training.transform),
-    )
-    for row in rows
+SECTIONS = {
+    "arrays": [
+        dense.images,
+        dense.table,
+        dense.table_raw,
+        dense.whole,
+        dense.resume,
+        science.cells,
+        science.cells_gzip,
+        science.cell_views,
+        science.episodes,
+        remote.bucket,
+    ],
+    "text": [
+        records.text,
+        records.text_open,
+        records.parquet,
+        strings.packed,
+        strings.substring,
+        strings.fsst,
+    ],
+    "graphs and training": [
+        graphs.graph,
+        graphs.compact,
+        training.mlp,
+        training.sage,
+        training.transform,
+    ],
+    "other shapes": [
+        shapes.auto_chunks,
+        shapes.row_sizes,
+        shapes.columns,
+        shapes.batch_sizes,
+        shapes.small_files,
+        shapes.subset,
+        shapes.cold,
+    ],
+    "in a loop": [
+        steady.waiting,
+        steady.first_batch,
+        steady.threads,
+        steady.tenfold,
+        steady.disk_cache,
+    ],
+    "a very large job": [remote.bucket_costs, scale.scale],
 }
+ROWS = {row.__name__: row for rows in SECTIONS.values() for row in rows}
+SAVED = FOLDER / "results"
+
+
+def run(name: str) -> None:
+    RESULTS.clear()
+    ROWS[name]()
+    SAVED.mkdir(parents=True, exist_ok=True)
+    (SAVED / name).write_bytes(pickle.dumps(RESULTS))
+
+
+def publish_saved() -> None:
+    if lacking := [name for name in ROWS if not (SAVED / name).exists()]:
+        sys.exit(f"run these rows first: {' '.join(lacking)}")
+    saved = {name: pickle.loads((SAVED / name).read_bytes()) for name in ROWS}
+    publish(
+        {
+            name: {row.__name__: saved[row.__name__] for row in rows}
+            for name, rows in SECTIONS.items()
+        }
+    )
+
 
 if __name__ == "__main__":
-    if unknown := [name for name in sys.argv[1:] if name not in ROWS]:
+    if unknown := [name for name in sys.argv[1:] if name not in [*ROWS, "publish"]]:
         sys.exit(f"there is no row {unknown[0]!r}; the rows are {', '.join(ROWS)}")
     os.environ["BATCHWELL_CACHE"] = str(FOLDER / "cache")
-    print("A ratio above 1 means that batchwell is faster.")
+    print("A ratio above 1 is in batchwell's favour.")
     for name in sys.argv[1:] or ROWS:
-        ROWS[name]()
+        publish_saved() if name == "publish" else run(name)

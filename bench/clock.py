@@ -1,74 +1,40 @@
-"""Timing by the wall clock, start-up included."""
+"""Timing by the wall clock, start-up included. Peers' environments import this too."""
 
-import subprocess
 import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
-
-import h5py
-from batchwell import Dataset, Loader
 
 BATCH_SIZE = 256
 THREADS = 2
 MEMORY_BYTES = 256 << 20
 
+Epoch = Callable[[], Iterable[Any]]
 
-def rows_per_second(
-    epoch: Callable[[], Iterable[Any]], rows_in: Callable[[Any], int], seconds: float = 2
-) -> float:
-    """The better of two runs of whole epochs. A run is cut off at twice `seconds`."""
 
-    def run() -> float:
+def rate(
+    epoch: Epoch, rows_in: Callable[[Any], int] = len, least: float = 0.7
+) -> Callable[[], float]:
+    """Measures the rows a second of whole epochs, for at least `least` seconds and at most 4."""
+
+    def measure() -> float:
         rows, started = 0, time.perf_counter()
-        while time.perf_counter() - started < seconds:
+        while not rows or time.perf_counter() - started < least:
             for batch in epoch():
                 rows += rows_in(batch)
-                if time.perf_counter() - started > 2 * seconds:
+                if time.perf_counter() - started > 4:
                     break
         return rows / (time.perf_counter() - started)
 
-    return max(run(), run())
+    return measure
 
 
-def least_seconds(work: Callable[[], object]) -> float:
-    def run() -> float:
+def seconds(work: Callable[[], object], times: int = 1) -> Callable[[], float]:
+    """Measures the mean time of `work`."""
+
+    def measure() -> float:
         started = time.perf_counter()
-        work()
-        return time.perf_counter() - started
+        for _ in range(times):
+            work()
+        return (time.perf_counter() - started) / times
 
-    return min(run() for _ in range(4))
-
-
-def batchwell_rate(dataset: Callable[[], Dataset], **options: Any) -> float:
-    """Each epoch opens the dataset and makes a new loader, so nothing decoded is reused."""
-    column = dataset().columns[0]
-
-    def epoch() -> Loader:
-        return Loader(
-            dataset(), BATCH_SIZE, True, threads=THREADS, memory_bytes=MEMORY_BYTES, **options
-        )
-
-    return rows_per_second(epoch, lambda batch: len(batch[column]))
-
-
-def inflate_seconds(path: Path, *names: str) -> float:
-    """The time that libdeflate alone takes over the chunks of these datasets."""
-    chunks: list[str] = []
-    with h5py.File(path) as file:
-        for name in names:
-            file[name].id.chunk_iter(
-                lambda chunk: chunks.append(f"{chunk.byte_offset} {chunk.size}")
-            )
-    example = [
-        "cargo",
-        "run",
-        "-q",
-        "--release",
-        "-p",
-        "batchwell-formats",
-        "--example",
-        "inflate_floor",
-    ]
-    command = [*example, str(path), str(THREADS)]
-    return float(subprocess.check_output(command, input="\n".join(chunks), text=True))
+    return measure

@@ -8,57 +8,55 @@ import batchwell as bw
 import numpy as np
 import pandas as pd
 
-from .clock import MEMORY_BYTES, THREADS, least_seconds, rows_per_second
-from .peer_graph import BATCH_SEEDS, FAN_OUT, SEEDS
-from .peers import run_peer
-from .report import report
-from .workloads import workload
+from .clock import MEMORY_BYTES, THREADS, rate, seconds
+from .peer_graph import BATCH_SEEDS, CHECKED, FAN_OUT, SEEDS
+from .peers import peer
+from .race import Peer, agree, race
+from .workloads import FOLDER, workload
+
+
+def loader(features: bool = False, seeds: Any = SEEDS, **opening: Any) -> bw.NeighborLoader:
+    nodes = ["x"] if features else None
+    graph = bw.Graph.open(FOLDER / "graph.h5", nodes=nodes, threads=THREADS, **opening)
+    options = {"threads": THREADS, "memory_bytes": 2 << 30 if features else MEMORY_BYTES}
+    return bw.NeighborLoader(graph, FAN_OUT, seeds, BATCH_SEEDS, seeds is SEEDS, **options)
 
 
 def graph() -> None:
-    path, seeds = workload("graph.h5"), np.random.default_rng(0).permutation(1_000_000)[:SEEDS]
-    peers = {
-        name: run_peer(name.lower(), "peer_graph", name.lower(), path) for name in ("PyG", "DGL")
-    }
+    path = workload("graph.h5")
 
-    def beside(figure: str, best: str, target: float, scale: float = 1) -> dict[str, Any]:
-        measured = {name: own[figure] for name, own in peers.items() if figure in own}
-        return {n: (value * scale, target if n == best else None) for n, value in measured.items()}
+    def build() -> float:
+        with tempfile.TemporaryDirectory(dir=FOLDER) as cache:
+            return seconds(partial(bw.Graph.open, path, cache_dir=cache, threads=THREADS))()
 
-    def rate(memory_bytes: int, **options: Any) -> float:
-        def epoch() -> bw.NeighborLoader:
-            opened = bw.Graph.open(path, threads=THREADS, **options)
-            return bw.NeighborLoader(
-                opened,
-                FAN_OUT,
-                seeds,
-                BATCH_SEEDS,
-                True,
-                threads=THREADS,
-                memory_bytes=memory_bytes,
-            )
-
-        return rows_per_second(epoch, lambda batch: batch.batch_size)
-
-    def build() -> None:
-        with tempfile.TemporaryDirectory(dir=path.parent) as cache:
-            bw.Graph.open(path, cache_dir=cache, threads=THREADS)
-
-    report(
-        "graph.h5: building the adjacency",
-        1000 * least_seconds(build),
-        beside("build", "PyG", 4, 1000),
-        "ms",
-    )
-    bw.Graph.open(path)
-    report(
-        "graph.h5: seeds, with fan-out 15, 10, 5", rate(MEMORY_BYTES), beside("sample", "DGL", 6)
-    )
-    report(
-        "graph.h5: the same with 100 features",
-        rate(2 << 30, nodes=["x"]),
-        beside("features", "PyG", 10),
-    )
+    batch = next(iter(loader(True, CHECKED)))
+    first = batch["x"][:BATCH_SEEDS, 0].tolist()
+    checked = [batch.n_id[:BATCH_SEEDS].tolist(), batch.num_sampled_edges[0], first]
+    with (
+        peer("pyg", "peer_graph", "pyg", path) as pyg,
+        peer("dgl", "peer_graph", "dgl", path) as dgl,
+    ):
+        agree("graph.h5", [checked] * 2, [pyg("check"), dgl("check")])
+        race(
+            "`graph.h5`: building the adjacency",
+            build,
+            Peer("PyG", partial(pyg, "build"), 4),
+            Peer("DGL", partial(dgl, "build")),
+            unit="s",
+        )
+        race(
+            "`graph.h5`: fan-out 15, 10, 5",
+            rate(loader, lambda batch: batch.batch_size),
+            Peer("DGL", partial(dgl, "sample"), 6, True),
+            Peer("PyG", partial(pyg, "sample")),
+            unit="seeds/s",
+        )
+        race(
+            "`graph.h5`: the same with 100 features",
+            rate(partial(loader, True), lambda batch: batch.batch_size),
+            Peer("PyG", partial(pyg, "features"), 10, True),
+            unit="seeds/s",
+        )
 
 
 def compact() -> None:
@@ -69,13 +67,12 @@ def compact() -> None:
         table = bw.compact_ids(ids, threads=threads)
         return table.map(ids), table.unique
 
-    if not all(map(np.array_equal, ours(THREADS), pd.factorize(ids))):
-        raise SystemExit("compact_ids and pandas.factorize disagree")
-    peers = {
-        "numpy.unique, with the inverse": partial(np.unique, ids, return_inverse=True),
-        "pandas.factorize": partial(pd.factorize, ids),
-    }
-    others: dict[str, Any] = {name: (1000 * least_seconds(run), 1) for name, run in peers.items()}
+    agree("compact_ids", True, all(map(np.array_equal, ours(THREADS), pd.factorize(ids))))
     for threads in (1, THREADS):
-        work = f"compact_ids and map: 10 million ids, threads={threads}"
-        report(work, 1000 * least_seconds(partial(ours, threads)), others, "ms")
+        race(
+            f"`compact_ids` and `map` of 10M ids, `threads={threads}`",
+            seconds(partial(ours, threads)),
+            Peer("`numpy.unique`", seconds(partial(np.unique, ids, return_inverse=True)), 1),
+            Peer("`pandas.factorize`", seconds(partial(pd.factorize, ids)), 1),
+            unit="s",
+        )

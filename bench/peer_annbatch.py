@@ -1,27 +1,33 @@
-"""Converts an .h5ad file for annbatch, and prints the rows a second that its loader serves."""
+"""annbatch, on a converted copy of an .h5ad file."""
 
 import sys
 import tempfile
-import time
-import warnings
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import annbatch
 import zarr
 
+from .clock import BATCH_SIZE, rate
+from .digest import digest
+from .peers import serve
+from .race import best
 
-def rate(collection: object) -> float:
-    rows, started = 0, time.perf_counter()
-    while time.perf_counter() - started < 2:
-        loader = annbatch.Loader(
-            batch_size=256, chunk_size=64, preload_nchunks=256, shuffle=True, to=None
-        )
-        rows += sum(batch["X"].shape[0] for batch in loader.use_collection(collection))
-    return rows / (time.perf_counter() - started)
+
+def epoch(collection: object, run: int = 64) -> Iterator[Any]:
+    options = {"chunk_size": run, "preload_nchunks": 16_384 // run, "shuffle": True, "to": None}
+    loader = annbatch.Loader(batch_size=BATCH_SIZE, **options)
+    return (batch["X"] for batch in loader.use_collection(collection))
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
     zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
     with tempfile.TemporaryDirectory() as folder:
-        converted = annbatch.DatasetCollection(f"{folder}/cells.zarr").add_adatas([sys.argv[1]])
-        print(max(rate(converted), rate(converted)))
+        cells = annbatch.DatasetCollection(f"{folder}/cells.zarr").add_adatas([sys.argv[1]])
+        serve(
+            rate=best(
+                *(rate(partial(epoch, cells, run), lambda x: x.shape[0]) for run in (64, 256))
+            ),
+            digest=lambda: digest([x] for x in epoch(cells)),
+        )

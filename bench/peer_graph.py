@@ -1,52 +1,71 @@
-"""Prints the seeds a second that PyG or DGL samples, and the seconds that its adjacency takes."""
+"""The sampling of PyG or DGL, and the building of its adjacency."""
 
-import json
 import sys
-import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import h5py
-import torch
+import numpy as np
 
-from .clock import THREADS, rows_per_second
+from .clock import THREADS, rate, seconds
+from .peers import serve
+from .race import best
 
-FAN_OUT, SEEDS, BATCH_SEEDS = [15, 10, 5], 102_400, 1024
+FAN_OUT, BATCH_SEEDS = [15, 10, 5], 1024
+SEEDS = np.random.default_rng(0).permutation(1_000_000)[:102_400]
+# Draws differ from one sampler to the next, so what must agree is these seeds and their edges' number.
+CHECKED = SEEDS[:BATCH_SEEDS]
 
 
-def pyg(edges: Any, x: Any, seeds: Any) -> dict[str, float]:
+def pyg(edges: Any, x: Any) -> dict[str, Callable[[], object]]:
     from torch_geometric.data import Data
     from torch_geometric.loader import NeighborLoader
 
-    figures = {"build": float("inf"), "sample": 0.0, "features": 0.0}
-    for name, own in ("sample", {"num_nodes": len(x)}), ("features", {"x": x}):
-        for workers in (0, THREADS):
-            started = time.perf_counter()
-            options = {"num_workers": workers, "persistent_workers": workers > 0}
-            data = Data(edge_index=edges, **own)
-            loader = NeighborLoader(
-                data, FAN_OUT, seeds, batch_size=BATCH_SEEDS, shuffle=True, **options
-            )
-            figures["build"] = min(figures["build"], time.perf_counter() - started)
-            rate = rows_per_second(partial(iter, loader), lambda batch: batch.batch_size)
-            figures[name] = max(figures[name], rate)
-    return figures
+    def loader(workers: int = 0, seeds: Any = SEEDS, **features: Any) -> Any:
+        data = Data(edge_index=edges, num_nodes=len(x), **features)
+        options = {"batch_size": BATCH_SEEDS, "shuffle": seeds is SEEDS, "num_workers": workers}
+        return NeighborLoader(data, FAN_OUT, edges.new_tensor(seeds), **options)
+
+    def measured(**features: Any) -> Callable[[], float]:
+        loaders = [loader(workers, **features) for workers in (0, THREADS)]
+        return best(*(rate(partial(iter, own), lambda batch: batch.batch_size) for own in loaders))
+
+    def check() -> list[Any]:
+        batch = next(iter(loader(seeds=CHECKED, x=x)))
+        first = batch.x[:BATCH_SEEDS, 0].tolist()
+        return [batch.n_id[:BATCH_SEEDS].tolist(), int(batch.num_sampled_edges[0]), first]
+
+    return {
+        "build": seconds(loader),
+        "sample": measured(),
+        "features": measured(x=x),
+        "check": check,
+    }
 
 
-def dgl(edges: Any, x: Any, seeds: Any) -> dict[str, float]:
+def dgl(edges: Any, x: Any) -> dict[str, Callable[[], object]]:
     import dgl
 
-    started = time.perf_counter()
-    graph = dgl.graph((edges[0], edges[1]), num_nodes=len(x)).formats("csc")
-    graph.create_formats_()
-    built = time.perf_counter() - started
-    sample = partial(dgl.dataloading.NeighborSampler(FAN_OUT[::-1]).sample_blocks, graph)
-    rate = rows_per_second(lambda: map(sample, seeds.split(BATCH_SEEDS)), lambda made: len(made[1]))
-    return {"build": built, "sample": rate}
+    def build() -> Any:
+        graph = dgl.graph((edges[0], edges[1]), num_nodes=len(x)).formats("csc")
+        graph.create_formats_()
+        return graph
+
+    sample = partial(dgl.dataloading.NeighborSampler(FAN_OUT[::-1]).sample_blocks, build())
+    batches = edges.new_tensor(SEEDS).split(BATCH_SEEDS)
+
+    def check() -> list[Any]:
+        _, seeds, blocks = sample(edges.new_tensor(CHECKED))
+        return [seeds.tolist(), blocks[-1].num_edges(), x[seeds, 0].tolist()]
+
+    sampling = rate(partial(map, sample, batches), lambda made: len(made[1]))
+    return {"build": seconds(build), "sample": sampling, "check": check}
 
 
 if __name__ == "__main__":
+    import torch
+
     with h5py.File(sys.argv[2]) as file:
         edges, x = (torch.from_numpy(file[name][:]) for name in ("edge_index", "x"))
-    peer = {"pyg": pyg, "dgl": dgl}[sys.argv[1]]
-    print(json.dumps(peer(edges, x, torch.randperm(len(x))[:SEEDS])))
+    serve(**{"pyg": pyg, "dgl": dgl}[sys.argv[1]](edges, x))

@@ -1,6 +1,5 @@
-"""The milliseconds of a PyTorch training step: an MLP's, and GraphSAGE's on a sampled batch."""
+"""The time of a PyTorch training step: an MLP's, and GraphSAGE's on a sampled batch."""
 
-import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,30 +9,33 @@ import torch
 from torch.nn import Linear, ReLU, Sequential
 from torch.nn.functional import cross_entropy
 
-from .clock import THREADS, least_seconds
+from .clock import THREADS, seconds
+from .peers import serve
+from .race import Measure
 
 
-def step_ms(model: Any, loss: Callable[[], Any], steps: int) -> float:
-    def measured(optimizer: Any) -> float:
-        def train() -> None:
-            for _ in range(steps):
-                optimizer.zero_grad()
-                loss().backward()
-                optimizer.step()
+def step_seconds(model: Any, loss: Callable[[], Any], steps: int) -> Measure:
+    def measured(optimizer: Any) -> Measure:
+        def step() -> None:
+            optimizer.zero_grad()
+            loss().backward()
+            optimizer.step()
 
-        return 1000 * least_seconds(train) / steps
+        step()
+        return seconds(step, steps)
 
     torch.set_num_threads(THREADS)
-    return min(measured(torch.optim.Adam(model.parameters(), fused=f)) for f in (False, True))
+    optimizers = [torch.optim.Adam(model.parameters(), fused=fused) for fused in (False, True)]
+    return min(map(measured, optimizers), key=lambda measure: measure())
 
 
-def mlp() -> float:
+def mlp() -> Measure:
     model = Sequential(Linear(64, 256), ReLU(), Linear(256, 256), ReLU(), Linear(256, 10))
     x, y = torch.randn(256, 64), torch.randint(10, (256,))
-    return step_ms(model, lambda: cross_entropy(model(x), y), 200)
+    return step_seconds(model, lambda: cross_entropy(model(x), y), 200)
 
 
-def sage(path: str) -> float:
+def sage(path: str) -> Measure:
     from torch_geometric.data import Data
     from torch_geometric.loader import NeighborLoader
     from torch_geometric.nn import GraphSAGE
@@ -46,7 +48,7 @@ def sage(path: str) -> float:
         "num_sampled_nodes_per_hop": batch.num_sampled_nodes,
         "num_sampled_edges_per_hop": batch.num_sampled_edges,
     }
-    return step_ms(
+    return step_seconds(
         model,
         lambda: cross_entropy(model(batch.x, batch.edge_index, **trim)[:1024], batch.y[:1024]),
         2,
@@ -54,4 +56,4 @@ def sage(path: str) -> float:
 
 
 if __name__ == "__main__":
-    print(json.dumps({"PyG, trimmed layers": sage(sys.argv[1])}))
+    serve(step=sage(sys.argv[1]))

@@ -13,8 +13,10 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet
 
-from .clock import BATCH_SIZE, MEMORY_BYTES, THREADS, least_seconds, rows_per_second
-from .report import report
+from .clock import BATCH_SIZE, THREADS, Epoch, rate, seconds
+from .digest import digest
+from .ours import loader
+from .race import Peer, agree, race
 from .workloads import workload
 
 datasets.disable_progress_bars()
@@ -25,40 +27,41 @@ def shuffled(rows: int) -> list[Any]:
     return np.array_split(np.random.default_rng().permutation(rows), rows // BATCH_SIZE)
 
 
-def _ours(path: Path) -> float:
-    def epoch() -> Iterator[list[str]]:
-        dataset = bw.open(path, "text")
-        loader = bw.Loader(dataset, BATCH_SIZE, "exact", threads=THREADS, memory_bytes=MEMORY_BYTES)
-        return (batch["text"].to_list() for batch in loader)
-
-    bw.open(path)
-    return rows_per_second(epoch, len)
+def _hugging_face(convert: Callable[..., Any], path: Path, cache: str) -> Epoch:
+    table = convert(str(path), cache_dir=cache).select_columns("text")
+    return lambda: (table[rows]["text"] for rows in shuffled(len(table)))
 
 
-def _hugging_face(convert: Callable[..., Any], path: Path) -> float:
-    with tempfile.TemporaryDirectory() as cache:
-        table = convert(str(path), cache_dir=cache).select_columns("text")
-        return rows_per_second(lambda: (table[rows]["text"] for rows in shuffled(len(table))), len)
+def _race(path: Path, name: str, theirs: Epoch, target: float | None) -> None:
+    def ours() -> Iterator[list[str]]:
+        batches = loader(partial(bw.open, path, "text"), shuffle="exact")
+        return (batch["text"].to_list() for batch in batches)
+
+    agree(path.name, *(digest([rows] for rows in epoch()) for epoch in (ours, theirs)))
+    work = f"`{path.name}`: an exact shuffle, as Python lists"
+    race(work, rate(ours), Peer(name, rate(theirs), target, target is not None))
 
 
 def text() -> None:
     path = workload("text.jsonl")
-    theirs = _hugging_face(datasets.Dataset.from_json, path)
-    work = "text.jsonl: an exact shuffle, as Python lists"
-    report(work, _ours(path), {"HF datasets, after its conversion": (theirs, 4)})
+    with tempfile.TemporaryDirectory() as cache:
+        _race(path, "HF datasets", _hugging_face(datasets.Dataset.from_json, path, cache), 4)
 
 
 def text_open() -> None:
     path = workload("text.jsonl")
 
-    def first() -> None:
+    def first() -> float:
         with tempfile.TemporaryDirectory() as cache:
-            bw.open(path, cache_dir=cache)
+            return seconds(partial(bw.open, path, cache_dir=cache))()
 
-    ours, theirs = (1e6 * least_seconds(of) for of in (first, lambda: pyarrow.json.read_json(path)))
-    report("the first open of text.jsonl", ours, {"pyarrow's parse": (theirs, 1)}, unit="µs")
-    again = 1e6 * least_seconds(partial(bw.open, path))
-    report("its second open", again, {"the first": (ours, 20)}, unit="µs")
+    parse = partial(pyarrow.json.read_json, path)
+    agree(path.name, bw.open(path)[:]["id"].tolist(), parse()["id"].to_pylist())
+    race(
+        "`text.jsonl`: the first open", first, Peer("pyarrow's parse", seconds(parse), 1), unit="s"
+    )
+    again = seconds(partial(bw.open, path), 10)
+    race("`text.jsonl`: the second open", again, Peer("the first", first, 20), unit="s")
 
 
 def parquet() -> None:
@@ -68,11 +71,4 @@ def parquet() -> None:
         column = pyarrow.parquet.read_table(path, columns=["text"])["text"].combine_chunks()
         return (column.take(rows).to_pylist() for rows in shuffled(len(column)))
 
-    others: dict[str, tuple[float, float | None]] = {
-        "pyarrow, reading it all into memory": (rows_per_second(in_memory, len), None),
-        "HF datasets, after its conversion": (
-            _hugging_face(datasets.Dataset.from_parquet, path),
-            None,
-        ),
-    }
-    report("text.parquet: an exact shuffle, as Python lists", _ours(path), others)
+    _race(path, "pyarrow with it all in memory", in_memory, None)

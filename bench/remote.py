@@ -12,9 +12,10 @@ from pathlib import Path
 import batchwell as bw
 
 from . import s3
-from .clock import BATCH_SIZE, MEMORY_BYTES, batchwell_rate
-from .report import report
-from .workloads import FOLDER, workload
+from .clock import BATCH_SIZE, MEMORY_BYTES
+from .ours import Opener, our_digest, our_rate
+from .race import Peer, agree, race
+from .workloads import FOLDER, opener, workload
 
 URL, DELAY, CHUNKS = f"s3://{s3.BUCKET}/table.h5", 0.03, 1954
 
@@ -27,19 +28,23 @@ def _bucket() -> Iterator[tuple[int, Path]]:
         yield port, Path(folder)
 
 
-def _rate(port: int, delay: float) -> float:
+@contextmanager
+def _through_proxy(port: int, delay: float) -> Iterator[Opener]:
     """The proxy has a process of its own, so that it does not share this one's GIL."""
     command = [sys.executable, "-m", "bench.s3", str(port), str(delay)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as proxy:
         assert proxy.stdout
-        settings = s3.options(int(proxy.stdout.readline()))
-        return batchwell_rate(partial(bw.open, URL, storage_options=settings))
+        yield partial(bw.open, URL, storage_options=s3.options(int(proxy.stdout.readline())))
 
 
 def bucket() -> None:
-    with _bucket() as (port, _):
-        plain, delayed = _rate(port, 0), _rate(port, DELAY)
-    report("table.h5 from S3, 30 ms away", delayed, {"with no delay": (plain, 0.7)})
+    with (
+        _bucket() as (port, _),
+        _through_proxy(port, 0) as near,
+        _through_proxy(port, DELAY) as far,
+    ):
+        agree(URL, our_digest(far), our_digest(opener("table.h5")))
+        race("`table.h5` from S3, 30 ms away", our_rate(far), Peer("no delay", our_rate(near), 0.7))
 
 
 def bucket_costs() -> None:

@@ -1,8 +1,5 @@
 """Single-cell matrices beside scDataset and annbatch, and windows over episodes."""
 
-import subprocess
-import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,14 +10,15 @@ import numpy as np
 from scdataset import BlockShuffling, scDataset
 from torch.utils.data import DataLoader
 
-from .clock import BATCH_SIZE, THREADS, batchwell_rate, inflate_seconds, rows_per_second
-from .report import report
-from .workloads import FOLDER, workload
+from .clock import BATCH_SIZE, THREADS, rate
+from .digest import digest
+from .ours import floor, our_digest, our_rate
+from .peers import peer
+from .race import Measure, Peer, agree, best, race
+from .workloads import CELLS, opener, workload
 
-COLUMNS = ["X", "obs/plate"]
 
-
-def _scdataset(path: Path) -> float:
+def _scdataset(path: Path) -> Measure:
     backed = ad.read_h5ad(path, backed="r")
 
     def epoch(workers: int) -> Any:
@@ -33,58 +31,48 @@ def _scdataset(path: Path) -> float:
         )
         return DataLoader(batches, None, num_workers=workers, collate_fn=lambda batch: batch)
 
-    return max(rows_per_second(partial(epoch, n), lambda x: x.shape[0]) for n in (0, THREADS))
-
-
-def _annbatch(path: Path) -> float | None:
-    """It needs Python 3.12, so it has an environment of its own."""
-    uv, python = Path(sys.executable).with_name("uv"), FOLDER / "annbatch/bin/python"
-    try:
-        if not python.exists():
-            subprocess.run([uv, "venv", "-q", "-p", ">=3.12", python.parents[1]], check=True)
-        subprocess.run([uv, "pip", "install", "-q", "-p", python, "annbatch", "zarrs"], check=True)
-    except subprocess.CalledProcessError:
-        print("annbatch is left out: it could not be installed under Python 3.12 or later")
-        return None
-    script = Path(__file__).with_name("peer_annbatch.py")
-    return float(subprocess.check_output([python, script, path]).split()[-1])
-
-
-def _views(path: Path, whole: float) -> None:
-    keep = np.random.default_rng(0).random(60_000) < 0.8
-    genes = [str(gene) for gene in np.random.default_rng(0).permutation(20_000)[:3000]]
-    views: dict[str, tuple[Callable[[], bw.Dataset], float | None]] = {
-        "a split that keeps 80%": (lambda: bw.open(path, COLUMNS).split([0.8, 0.2])[0], None),
-        "a mask that keeps 80%": (lambda: bw.open(path, COLUMNS).subset(keep), None),
-        "3,000 of 20,000 genes": (partial(bw.open, path, COLUMNS, genes=genes), 1),
-        "dense=True": (partial(bw.open, path, COLUMNS, dense=True), None),
-    }
-    for name, (view, target) in views.items():
-        report(f"{path.name}, {name}", batchwell_rate(view), {"the whole": (whole, target)})
+    agree(path.name, our_digest(partial(bw.open, path, "X")), digest([x] for x in epoch(0)))
+    return best(*(rate(partial(epoch, workers), lambda x: x.shape[0]) for workers in (0, THREADS)))
 
 
 def cells() -> None:
     path = workload("cells.h5ad")
-    others: dict[str, tuple[float, float | None]] = {"scDataset": (_scdataset(path), None)}
-    if annbatch := _annbatch(path):
-        others["annbatch, after its conversion"] = (annbatch, 3)
-    ours = batchwell_rate(partial(bw.open, path, COLUMNS))
-    report("cells.h5ad: CSR, no filters", ours, others)
-    _views(path, ours)
+    with peer("annbatch", "peer_annbatch", path) as annbatch:
+        agree(path.name, our_digest(partial(bw.open, path, "X")), annbatch("digest"))
+        race(
+            "`cells.h5ad`: sparse",
+            our_rate(opener(path.name)),
+            Peer("annbatch", partial(annbatch, "rate"), 3, True),
+            Peer("scDataset", _scdataset(path)),
+        )
 
 
 def cells_gzip() -> None:
     path = workload("cells_gzip.h5ad")
-    floor = 60_000 / inflate_seconds(path, "X/data", "X/indices")
-    ours = batchwell_rate(partial(bw.open, path, COLUMNS))
-    others = {"libdeflate alone": (floor, 0.7), "scDataset": (_scdataset(path), 5)}
-    report("cells_gzip.h5ad: CSR, gzip", ours, dict(others))
-    _views(path, ours)
+    race(
+        "`cells_gzip.h5ad`: sparse, gzip",
+        our_rate(opener(path.name)),
+        floor(path, CELLS, "X/data", "X/indices", target=0.7),
+        Peer("scDataset", _scdataset(path), 5, True),
+    )
+
+
+def _views(name: str) -> None:
+    genes = [str(gene) for gene in np.random.default_rng(0).permutation(20_000)[:3000]]
+    whole = our_rate(opened := opener(name))
+    split = our_rate(lambda: opened().split([0.8, 0.2])[0])
+    race(f"`{name}`: a split that keeps 80%", split, Peer("the whole", whole))
+    some = our_rate(opener(name, genes=genes))
+    race(f"`{name}`: 3,000 of 20,000 genes", some, Peer("the whole", whole, 1))
+
+
+def cell_views() -> None:
+    _views("cells.h5ad")
+    _views("cells_gzip.h5ad")
 
 
 def episodes() -> None:
     steps = bw.open(workload("episodes.h5"), {"obs": "data/*/obs", "act": "data/*/actions"})
     some = steps.subset(steps.select("@episode")[:]["@episode"] % 5 > 0)
-    rates = [batchwell_rate(partial(of.windows, 16, pad=True)) for of in (some, steps)]
-    work = "episodes.h5, opened once: windows of 16 over 80% of the episodes"
-    report(work, rates[0], {"over all episodes": (rates[1], None)})
+    ours, whole = (our_rate(partial(of.windows, 16, pad=True)) for of in (some, steps))
+    race("`episodes.h5`: windows of 16 over 80% of them", ours, Peer("all episodes", whole))

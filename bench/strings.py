@@ -1,7 +1,8 @@
 """Packed strings, beside Vortex, plain Arrow and FSST."""
 
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import batchwell as bw
@@ -10,9 +11,10 @@ import pyarrow.compute
 import pyarrow.json
 import vortex
 
-from .clock import least_seconds, rows_per_second
+from .clock import rate, seconds
+from .ours import example
+from .race import Peer, agree, race
 from .records import shuffled
-from .report import report
 from .workloads import workload
 
 PATTERN = "python3"
@@ -25,47 +27,49 @@ def _column() -> Any:
 def packed() -> None:
     plain = _column()
     ours, theirs = bw.Strings.pack(plain), vortex.compress(vortex.array(plain))
-
-    def rate(take: Callable[[Any], Any]) -> float:
-        return rows_per_second(lambda: map(take, shuffled(len(plain))), len)
-
-    report(
-        "packed strings: random batches, to Arrow",
-        rate(lambda rows: pa.array(ours.take(rows))),
-        {
-            "Vortex in memory": (
-                rate(lambda rows: theirs.take(vortex.array(pa.array(rows))).to_arrow_array()),
-                5,
-            ),
-            "plain Arrow": (rate(plain.take), None),
-        },
+    batches = shuffled(len(plain))
+    takes: list[Callable[[Any], Any]] = [
+        lambda rows: pa.array(ours.take(rows)),
+        lambda rows: theirs.take(vortex.array(pa.array(rows))).to_arrow_array(),
+        plain.take,
+    ]
+    for rows in batches[:200]:
+        agree("packed strings", *(take(rows).to_pylist() for take in takes[:2]))
+    rates = [rate(partial(map, take, batches)) for take in takes]
+    peers = Peer("Vortex", rates[1], 5, True), Peer("plain Arrow", rates[2])
+    race("Packed strings: random batches, to Arrow", rates[0], *peers)
+    race(
+        "Packed strings: their size",
+        lambda: ours.nbytes,
+        Peer("plain Arrow", lambda: plain.nbytes, 1 / 0.32),
+        Peer("Vortex", lambda: theirs.nbytes),
+        unit="bytes",
     )
-    example = "cargo run -q --release -p batchwell-column --example beside_fsst"
-    printed = subprocess.check_output(
-        example.split(), input="\n".join(plain.to_pylist()), text=True
-    )
-    onpair, fsst = ([float(word) for word in line.split()] for line in printed.splitlines())
-    sizes: dict[str, tuple[float, float | None]] = {
-        "plain Arrow": (plain.nbytes, 1 / 0.32),
-        "Vortex": (theirs.nbytes, None),
-        "FSST, with 32-bit offsets": (fsst[0], None),
-    }
-    report("their size", ours.nbytes, sizes, unit="bytes")
-    report("random batches in Rust, on one thread", onpair[2], {"FSST": (fsst[2], None)})
-    report("packing, on one thread", 1e3 * onpair[1], {"FSST": (1e3 * fsst[1], None)}, unit="ms")
+
+
+def fsst() -> None:
+    """One run of the example measures both, so each of them gives one round of all three figures."""
+    lines, runs = "\n".join(_column().to_pylist()), []
+
+    def rounds(side: int, figure: int) -> Iterator[float]:
+        for nth in range(side, 100):
+            if nth == len(runs):
+                printed = subprocess.check_output(example("beside_fsst"), input=lines, text=True)
+                runs.append([line.split() for line in printed.splitlines()])
+            yield float(runs[nth][side][figure])
+
+    figures = {"their size": "bytes", "packing": "s", "random batches": "rows/s"}
+    for nth, (work, unit) in enumerate(figures.items()):
+        ours, theirs = (rounds(side, nth).__next__ for side in (0, 1))
+        race(
+            f"Packed strings in Rust, on one thread: {work}", ours, Peer("FSST", theirs), unit=unit
+        )
 
 
 def substring() -> None:
     plain = _column()
-    ours = bw.Strings.pack(plain)
-    report(
-        f"the rows that contain {PATTERN!r}",
-        1e6 * least_seconds(lambda: ours.contains(PATTERN)),
-        {
-            "pyarrow": (
-                1e6 * least_seconds(lambda: pyarrow.compute.match_substring(plain, PATTERN)),
-                4,
-            )
-        },
-        unit="µs",
-    )
+    ours = partial(bw.Strings.pack(plain).contains, PATTERN)
+    theirs = partial(pyarrow.compute.match_substring, plain, PATTERN)
+    agree("a substring search", ours().tolist(), theirs().to_pylist())
+    work = "Packed strings: a substring search"
+    race(work, seconds(ours, 10), Peer("pyarrow", seconds(theirs, 3), 4, True), unit="s")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import anndata as ad
+import batchwell as bw
 import h5py
 import numpy as np
 import pandas as pd
@@ -17,11 +18,12 @@ import pyarrow.parquet
 import scipy.sparse as sp
 
 FOLDER = Path(os.environ.get("BATCHWELL_BENCH_DATA", Path(__file__).parents[1] / ".bench"))
+IMAGES, TABLE_ROWS, CELLS = 30_000, 2_000_000, 60_000
 
 
 def images(path: Path, rng: np.random.Generator) -> None:
     """Smooth 64 by 64 pictures, gzipped one to a chunk."""
-    count, shape = 30_000, (3, 64, 64)
+    count, shape = IMAGES, (3, 64, 64)
     with h5py.File(path, "w") as file:
         x = file.create_dataset("x", (count, *shape), "u1", chunks=(1, *shape), compression="gzip")
         for start in range(0, count, 1000):
@@ -32,7 +34,7 @@ def images(path: Path, rng: np.random.Generator) -> None:
 
 def table(path: Path, rng: np.random.Generator, **filters: Any) -> None:
     """Two million rows of 64 coarse floats, 1,024 to a chunk."""
-    count, step = 2_000_000, 102_400
+    count, step = TABLE_ROWS, 102_400
     with h5py.File(path, "w") as file:
         x = file.create_dataset("x", (count, 64), "f4", chunks=(1024, 64), **filters)
         for start in range(0, count, step):
@@ -43,7 +45,7 @@ def table(path: Path, rng: np.random.Generator, **filters: Any) -> None:
 
 def cells(path: Path, rng: np.random.Generator, **filters: Any) -> None:
     """60,000 cells with counts for 1,000 of 20,000 genes, sorted into 14 plates."""
-    count, genes, each = 60_000, 20_000, 1000
+    count, genes, each = CELLS, 20_000, 1000
     indices = rng.integers(1, 38, (count, each), dtype="i4").cumsum(1, dtype="i4")
     counts = rng.geometric(0.6, count * each).astype("f4")
     parts = (counts, indices.clip(max=genes - 1).ravel(), np.arange(count + 1) * each)
@@ -89,6 +91,47 @@ def text_parquet(path: Path, _: np.random.Generator) -> None:
     pyarrow.parquet.write_table(pyarrow.json.read_json(workload("text.jsonl")), path)
 
 
+def rechunked(source: str, path: Path, _: np.random.Generator) -> None:
+    """With the chunks that h5py picks by itself, which cut every axis."""
+    with h5py.File(workload(source)) as old, h5py.File(path, "w") as file:
+        file.create_dataset("x", data=old["x"][:], compression="gzip", shuffle=old["x"].shuffle)
+        file["y"] = old["y"][:]
+
+
+def _coarse(rng: np.random.Generator, *shape: int) -> Any:
+    return np.round(rng.standard_normal(shape, dtype="f4") * 64) / 64
+
+
+def volumes(path: Path, rng: np.random.Generator) -> None:
+    with h5py.File(path, "w") as file:
+        x = _coarse(rng, 128, 100, 100, 100)
+        file.create_dataset("x", data=x, chunks=(1, *x.shape[1:]), compression=1, shuffle=True)
+        file["y"] = np.arange(len(x))
+
+
+def signal(path: Path, rng: np.random.Generator) -> None:
+    with h5py.File(path, "w") as file:
+        x = _coarse(rng, 60_000_000)
+        file.create_dataset("x", data=x, chunks=(65_536,), compression=1, shuffle=True)
+
+
+def wide(path: Path, rng: np.random.Generator) -> None:
+    columns = {f"c{nth:03}": _coarse(rng, 400_000) for nth in range(200)}
+    if path.suffix == ".parquet":
+        return pyarrow.parquet.write_table(pyarrow.table(columns), path)  # type: ignore[no-any-return]
+    with h5py.File(path, "w") as file:
+        for name, values in columns.items():
+            file.create_dataset(name, data=values, chunks=(1024,), compression=1, shuffle=True)
+
+
+def parts(path: Path, rng: np.random.Generator) -> None:
+    path.mkdir(exist_ok=True)
+    for nth in range(2000):
+        with h5py.File(path / f"{nth}.h5", "w") as file:
+            file.create_dataset("x", data=_coarse(rng, 256, 64), compression="gzip")
+            file["y"] = np.arange(256) + 256 * nth
+
+
 WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "images.h5": images,
     "table.h5": partial(table, compression="gzip", shuffle=True),
@@ -99,6 +142,13 @@ WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "graph.h5": graph,
     "text.jsonl": text,
     "text.parquet": text_parquet,
+    "table_auto.h5": partial(rechunked, "table.h5"),
+    "images_auto.h5": partial(rechunked, "images.h5"),
+    "volumes.h5": volumes,
+    "signal.h5": signal,
+    "wide.h5": wide,
+    "wide.parquet": wide,
+    "parts": parts,
 }
 
 
@@ -111,7 +161,16 @@ def workload(name: str) -> Path:
         draft = path.with_name(f"draft-{name}")
         WRITERS[name](draft, np.random.default_rng(20261225))
         draft.rename(path)
-    with path.open("rb") as file:
-        while file.read(1 << 24):
-            pass
+    for part in path.iterdir() if path.is_dir() else [path]:
+        with part.open("rb") as file:
+            while file.read(1 << 24):
+                pass
     return path
+
+
+def columns_of(name: str) -> list[str]:
+    return ["X", "obs/plate"] if name.endswith(".h5ad") else list(bw.open(FOLDER / name).columns)
+
+
+def opener(name: str, **options: Any) -> Callable[[], bw.Dataset]:
+    return partial(bw.open, workload(name), columns_of(name), **options)

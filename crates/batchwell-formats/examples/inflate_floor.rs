@@ -1,7 +1,7 @@
 //! The floor for a gzip dataset: libdeflate alone, over chunks that are in memory already.
 //!
 //! It takes a file and a number of threads, reads "address size" lines from standard input, and
-//! prints the seconds of the best of four runs. `make bench` calls it.
+//! prints the seconds of the better of two runs. `make bench` calls it.
 
 use std::{error::Error, io, thread, time::Instant};
 
@@ -22,7 +22,7 @@ fn main() -> Outcome<()> {
         listing.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
     let chunks: Vec<&[u8]> = numbers.chunks_exact(2).map(|at| &file[at[0]..][..at[1]]).collect();
     let mut best = f64::INFINITY;
-    for _ in 0..4 {
+    for _ in 0..2 {
         let started = Instant::now();
         thread::scope(|scope| {
             let share = |first| chunks.iter().skip(first).step_by(threads);

@@ -25,6 +25,8 @@ pub use array::{Array, Axis};
 pub use arrow::from_arrow;
 pub use attribute::{Attribute, Attributes};
 pub use contents::{Contents, Entry, Surroundings};
+#[cfg(fuzzing)]
+pub use filters::undo_filter;
 pub use opener::Opener;
 pub use options::{FormatOptions, Hint, Slice};
 pub use pattern::captures;

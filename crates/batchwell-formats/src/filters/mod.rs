@@ -186,3 +186,9 @@ fn undo_all(
     room(block, plain.len())?.copy_from_slice(plain);
     Ok(plain.len())
 }
+
+/// Undoes one HDF5 filter, for the fuzzer.
+#[cfg(fuzzing)]
+pub fn undo_filter(id: u16, settings: &[u32], element_bytes: usize, stored: &[u8], block: &mut [u8]) -> Result<()> {
+    decode(Filter::from_hdf5(id, settings, element_bytes).as_slice(), 0, stored, block)
+}

@@ -1,0 +1,59 @@
+"""Writing results into docs/performance.md and the README, and drawing the chart."""
+
+import re
+from html import escape
+from statistics import median
+
+from .peers import ROOT
+from .race import Ratio, Result
+
+PAGE = ROOT / "docs/performance.md"
+BAR_START, BAR_ROOM, LINE = 330, 330, 26
+
+
+def _replace(text: str, name: str, table: list[str]) -> str:
+    """Replaces the table that follows a comment with this name."""
+    pattern = rf"(<!-- {re.escape(name)} -->\n)(\|.*\n)*"
+    return re.sub(pattern, lambda found: found[1] + "\n".join(table) + "\n", text)
+
+
+def _chart(headlines: list[tuple[Result, Ratio]]) -> str:
+    scale = BAR_ROOM / max(max(ratio.rounds) for _, ratio in headlines)
+    height = LINE * (len(headlines) + 2)
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 880 {height}" '
+        'font-family="sans-serif" font-size="13">',
+        '<rect width="100%" height="100%" fill="white"/>',
+        f'<text x="{BAR_START}" y="20" font-weight="bold">'
+        "Times as fast as the best peer: the median and the range. Red is the target.</text>",
+    ]
+    for nth, (result, ratio) in enumerate(headlines):
+        y, middle = LINE * (nth + 2), median(ratio.rounds)
+        low, high = (BAR_START + scale * end(ratio.rounds) for end in (min, max))
+        work, peer = (escape(text.replace("`", "")) for text in (result.work, ratio.peer))
+        parts += [
+            f'<text x="{BAR_START - 8}" y="{y}" text-anchor="end">{work}</text>',
+            f'<rect x="{BAR_START}" y="{y - 13}" width="{scale * middle:.0f}" height="17" fill="#7fb2e0"/>',
+            f'<path d="M{low:.0f} {y - 4.5}H{high:.0f}" stroke="black"/>',
+            f'<path d="M{BAR_START + scale * (ratio.target or 0):.0f} {y - 15}v21" stroke="#c22" stroke-width="2"/>',
+            f'<text x="{max(high, BAR_START + scale * (ratio.target or 0)) + 8:.0f}" y="{y}">{middle:.1f}x {peer}</text>',
+        ]
+    return "\n".join([*parts, "</svg>\n"])
+
+
+def publish(sections: dict[str, dict[str, list[Result]]]) -> None:
+    """Takes the results of each row, by section."""
+    page, headlines = PAGE.read_text(), []
+    for section, rows in sections.items():
+        table = ["| `ROWS=` | Work | batchwell | Compared |", "|---|---|---|---|"]
+        for row, results in rows.items():
+            for result in results:
+                compared = "<br>".join(result.comparisons())
+                table.append(f"| `{row}` | {result.work} | {result.figure()} | {compared} |")
+                headlines += [(result, ratio) for ratio in result.ratios if ratio.is_headline]
+        page = _replace(page, section, table)
+    PAGE.write_text(page)
+    PAGE.with_suffix(".svg").write_text(_chart(headlines))
+    table = ["| On 2 cores | Against the best peer |", "|---|---|"]
+    table += [f"| {of.work} | {median(to.rounds):.1f}x {to.peer} |" for of, to in headlines]
+    (ROOT / "README.md").write_text(_replace((ROOT / "README.md").read_text(), "headlines", table))
