@@ -7,7 +7,7 @@ export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/pycache
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: s3-server demo test test-dgl lint bench build format
+.PHONY: s3-server demo test test-dgl test-install fuzz lint bench build debug-build format
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -24,6 +24,20 @@ s3-server: | $(BIN)/uv
 	@test -x .venv/minio/bin/minio \
 		|| micromamba create -q -y -p $(CURDIR)/.venv/minio -c conda-forge minio-server \
 		|| echo "MinIO could not be installed; that needs micromamba"
+
+test-install: .venv/demo
+	tests/install.sh
+
+TARGETS ?= $(basename $(notdir $(wildcard fuzz/targets/*.rs)))
+SECONDS ?= 600
+# With no sanitizer, since that needs a nightly Rust and the parsers are safe code.
+fuzz: .venv/test debug-build
+	command -v cargo-fuzz || cargo install --locked cargo-fuzz
+	$(BIN)/python tests/seeds.py fuzz/corpus
+	for target in $(TARGETS); do \
+		cargo fuzz run --sanitizer none --codegen-units 16 $$target -- \
+			-max_total_time=$(SECONDS) -timeout=20 -rss_limit_mb=2048 || exit; \
+	done
 
 # DGL needs an old torch, and so an environment of its own.
 test-dgl: .bench/dgl/ready build
@@ -47,7 +61,7 @@ test-dgl: .bench/dgl/ready build
 		pytorch_geometric h5py
 	touch $@
 
-lint: .venv/test build
+lint: .venv/test debug-build
 	cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(BIN)/ruff format --check
@@ -66,6 +80,10 @@ format: .venv/test
 
 build: .venv/demo
 	PATH="$(CURDIR)/$(BIN):$$PATH" maturin develop --uv --release --locked
+
+# It builds sooner, and checks for overflow.
+debug-build: .venv/demo
+	PATH="$(CURDIR)/$(BIN):$$PATH" maturin develop --uv --locked
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,8 @@
 """Writing results into docs/performance.md and the README, and drawing the chart."""
 
 import re
+import subprocess
+import sys
 from html import escape
 from statistics import median
 
@@ -30,15 +32,31 @@ def _chart(headlines: list[tuple[Result, Ratio]]) -> str:
     for nth, (result, ratio) in enumerate(headlines):
         y, middle = LINE * (nth + 2), median(ratio.rounds)
         low, high = (BAR_START + scale * end(ratio.rounds) for end in (min, max))
+        target = BAR_START + scale * (ratio.target or 0)
         work, peer = (escape(text.replace("`", "")) for text in (result.work, ratio.peer))
         parts += [
             f'<text x="{BAR_START - 8}" y="{y}" text-anchor="end">{work}</text>',
-            f'<rect x="{BAR_START}" y="{y - 13}" width="{scale * middle:.0f}" height="17" fill="#7fb2e0"/>',
+            f'<path d="M{BAR_START} {y - 4.5}h{scale * middle:.0f}" stroke="#8be" stroke-width="17"/>',
             f'<path d="M{low:.0f} {y - 4.5}H{high:.0f}" stroke="black"/>',
-            f'<path d="M{BAR_START + scale * (ratio.target or 0):.0f} {y - 15}v21" stroke="#c22" stroke-width="2"/>',
-            f'<text x="{max(high, BAR_START + scale * (ratio.target or 0)) + 8:.0f}" y="{y}">{middle:.1f}x {peer}</text>',
+            f'<path d="M{target:.0f} {y - 15}v21" stroke="#c22" stroke-width="2"/>',
+            f'<text x="{max(high, target) + 8:.0f}" y="{y}">{middle:.1f}x {peer}</text>',
         ]
     return "\n".join([*parts, "</svg>\n"])
+
+
+def _versions() -> list[str]:
+    """Of the peers, each from its own environment."""
+    here = "h5py torch hidefix scdataset datasets pyarrow vortex-data numpy pandas scipy"
+    others = {"annbatch": "annbatch", "pyg": "torch-geometric pyg-lib", "dgl": "dgl"}
+    pythons = {sys.executable: here} | {
+        f"{ROOT}/.bench/{own}/bin/python": names for own, names in others.items()
+    }
+    code = "import sys, importlib.metadata as m; print(*(f'{n} {m.version(n)}' for n in sys.argv[1:]), sep=', ')"
+    found = [
+        subprocess.check_output([python, "-c", code, *names.split()], text=True).strip()
+        for python, names in pythons.items()
+    ]
+    return ["| Peers |", "|---|", f"| {', '.join(found)} |"]
 
 
 def publish(sections: dict[str, dict[str, list[Result]]]) -> None:
@@ -52,7 +70,7 @@ def publish(sections: dict[str, dict[str, list[Result]]]) -> None:
                 table.append(f"| `{row}` | {result.work} | {result.figure()} | {compared} |")
                 headlines += [(result, ratio) for ratio in result.ratios if ratio.is_headline]
         page = _replace(page, section, table)
-    PAGE.write_text(page)
+    PAGE.write_text(_replace(page, "versions", _versions()))
     PAGE.with_suffix(".svg").write_text(_chart(headlines))
     table = ["| On 2 cores | Against the best peer |", "|---|---|"]
     table += [f"| {of.work} | {median(to.rounds):.1f}x {to.peer} |" for of, to in headlines]

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from bench import s3
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -29,6 +31,15 @@ def corpus():
         message = f"there is no corpus at {folder}; set BATCHWELL_CORPUS"
         (pytest.fail if os.environ.get("BATCHWELL_REQUIRE_CORPUS") else pytest.skip)(message)
     return folder
+
+
+@pytest.fixture(scope="session")
+def s3_port(tmp_path_factory):
+    if not s3.MINIO.exists():
+        message = "there is no S3 server; `make s3-server` installs one with micromamba"
+        (pytest.fail if os.environ.get("BATCHWELL_REQUIRE_S3") else pytest.skip)(message)
+    with s3.server(tmp_path_factory.mktemp("minio")) as port:
+        yield port
 
 
 @pytest.fixture(scope="session")

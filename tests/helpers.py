@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import textwrap
@@ -112,3 +113,8 @@ def every_way(ds, threads=(1, 3)):
                     assert repr(rows) == repr([expected[name][row] for row in batch.rows])
         assert sorted(served) == list(range(len(ds)))
     return expected
+
+
+def examples(page):
+    """The language and the code of each example on a page of the manual."""
+    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)

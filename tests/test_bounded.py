@@ -1,5 +1,6 @@
 """The loader's promise of bounds: memory, threads, descriptors, Ctrl-C and the GIL."""
 
+import os
 import re
 import sys
 
@@ -218,3 +219,19 @@ def test_an_iterator_in_a_cycle_is_collected(tmp_path):
             gc.collect()
     """
     run_python(code, tmp_path / "a.h5")
+
+
+@pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="it needs two CPUs")
+def test_default_threads_follow_affinity_and_the_ranks_of_the_machine():
+    code = """
+        import subprocess
+        def threads(cpus, **variables):
+            code = f"import os; os.sched_setaffinity(0, {cpus}); import batchwell as bw; "
+            code += "print(bw.Loader(bw.from_arrays({'x': [1]})).threads)"
+            return int(subprocess.check_output([sys.executable, "-c", code], env=os.environ | variables))
+        two = sorted(os.sched_getaffinity(0))[:2]
+        os.sched_setaffinity(0, two)
+        print(threads(two), threads(two[:1]), threads(two, LOCAL_WORLD_SIZE="2"))
+        print(threads(two, OMPI_COMM_WORLD_LOCAL_SIZE="8"), threads(two, SLURM_STEP_TASKS_PER_NODE="2(x3),1"))
+    """
+    assert run_python(code).split() == ["2", "1", "1", "1", "1"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import batchwell as bw
 import pytest
-from helpers import flat, numbered
+from helpers import examples, flat, numbered
 from torch.utils.data import DataLoader, IterableDataset
 
 from bench.s3 import free_port
@@ -147,6 +147,8 @@ rows = bw.ray.read(ds, override_num_blocks=3).take_all()
 assert np.array_equal([row[ds.columns[0]] for row in rows], ds[:][ds.columns[0]])
 assert [[row[name] for row in rows] for name in "nsr"] == [more[name] for name in "nsr"]
 assert rows[7]["m"] == {"indices": [7], "data": [1]}
+exec(sys.argv[4].replace("parts/*.h5", sys.argv[1]))
+assert rows.count() == 100
 sys.argv = sys.argv[2:3]
 ray.init = lambda **options: None
 runpy.run_path(sys.argv[0], run_name="__main__")
@@ -162,7 +164,10 @@ def test_ray_reads_a_dataset_and_ray_train_recovers_from_a_lost_worker(tmp_path)
         "HOME": str(tmp_path),
         "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
     }
+    page = examples(HERE.parent / "docs/distributed.md")
+    (in_manual,) = [code for _, code in page if "batchwell.ray" in code]
     # Its sockets need a short path.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short:
-        done = python("-c", RAY, path, HERE.parent / "examples/ray_train.py", short, **variables)
+        script = HERE.parent / "examples/ray_train.py"
+        done = python("-c", RAY, path, script, short, in_manual, **variables)
     assert "600 of 600 rows were trained on once; resumed: True" in done.stdout, done.stderr[-5000:]

@@ -40,12 +40,8 @@ class Bucket:
 
 
 @pytest.fixture(scope="module")
-def bucket(tmp_path_factory):
-    if not s3.MINIO.exists():
-        message = "there is no S3 server; `make s3-server` installs one with micromamba"
-        (pytest.fail if os.environ.get("BATCHWELL_REQUIRE_S3") else pytest.skip)(message)
-    with s3.server(tmp_path_factory.mktemp("minio")) as port:
-        yield Bucket(port)
+def bucket(s3_port):
+    return Bucket(s3_port)
 
 
 @pytest.fixture(scope="module")

@@ -221,6 +221,11 @@ class Loader:
         """The epoch in progress, else the next."""
         return self._native.epoch()
 
+    @property
+    def threads(self) -> int:
+        """The most decoding threads that a pass starts."""
+        return self._native.threads()
+
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch. Naming the current one keeps a restored position."""
         self.sampler.set_epoch(epoch)

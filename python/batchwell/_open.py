@@ -57,7 +57,8 @@ def open(
         format: The format to read the files as, whatever they look like.
         cache_dir: Where indexes are saved; else `$BATCHWELL_CACHE`, else the user's cache folder.
         storage_options: For URLs: credentials, an endpoint and the like.
-        disk_cache_bytes: For URLs: keeps up to so many fetched bytes in the cache folder.
+        disk_cache_bytes: Keeps up to so many bytes of decoded chunks, and of what is fetched from
+            URLs, in the cache folder.
         index: The portable index that `batchwell index --out` wrote, as a path or a URL.
         allow_folders: Folders that links in a file may lead into, beside the file's own.
         memory_bytes: The budget for building an index, or a copy in the cache.

@@ -64,7 +64,15 @@ impl Screen {
     }
 
     pub(crate) fn value(&mut self, value: &serde_json::Value) -> Result<()> {
-        let written = writeln!(self.out, "{value}");
+        // JSON leaves the control codes above 126 as they are.
+        let mut line = String::new();
+        for letter in value.to_string().chars() {
+            match text::is_command(letter) {
+                true => line += &format!("\\u{:04x}", u32::from(letter)),
+                false => line.push(letter),
+            }
+        }
+        let written = writeln!(self.out, "{line}");
         self.checked(written)
     }
 

@@ -32,7 +32,7 @@ pub(crate) struct Files {
     /// An option for object stores, as in anonymous=true; keep secrets in the environment
     #[arg(long, value_name = "NAME=VALUE", value_parser = |text: &str| text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("it needs an ="))]
     storage_option: Vec<(String, String)>,
-    /// Keep up to this much of what is fetched from object stores, as in 20G
+    /// Keep up to this much of decoded chunks and fetched objects on disk, as in 20G
     #[arg(long, value_name = "SIZE", value_parser = crate::bench::parse_bytes)]
     disk_cache_bytes: Option<u64>,
     /// Take indexes from the file or object that `index --out` wrote

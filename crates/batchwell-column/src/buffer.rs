@@ -46,10 +46,7 @@ impl Memory {
             return Ok(Self::heap(capacity));
         }
         let slack = if used >= HUGE_PAGE { HUGE_PAGE } else { 0 };
-        let map = MmapMut::map_anon(capacity.saturating_add(slack)).map_err(|cause| {
-            let size = text::bytes(used as u64);
-            error!(Memory, "cannot allocate {size} ({cause}); ask for fewer rows at a time")
-        })?;
+        let map = MmapMut::map_anon(capacity.saturating_add(slack)).map_err(|_| no_room(used))?;
         let start = map.as_ptr().align_offset(slack.max(1));
         #[cfg(target_os = "linux")]
         if slack > 0 {
@@ -58,6 +55,19 @@ impl Memory {
         }
         Ok(Self { pages: Pages::Mapped(map), start, capacity })
     }
+}
+
+/// `len` zeros, for a length that comes from a file. Where `vec!` would end the process, this is an error.
+pub fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(len).map_err(|()| no_room(len.saturating_mul(size_of::<T>())))
+}
+
+fn no_room(bytes: usize) -> crate::Error {
+    let size = text::bytes(bytes as u64);
+    error!(
+        Memory,
+        "cannot allocate {size}; ask for fewer rows at a time, or write the file in smaller pieces"
+    )
 }
 
 /// Owned bytes that start on a cache line.

@@ -33,9 +33,14 @@ pub fn names(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     list(names.into_iter().map(|name| format!("{:?}", name.as_ref())))
 }
 
+/// Whether a terminal would act on it, or would reorder the text around it.
+pub fn is_command(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Text that is safe to send to a terminal.
 pub fn printable(text: &str) -> String {
-    let escape = |c: char| match c.is_control() && c != '\n' {
+    let escape = |c: char| match is_command(c) && c != '\n' {
         true => c.escape_default().to_string(),
         false => c.to_string(),
     };

@@ -139,7 +139,7 @@ impl<T> Shelf<T> {
             cache.used_bytes.fetch_sub(bytes + Self::OVERHEAD_BYTES, Relaxed);
             return None;
         }
-        Some(Claim { shelf: self.clone(), block })
+        Some(Claim { shelf: self.clone(), block, spare: Mutex::new(None) })
     }
 
     /// Whether a block is kept, or on its way.
@@ -163,9 +163,27 @@ impl<T> Shelf<T> {
 pub struct Claim<T> {
     shelf: Arc<Shelf<T>>,
     block: u64,
+    /// Memory from a try that gave up. The cache never takes any back.
+    spare: Mutex<Option<T>>,
 }
 
 impl<T> Claim<T> {
+    /// Keeps what `fill` writes, unless it gives up. Then the next try has the same memory.
+    pub fn fill(
+        &self,
+        allocate: impl FnOnce() -> Result<T>,
+        fill: impl FnOnce(&mut T) -> Result<bool>,
+    ) -> Result<bool> {
+        let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut block = spare.take().map_or_else(allocate, Ok)?;
+        let filled = fill(&mut block);
+        match filled {
+            Ok(true) => self.fulfil(block),
+            _ => *spare = Some(block),
+        }
+        filled
+    }
+
     /// Keeps the block.
     pub fn fulfil(&self, block: T) {
         if let Some(slot) = self.shelf.slot(self.block) {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use batchwell_column::{Buffers, Error, Result};
-use batchwell_store::{Io, Spawner, Store, Task, Threads};
+use batchwell_store::{DiskCache, Io, Spawner, Store, Task, Threads};
 use serde::Serialize;
 
 use crate::BlockCache;
@@ -117,6 +117,8 @@ pub struct Resources {
     pub recheck: bool,
     /// Whether reads wait for a network, so that more must be under way than there are threads.
     pub is_far: bool,
+    /// Whether decoded blocks go to the disk caches of their stores.
+    pub keeps_on_disk: bool,
     /// The epoch, for views that differ from one to the next.
     pub epoch: u64,
     /// If set, every block that is asked for is decoded, and each failure is listed here.
@@ -135,6 +137,7 @@ impl Resources {
             foreign_rows: None,
             recheck: false,
             is_far: false,
+            keeps_on_disk: false,
             epoch: 0,
             failures: None,
         }
@@ -226,6 +229,11 @@ impl Context {
     /// Kept blocks.
     pub fn cache(&self) -> &BlockCache {
         &self.shared.resources.cache
+    }
+
+    /// Where the decoded blocks of `store` are kept on disk, if they are.
+    pub fn disk_cache<'a>(&self, store: &'a dyn Store) -> Option<&'a Arc<DiskCache>> {
+        store.disk_cache().filter(|_| self.shared.resources.keeps_on_disk)
     }
 
     /// The pass's descriptors.

@@ -32,5 +32,7 @@ pub use futures_util::future::BoxFuture;
 pub use output::{Held, Output};
 pub use pick::{Pick, Picks};
 pub use pipeline::{Batch, Pipeline, Sampler, Source, Stage};
-pub use reader::{ColumnReader, Reader, Target, Wanted, hold_as_served, read_columns, read_held};
+pub use reader::{
+    ColumnReader, Reader, Target, Wanted, hold_as_served, read_columns, read_held, read_only,
+};
 pub use scan::Scanner;

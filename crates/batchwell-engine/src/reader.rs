@@ -143,3 +143,13 @@ pub async fn read_held(
     let columns = read_columns(reader, &picks.packed(), &wanted, cx).await?;
     targets.iter().zip(columns).try_for_each(|(target, column)| target.output.put(picks, column))
 }
+
+/// Like [`read_columns`], for a reader with one column.
+pub async fn read_only(
+    reader: &dyn ColumnReader,
+    picks: &Picks,
+    keep: bool,
+    cx: &Context,
+) -> Result<Column> {
+    Ok(read_columns(reader, picks, &[Wanted { column: 0, keep }], cx).await?.remove(0))
+}

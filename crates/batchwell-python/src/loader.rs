@@ -127,6 +127,10 @@ impl Loader {
         detached(py, || self.inner.restore(&State::from_json(state)?))
     }
 
+    fn threads(&self) -> usize {
+        self.inner.threads()
+    }
+
     /// The totals, as JSON.
     fn stats(&self) -> String {
         serde_json::json!(self.inner.stats()).to_string()

@@ -12,6 +12,7 @@ use std::{
 };
 
 use batchwell_column::{Context, Error, Result, error};
+use etcetera::base_strategy::{BaseStrategy, choose_native_strategy};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -68,7 +69,8 @@ impl IndexCache {
     pub fn new(folder: Option<&Path>) -> Self {
         let variable = || std::env::var_os("BATCHWELL_CACHE").filter(|value| !value.is_empty());
         let folder = folder.map(PathBuf::from).or_else(|| variable().map(PathBuf::from));
-        let folder = folder.or_else(|| dirs::cache_dir().map(|dir| dir.join("batchwell")));
+        let usual = || choose_native_strategy().ok().map(|own| own.cache_dir().join("batchwell"));
+        let folder = folder.or_else(usual);
         Self {
             folder: folder.and_then(|f| std::path::absolute(f).ok()),
             failure: OnceLock::new(),

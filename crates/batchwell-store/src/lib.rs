@@ -9,6 +9,8 @@
 //! ```
 
 mod cache;
+mod cpus;
+mod disk_cache;
 mod index;
 mod io;
 mod listing;
@@ -26,6 +28,8 @@ mod threads;
 mod wait;
 
 pub use cache::{CacheEntry, IndexCache, IndexKey};
+pub use cpus::default_threads;
+pub use disk_cache::DiskCache;
 pub use index::{Index, IndexWriter, Region, Table, TableRef};
 pub use io::Io;
 pub use listing::{Listing, list_files, natural_order};
@@ -37,5 +41,5 @@ pub use replace::replace_file;
 pub use scoped::in_parallel;
 pub use storage::{Storage, StorageOptions, url_of};
 pub use store::{ReadAt, Store, Stream};
-pub use threads::{Spawner, Task, Threads, default_threads};
+pub use threads::{Spawner, Task, Threads};
 pub use wait::{block_on, check_interrupt, set_interrupt_check};

@@ -14,7 +14,7 @@ use std::{
 
 use batchwell_column::{Context, Error, Result, bail, ensure, error};
 
-use crate::{Io, ReadAt, Store, io::Pace};
+use crate::{DiskCache, Io, ReadAt, Store, io::Pace};
 
 /// A file on this machine. It holds no descriptor: those belong to an [`Io`].
 pub struct LocalFile {
@@ -25,6 +25,7 @@ pub struct LocalFile {
     version: String,
     /// A file with no name cannot be opened again.
     held: Option<Arc<File>>,
+    disk_cache: Option<Arc<DiskCache>>,
 }
 
 struct Known {
@@ -73,12 +74,17 @@ impl LocalFile {
             known: Arc::new(Known { name: path.display().to_string(), size, modified }),
             path,
             held: None,
+            disk_cache: None,
         }
     }
 
     pub(crate) fn unnamed(file: File, name: &str) -> Result<Self> {
         let noted = Self::with_metadata(name.into(), &file.metadata()?);
         Ok(Self { held: Some(Arc::new(file)), ..noted })
+    }
+
+    pub(crate) fn cached_in(self, disk_cache: Option<Arc<DiskCache>>) -> Self {
+        Self { disk_cache, ..self }
     }
 
     /// The path from the root.
@@ -130,6 +136,10 @@ impl Store for LocalFile {
             file.verify()?;
             Ok(Arc::new(file))
         })
+    }
+
+    fn disk_cache(&self) -> Option<&Arc<DiskCache>> {
+        self.disk_cache.as_ref()
     }
 
     fn is_quick(&self, io: &Io) -> bool {

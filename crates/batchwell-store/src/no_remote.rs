@@ -1,15 +1,15 @@
 //! Stands in for object stores in a build without them.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use batchwell_column::{Result, bail, packed::SharedBytes};
 
-use crate::{Listing, StorageOptions, Store};
+use crate::{DiskCache, Listing, StorageOptions, Store};
 
 pub(crate) enum Remote {}
 
 impl Remote {
-    pub(crate) fn new(_: &StorageOptions, _: Result<&Path>) -> Result<Arc<Self>> {
+    pub(crate) fn new(_: &StorageOptions, _: Option<Arc<DiskCache>>) -> Result<Arc<Self>> {
         bail!(Value, "URLs cannot be opened: batchwell was built without its feature \"remote\"")
     }
 

@@ -292,6 +292,10 @@ impl Store for Noted<Arc<dyn Store>> {
         true
     }
 
+    fn disk_cache(&self) -> Option<&Arc<crate::DiskCache>> {
+        self.inner.disk_cache()
+    }
+
     fn merge_gap_bytes(&self) -> u64 {
         self.inner.merge_gap_bytes()
     }

@@ -6,9 +6,11 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use batchwell_column::Result;
+use batchwell_column::{Context, Result};
 
-use crate::{IndexCache, Listing, LocalFile, Store, list_files, remote::Remote, replace_file};
+use crate::{
+    DiskCache, IndexCache, Listing, LocalFile, Store, list_files, remote::Remote, replace_file,
+};
 
 /// How objects are reached.
 #[derive(Clone, Default)]
@@ -16,7 +18,7 @@ use crate::{IndexCache, Listing, LocalFile, Store, list_files, remote::Remote, r
 pub struct StorageOptions {
     /// Credentials, an endpoint and the like, by name.
     pub settings: Vec<(String, String)>,
-    /// The size of the machine's cache of fetched bytes; none by default.
+    /// The size of the machine's cache of fetched bytes and decoded blocks; none by default.
     pub disk_cache_bytes: u64,
 }
 
@@ -31,23 +33,24 @@ pub fn url_of(path: &Path) -> Option<&str> {
 /// Opens files and objects. It connects to nothing until a URL is used.
 pub struct Storage {
     options: StorageOptions,
-    cache: IndexCache,
+    disk_cache: Option<Arc<DiskCache>>,
     remote: OnceLock<Result<Arc<Remote>>>,
 }
 
 impl Storage {
     /// Any disk cache is kept with the indexes, in `cache_dir` or the usual place.
-    pub fn new(options: &StorageOptions, cache_dir: Option<&Path>) -> Self {
-        Self {
-            options: options.clone(),
-            cache: IndexCache::new(cache_dir),
-            remote: OnceLock::new(),
-        }
+    pub fn new(options: &StorageOptions, cache_dir: Option<&Path>) -> Result<Self> {
+        let open =
+            || DiskCache::open(IndexCache::new(cache_dir).folder()?, options.disk_cache_bytes);
+        let disk_cache = (options.disk_cache_bytes > 0).then(|| open().map(Arc::new));
+        let disk_cache =
+            disk_cache.transpose().at(|| "the disk cache (disk_cache_bytes, in cache_dir)")?;
+        Ok(Self { options: options.clone(), disk_cache, remote: OnceLock::new() })
     }
 
     fn remote(&self) -> Result<&Arc<Remote>> {
         self.remote
-            .get_or_init(|| Remote::new(&self.options, self.cache.folder()))
+            .get_or_init(|| Remote::new(&self.options, self.disk_cache.clone()))
             .as_ref()
             .map_err(Clone::clone)
     }
@@ -68,7 +71,7 @@ impl Storage {
     /// One file, as it is now.
     pub fn open(&self, file: &Path) -> Result<Arc<dyn Store>> {
         url_of(file).map_or_else(
-            || Ok(Arc::new(LocalFile::new(file)?) as _),
+            || Ok(Arc::new(LocalFile::new(file)?.cached_in(self.disk_cache.clone())) as _),
             |url| self.remote()?.open(url),
         )
     }

@@ -2,10 +2,10 @@
 
 use std::{io, ops::Range, sync::Arc};
 
-use batchwell_column::{Buffer, Result, ensure};
+use batchwell_column::{Buffer, Result, ensure, zeros};
 use futures_util::{FutureExt, future::BoxFuture};
 
-use crate::Io;
+use crate::{DiskCache, Io};
 
 /// One file or object, as it was when it was opened.
 pub trait Store: Send + Sync + 'static {
@@ -26,6 +26,11 @@ pub trait Store: Send + Sync + 'static {
     /// Whether each read is a request over a network.
     fn is_far(&self) -> bool {
         false
+    }
+
+    /// Where its decoded blocks may be kept, if the user asked for that.
+    fn disk_cache(&self) -> Option<&Arc<DiskCache>> {
+        None
     }
 
     /// A handle for blocking reads.
@@ -87,7 +92,7 @@ pub trait ReadAt: Send + Sync {
             "bytes {range:?} are needed, but the file has only {}; it is damaged or cut short",
             self.size()
         );
-        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let mut bytes = zeros((range.end - range.start) as usize)?;
         self.read_into(range.start, &mut bytes).map(|()| bytes)
     }
 }

@@ -26,13 +26,6 @@ use futures_util::FutureExt;
 /// dead mount ends by itself later, and must not hold up Ctrl-C.
 const PATIENCE: Duration = Duration::from_millis(250);
 
-/// The CPUs that affinity and quotas leave to this process, shared among the machine's ranks.
-pub fn default_threads() -> usize {
-    let cpus = thread::available_parallelism().map_or(1, usize::from);
-    let ranks = std::env::var("LOCAL_WORLD_SIZE").ok().and_then(|ranks| ranks.parse().ok());
-    cpus.div_ceil(ranks.unwrap_or(1).max(1))
-}
-
 /// Owns a pool. Dropping it cancels every task and ends the threads.
 pub struct Threads(Spawner);
 

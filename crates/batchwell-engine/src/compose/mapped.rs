@@ -5,9 +5,7 @@ use std::{ops::Range, sync::Arc};
 use batchwell_column::{Buffers, Column, Field, Kind, Result, Shape};
 use futures_util::{FutureExt, future::BoxFuture};
 
-use crate::{
-    ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, Wanted, read_columns,
-};
+use crate::{ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, read_only};
 
 /// A change to whole rows, which keeps their number and order.
 pub trait MapRows: Send + Sync + 'static {
@@ -85,8 +83,8 @@ impl ColumnReader for Mapped {
             let (source, change, targets) =
                 (self.source.clone(), self.change.clone(), targets.to_vec());
             async move {
-                let wanted = [Wanted { column: 0, keep: targets[0].wanted.keep }];
-                let rows = read_columns(&*source, &picks.packed(), &wanted, &cx).await?.remove(0);
+                let rows =
+                    read_only(&*source, &picks.packed(), targets[0].wanted.keep, &cx).await?;
                 Target::put_all(&targets, &picks, change.map(rows, cx.buffers())?)
             }
         };

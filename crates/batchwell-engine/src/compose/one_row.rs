@@ -5,9 +5,7 @@ use std::ops::Range;
 use batchwell_column::{Column, Field, Kind, Offsets, Ragged, Result, Shape, Values, ensure};
 use futures_util::{FutureExt, future::BoxFuture};
 
-use crate::{
-    ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, Wanted, read_columns,
-};
+use crate::{ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, read_only};
 
 /// One row, whose first axis is consecutive rows of another column.
 pub struct OneRow {
@@ -87,9 +85,8 @@ impl ColumnReader for OneRow {
             let (source, rows, targets) =
                 (self.source.clone(), self.rows.clone(), targets.to_vec());
             async move {
-                let wanted = [Wanted { column: 0, keep: targets[0].wanted.keep }];
                 let all = Picks::from_runs(std::iter::repeat_n(rows.clone(), picks.rows()));
-                let column = read_columns(&*source, &all, &wanted, &cx).await?.remove(0);
+                let column = read_only(&*source, &all, targets[0].wanted.keep, &cx).await?;
                 Target::put_all(
                     &targets,
                     &picks,

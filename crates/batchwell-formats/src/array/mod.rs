@@ -6,6 +6,7 @@
 mod assembled;
 mod copy;
 mod element;
+mod on_disk;
 mod reader;
 mod sink;
 mod stored;

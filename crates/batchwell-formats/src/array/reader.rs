@@ -97,7 +97,7 @@ impl ArrayReader {
         }
         segments.sort_unstable_by_key(|segment| (segment.band, segment.row));
 
-        let sink = Arc::new(Sink::new(self.geometry.clone(), targets, segments, shelf));
+        let sink = Arc::new(Sink::new(self.geometry.clone(), targets, segments, shelf, cx));
         let gap_bytes = cx.merge_gap_bytes(&*array.store, self.stored_row_bytes());
         let mut plan = Planned { gap_bytes, ..Planned::default() };
         let mut first = 0;
@@ -111,6 +111,7 @@ impl ArrayReader {
         loop {
             let (requests, elsewhere) = (take(&mut plan.requests), take(&mut plan.elsewhere));
             cx.fetch(&array.store, requests, self.stored_row_bytes(), &sink).await?;
+            cx.fetch(&array.store, sink.take_missed(), self.stored_row_bytes(), &sink).await?;
             let Some(shelf) = sink.shelf.as_ref().filter(|_| !elsewhere.is_empty()) else {
                 return Ok(());
             };
@@ -176,10 +177,14 @@ impl Planned {
                     self.elsewhere.push((number, tile, segments));
                     return Ok(());
                 }
-                claim => claim,
+                claim => claim.map(Arc::new),
             },
             None => None,
         };
+        if sink.on_disk.is_some() {
+            push(0..0, decoded_bytes, segments, Supply::OnDisk(number, claim));
+            return Ok(());
+        }
         if claim.is_some() || !array.filters().is_empty() {
             push(block.range(), decoded_bytes, segments, Supply::Whole(number, claim));
             return Ok(());

@@ -1,18 +1,26 @@
 //! From a block's stored bytes to the rows of the outputs.
 
-use std::{cell::RefCell, ops::Range, sync::Arc};
+use std::{
+    cell::RefCell,
+    ops::Range,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use batchwell_column::{Context as _, Conversion, Lease, Piece, Result, error, text};
-use batchwell_engine::{BlockSink, Claim, Context, Output, Shelf, Target};
+use batchwell_engine::{BlockSink, Claim, Context, Output, Request, Shelf, Target};
 use smallvec::SmallVec;
 
 use super::{
     Blocks,
     copy::{self, Mover},
+    on_disk::OnDisk,
     reader::{Geometry, slots_spanned},
     tiles::{Segment, TileBox},
 };
 use crate::filters::{self, Scratch};
+
+/// The right to keep a block in memory, if there is room for it.
+type Keeping = Option<Arc<Claim<Piece>>>;
 
 /// Where the elements of a block come from.
 pub(super) enum Supply {
@@ -21,7 +29,9 @@ pub(super) enum Supply {
     /// This block is in the cache.
     Kept(u64),
     /// All stored bytes of this block are fetched, and it is kept if there is a claim.
-    Whole(u64, Option<Claim<Piece>>),
+    Whole(u64, Keeping),
+    /// This block may be in the disk cache. If it is not, it is asked for again, whole.
+    OnDisk(u64, Keeping),
     /// It has no filters, and its bytes from this one on are fetched.
     Partial(usize),
 }
@@ -46,6 +56,9 @@ pub(super) struct Sink {
     pub(super) geometry: Arc<Geometry>,
     pub(super) segments: Vec<Segment>,
     pub(super) shelf: Option<Arc<Shelf<Piece>>>,
+    pub(super) on_disk: Option<OnDisk>,
+    /// What the disk cache turned out to lack.
+    missed: Mutex<Vec<Request<Need>>>,
     destinations: Vec<Destination>,
 }
 
@@ -59,6 +72,7 @@ impl Sink {
         targets: &[Target],
         segments: Vec<Segment>,
         shelf: Option<Arc<Shelf<Piece>>>,
+        cx: &Context,
     ) -> Self {
         let destination = |Target { wanted, output }: &Target| Destination {
             part: wanted.column,
@@ -69,7 +83,13 @@ impl Sink {
             geometry.parts[target.wanted.column].field.kind.dense_bytes() != Some(0)
         };
         let destinations = targets.iter().filter(has_values).map(destination).collect();
-        Self { geometry, segments, shelf, destinations }
+        let on_disk = OnDisk::of(&geometry.array, cx);
+        Self { geometry, segments, shelf, on_disk, missed: Mutex::default(), destinations }
+    }
+
+    /// Requests for the blocks that the disk cache lacked.
+    pub(super) fn take_missed(&self) -> Vec<Request<Need>> {
+        std::mem::take(&mut self.missed.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Names a block for an error.
@@ -153,41 +173,88 @@ impl Sink {
         Ok(())
     }
 
+    /// Has `fill` write `bytes` of a block in the best place, and takes the rows of `need` from there.
+    /// `fill` may give up, and then so does this.
+    fn receive(
+        &self,
+        need: &Need,
+        bytes: Range<usize>,
+        claim: &Keeping,
+        cx: &Context,
+        fill: impl FnOnce(&mut [u8]) -> Result<bool>,
+    ) -> Result<bool> {
+        let boxes = self.boxes(need.tile, &self.geometry.array.strides);
+        if claim.is_none()
+            && let [segment] = &self.segments[need.segments.clone()]
+            && self.is_verbatim(&boxes, segment)
+            && self.spans(&boxes, segment).eq([bytes.clone()])
+        {
+            return fill(&mut self.verbatim_place(&boxes[0], segment)?);
+        }
+        let through = |place: &mut [u8]| match fill(place)? {
+            true => self.copy(need, boxes, place, bytes.start).map(|()| true),
+            false => Ok(false),
+        };
+        let array = &self.geometry.array;
+        let chunk = || format!("{}: a chunk of {:?}", array.store.name(), array.name);
+        match claim {
+            Some(claim) => {
+                claim.fill(|| cx.cache().allocate(bytes.len()).at(chunk), |kept| through(kept))
+            }
+            None => BLOCK.with_borrow_mut(|scratch| {
+                let received = through(scratch.get(bytes.len()).at(chunk)?);
+                scratch.trim();
+                received
+            }),
+        }
+    }
+
     fn decode(
         &self,
         need: &Need,
         number: u64,
         stored: &[u8],
-        claim: Option<&Claim<Piece>>,
+        claim: &Keeping,
         cx: &Context,
     ) -> Result<()> {
         let array = &self.geometry.array;
-        let (block, boxes) = (array.block(number), self.boxes(need.tile, &array.strides));
-        let len = array.decoded_bytes(&block) as usize;
+        let block = array.block(number);
         let decode = |into: &mut [u8]| {
-            cx.count_decoded(len);
+            cx.count_decoded(into.len());
             filters::decode(array.filters(), block.filter_mask, stored, into)
-                .at(|| self.place(number))
+                .at(|| self.place(number))?;
+            self.on_disk.iter().for_each(|on_disk| on_disk.write(number, into));
+            Ok(true)
         };
-        if let Some(claim) = claim {
-            let mut kept = cx.cache().allocate(len)?;
-            decode(&mut kept)?;
-            let copied = self.copy(need, boxes, &kept, 0);
-            claim.fulfil(kept);
-            return copied;
-        }
-        if let [segment] = &self.segments[need.segments.clone()]
-            && self.is_verbatim(&boxes, segment)
-            && self.spans(&boxes, segment).eq(std::iter::once(0..len))
+        self.receive(need, 0..array.decoded_bytes(&block) as usize, claim, cx, decode).map(drop)
+    }
+
+    fn look_on_disk(&self, need: &Need, number: u64, claim: &Keeping, cx: &Context) -> Result<()> {
+        let array = &self.geometry.array;
+        let on_disk =
+            self.on_disk.as_ref().ok_or_else(|| error!(Internal, "the disk cache is gone"))?;
+        let bytes = on_disk.around(match claim {
+            Some(_) => 0..array.block_bytes() as usize,
+            None => {
+                let (boxes, segments) =
+                    (self.boxes(need.tile, &array.strides), &self.segments[need.segments.clone()]);
+                slots_spanned(segments.iter().flat_map(|segment| self.spans(&boxes, segment)))
+            }
+        });
+        let first_byte = bytes.start;
+        if !self
+            .receive(need, bytes, claim, cx, |into| Ok(on_disk.read(number, first_byte, into)))?
         {
-            return decode(&mut self.verbatim_place(&boxes[0], segment)?);
+            let item = Need {
+                tile: need.tile,
+                segments: need.segments.clone(),
+                supply: Supply::Whole(number, claim.clone()),
+            };
+            let (range, work_bytes) = (array.block(number).range(), array.block_bytes());
+            let mut missed = self.missed.lock().unwrap_or_else(PoisonError::into_inner);
+            missed.push(Request { range, work_bytes, in_place: false, item });
         }
-        BLOCK.with_borrow_mut(|scratch| {
-            let decoded = scratch.get(len)?;
-            let copied = decode(decoded).and_then(|()| self.copy(need, boxes, decoded, 0));
-            scratch.trim();
-            copied
-        })
+        Ok(())
     }
 }
 
@@ -196,9 +263,8 @@ impl BlockSink<Need> for Sink {
         let array = &self.geometry.array;
         let boxes = || self.boxes(need.tile, &array.strides);
         match (&need.supply, &array.blocks) {
-            (Supply::Whole(number, claim), _) => {
-                self.decode(need, *number, bytes, claim.as_ref(), cx)
-            }
+            (Supply::Whole(number, claim), _) => self.decode(need, *number, bytes, claim, cx),
+            (Supply::OnDisk(number, claim), _) => self.look_on_disk(need, *number, claim, cx),
             (Supply::Partial(first_byte), _) => {
                 cx.count_decoded(bytes.len());
                 self.copy(need, boxes(), bytes, *first_byte)

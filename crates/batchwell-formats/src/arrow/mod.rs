@@ -3,6 +3,7 @@
 mod decimals;
 mod ipc;
 mod json;
+mod table;
 mod values;
 
 use std::{
@@ -17,6 +18,7 @@ use batchwell_column::{Buffers, Column, Context, Error, ErrorKind, Field, Kind, 
 use batchwell_engine::Cost;
 use batchwell_order::Locator;
 pub(crate) use ipc::FORMAT;
+pub(crate) use table::{Columnar, Table};
 
 use crate::{Entry, FormatOptions, Hint, decoded::KEPT_OVERHEAD_BYTES};
 
@@ -94,6 +96,11 @@ impl Member {
         (field.is_json, field.is_untyped) =
             (is_json, !is_json && values::is_untyped(&self.data_type));
         Ok(field)
+    }
+
+    /// Names some rows of it for an error.
+    pub(crate) fn place(&self, file: &str, rows: std::ops::Range<u64>) -> String {
+        format!("{file}: {:?}, rows {} to {}", self.name, rows.start, rows.end - 1)
     }
 
     pub(crate) fn entry(&self, rows: u64) -> Entry {

@@ -3,7 +3,7 @@
 //! Blocks hold a multiple of eight values, and those left over are stored as they are. With a
 //! codec, the total and the block size in bytes come first, and each block follows its stored size.
 
-use batchwell_column::{Result, ensure, error};
+use batchwell_column::{Result, ensure, error, zeros};
 
 use super::{codecs, room, shuffle};
 use crate::bytes::Bytes;
@@ -45,7 +45,7 @@ impl Bitshuffle {
         );
         let (shuffled, left_over) = room(to, total)?.split_at_mut(total - total % (8 * size));
         let block_bytes = block_values.saturating_mul(size).min(shuffled.len());
-        let mut planes = vec![0; block_bytes];
+        let mut planes = zeros(block_bytes)?;
         for block in shuffled.chunks_mut(block_bytes.max(1)) {
             match self.codec {
                 Some(codec) => {

@@ -189,6 +189,12 @@ fn undo_all(
 
 /// Undoes one HDF5 filter, for the fuzzer.
 #[cfg(fuzzing)]
-pub fn undo_filter(id: u16, settings: &[u32], element_bytes: usize, stored: &[u8], block: &mut [u8]) -> Result<()> {
+pub fn undo_filter(
+    id: u16,
+    settings: &[u32],
+    element_bytes: usize,
+    stored: &[u8],
+    block: &mut [u8],
+) -> Result<()> {
     decode(Filter::from_hdf5(id, settings, element_bytes).as_slice(), 0, stored, block)
 }

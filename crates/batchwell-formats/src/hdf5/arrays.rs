@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, PoisonError};
 
-use batchwell_column::{Context, Result, bail, ensure, error, text};
+use batchwell_column::{Context, Result, bail, ensure, error, text, zeros};
 use batchwell_engine::ShelfId;
 use batchwell_store::{IndexKey, MemoryStore};
 
@@ -239,7 +239,7 @@ impl Node {
             StoredArray::plain(name, store, address, shape.clone(), bytes, strides.clone())
         };
         let listed = |block_shape, table| {
-            let fill = if dataset.fill.is_empty() { vec![0; bytes] } else { dataset.fill.clone() };
+            let fill = if dataset.fill.is_empty() { zeros(bytes)? } else { dataset.fill.clone() };
             let blocks = Blocks::Listed { table, filters: dataset.filters()?, fill };
             StoredArray::listed(
                 name,

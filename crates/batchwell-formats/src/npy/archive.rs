@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use batchwell_column::{Context, Error, ErrorKind, Result, bail, ensure, error, text};
+use batchwell_column::{Context, Error, ErrorKind, Result, bail, ensure, error, text, zeros};
 use batchwell_store::{Index, IndexKey, IndexWriter, Io, ReadAt, Store, Stream, TableRef};
 use flate2::{CrcReader, read::DeflateDecoder};
 use serde::{Deserialize, Serialize};
@@ -58,7 +58,7 @@ impl Member {
         let shape = header.cell_shape();
         let listed = |store, table, block_shape, filters| {
             let table = Some(BlockTable::new(index.table(table)?, shape.len())?);
-            let blocks = Blocks::Listed { table, filters, fill: vec![0; header.element_bytes()?] };
+            let blocks = Blocks::Listed { table, filters, fill: zeros(header.element_bytes()?)? };
             let shapes = (shape.clone(), block_shape);
             StoredArray::listed(
                 name,

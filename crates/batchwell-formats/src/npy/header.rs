@@ -34,7 +34,10 @@ fn shape_of(literal: &Literal) -> Result<Vec<u64>> {
     let number =
         |item: &Literal| if let Literal::Number(n) = item { Ok(*n) } else { Err(damaged()) };
     match literal {
-        Literal::Items(items) if items.len() <= MOST_AXES => items.iter().map(number).collect(),
+        Literal::Items(items) if items.len() > MOST_AXES => {
+            bail!(Format, "it has {} axes, and the limit is {MOST_AXES}", items.len())
+        }
+        Literal::Items(items) => items.iter().map(number).collect(),
         other => Ok(vec![number(other)?]),
     }
 }
@@ -155,8 +158,12 @@ fn simple_type(code: &str, place: String) -> Result<(Result<Meaning>, usize)> {
     }
     let (size, unit) =
         rest.as_str().split_at(rest.as_str().find('[').unwrap_or(rest.as_str().len()));
-    let size =
-        size.parse().ok().filter(|&size| size <= MOST_ELEMENT_BYTES / 4).ok_or_else(damaged)?;
+    let size: usize = size.parse().map_err(|_| damaged())?;
+    ensure!(
+        size <= MOST_ELEMENT_BYTES / 4,
+        Format,
+        "its elements are of type {code:?}, and the limit is 512 million characters"
+    );
     let strings = |padding, encoding| {
         Ok(Meaning::Assembled(Arc::new(FixedStrings { place, padding, encoding })))
     };

@@ -6,7 +6,7 @@ mod reader;
 use std::{ops::Range, sync::Arc};
 
 use arrow_schema::{DataType, Fields, TimeUnit};
-use batchwell_column::{Context, Result, bail, ensure};
+use batchwell_column::{Context, Result, ensure};
 use batchwell_engine::ColumnOf;
 use batchwell_store::{IndexKey, Io, ReadAt, Store};
 use pages::Leaf;
@@ -20,9 +20,8 @@ use parquet::{
 };
 
 use crate::{
-    Array, Contents, Entry, Opener,
-    arrow::{Member, guarded, members},
-    contents::no_such_column,
+    Contents, Entry, Opener,
+    arrow::{Columnar, Member, Table, guarded, members},
     registry::Format,
 };
 
@@ -44,8 +43,6 @@ struct File {
     leaves: Vec<Result<Leaf, String>>,
     rows: u64,
 }
-
-struct Parquet(Arc<File>, Vec<Member>);
 
 fn tail(file: &dyn ReadAt) -> Result<Vec<u8>> {
     file.read(file.size().saturating_sub(8)..file.size())
@@ -137,7 +134,7 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
         members(&fields, &opener.options),
         metadata.row_groups().iter().map(|group| group.num_rows() as u64).sum(),
     );
-    Ok(Box::new(Parquet(
+    Ok(Box::new(Table(
         Arc::new(File { store: store.clone(), metadata, fields, leaves, rows }),
         members,
     )))
@@ -156,60 +153,25 @@ impl File {
     }
 }
 
-impl Parquet {
-    fn column(&self, name: &str) -> Result<ColumnOf> {
-        let member = self
-            .1
-            .iter()
-            .find(|member| member.name == name)
-            .ok_or_else(|| no_such_column(name, self))?;
-        reader::column(&self.0, member).at(|| format!("{name:?} cannot be read"))
-    }
-}
-
-impl Contents for Parquet {
-    fn entries(&self) -> Vec<Entry> {
-        let entry = |member: &Member| {
-            let (file, leaves) = (&self.0, self.0.leaves_of(member));
-            let chunks = || {
-                file.metadata
-                    .row_groups()
-                    .iter()
-                    .flat_map(|group| group.columns().get(leaves.clone()).unwrap_or_default())
-            };
-            let pages = file.leaves[leaves.clone()]
-                .iter()
-                .flatten()
-                .map(Leaf::page_count)
-                .max()
-                .unwrap_or(1)
-                .max(1);
-            let codec = chunks().next().map(|chunk| {
-                chunk.compression().to_string().split('(').next().unwrap_or_default().to_lowercase()
-            });
-            Entry {
-                chunks: Some(vec![file.rows.div_ceil(pages as u64)]),
-                filters: codec.into_iter().collect(),
-                stored_bytes: chunks().map(|chunk| chunk.compressed_size().max(0) as u64).sum(),
-                ..member.entry(file.rows)
-            }
-        };
-        self.1.iter().map(entry).collect()
+impl Columnar for Arc<File> {
+    fn entry(&self, member: &Member) -> Entry {
+        let leaves = self.leaves_of(member);
+        let groups = self.metadata.row_groups().iter();
+        let chunks =
+            groups.flat_map(|group| group.columns().get(leaves.clone()).unwrap_or_default());
+        let pages = self.leaves[leaves.clone()].iter().flatten().map(Leaf::page_count);
+        let codec = chunks.clone().next().map(|chunk| {
+            chunk.compression().to_string().split('(').next().unwrap_or_default().to_lowercase()
+        });
+        Entry {
+            chunks: Some(vec![self.rows.div_ceil(pages.fold(1, Ord::max) as u64)]),
+            filters: codec.into_iter().collect(),
+            stored_bytes: chunks.map(|chunk| chunk.compressed_size().max(0) as u64).sum(),
+            ..member.entry(self.rows)
+        }
     }
 
-    fn array(&self, _: &str) -> Result<Array> {
-        bail!(Value, "it holds a table, not arrays; use bw.open")
-    }
-
-    fn columns(&self, names: &[String]) -> Result<Vec<ColumnOf>> {
-        names.iter().map(|name| self.column(name)).collect()
-    }
-
-    fn whole(&self, name: &str) -> Result<(ColumnOf, bool)> {
-        Ok((self.column(name)?, false))
-    }
-
-    fn is_bare(&self) -> bool {
-        false
+    fn column(&self, member: &Member) -> Result<ColumnOf> {
+        reader::column(self, member)
     }
 }

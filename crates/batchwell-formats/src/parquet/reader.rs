@@ -290,16 +290,7 @@ impl Reader {
                 )
             })
         };
-        read.await.at(|| {
-            let rows = self.blocks.range(block);
-            format!(
-                "{}: {:?}, rows {} to {}",
-                self.file.store.name(),
-                self.member.name,
-                rows.start,
-                rows.end - 1
-            )
-        })
+        read.await.at(|| self.member.place(self.file.store.name(), self.blocks.range(block)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{DType, Field, Kind, Result, bail, text};
+use batchwell_column::{DType, Field, Kind, Result, bail, error, text};
 use batchwell_engine::ColumnOf;
 use batchwell_store::{Index, IndexKey, Io, Store};
 use serde::{Deserialize, Serialize};
@@ -36,6 +36,15 @@ impl Schema {
             (Survey::Ctf(own), Survey::Ctf(other)) => own.merge(other),
             (Survey::Edges(own), Survey::Edges(other)) => edges::merge(own, other),
             _ => {}
+        }
+    }
+
+    /// Each chunk may be within the limits, and all of them together not.
+    pub(super) fn check_width(&self) -> Result<()> {
+        match &self.0 {
+            Survey::Json(node) => node.check_keys().map_err(|reason| error!(Format, "{reason}")),
+            Survey::Ctf(streams) => streams.check_count(),
+            _ => Ok(()),
         }
     }
 

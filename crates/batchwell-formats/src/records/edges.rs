@@ -7,7 +7,10 @@ use batchwell_column::{Column, DType, Field, Kind, Result, bail};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Dialect, Found, Parse, Parser, Schema, cells::Cells, contents::Survey, lines::Lines};
+use super::{
+    Dialect, Found, MOST_COLUMNS, Parse, Parser, Schema, cells::Cells, contents::Survey,
+    lines::Lines,
+};
 use crate::{FormatOptions, Hint};
 
 /// The lines from which the layout is taken.
@@ -49,7 +52,11 @@ fn class(field: &[u8]) -> Class {
 /// There are none in a comment or a blank line.
 fn fields(line: &[u8]) -> SmallVec<[&[u8]; 4]> {
     let (mut found, mut rest) = (SmallVec::new(), line.trim_ascii());
-    while !rest.is_empty() && rest[0] != b'#' && !(rest[0] == b'%' && found.is_empty()) {
+    while !rest.is_empty()
+        && rest[0] != b'#'
+        && !(rest[0] == b'%' && found.is_empty())
+        && found.len() <= MOST_COLUMNS
+    {
         let is_attributes = rest[0] == b'{' && found.len() >= 2;
         let end = rest.iter().position(u8::is_ascii_whitespace).filter(|_| !is_attributes);
         let (field, after) = rest.split_at(end.unwrap_or(rest.len()));
@@ -123,6 +130,12 @@ impl Dialect for EdgeList {
     }
 
     fn survey(&self, found: &mut Found<'_>) -> Result<Schema> {
+        if self.count > MOST_COLUMNS {
+            bail!(
+                Format,
+                "its lines have over {MOST_COLUMNS} fields; an edge list has one edge on each line"
+            );
+        }
         let mut classes = vec![Class::Integer; self.count];
         (0..2).filter(|&end| !self.is_numbered[end]).for_each(|end| classes[end] = Class::Text);
         let text = &found.chunk.text;

@@ -11,7 +11,7 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{Result, error};
+use batchwell_column::{Context, Result, error};
 use batchwell_engine::Peak;
 use batchwell_store::{IndexWriter, ReadAt, TableRef};
 use encoding_rs::{Encoding, UTF_8};
@@ -173,7 +173,10 @@ impl Source<'_> {
             if origin.is_err() {
                 builder.streams[3].push(&chunk.text, writer)?;
             }
-            builder.add(&chunk, records, schema, writer)
+            builder.add(&chunk, records, schema, writer)?;
+            builder.schema.iter().try_for_each(|schema| {
+                schema.check_width().at(|| format!("near line {}", chunk.first_line))
+            })
         })?;
         self.file.verify()?;
 

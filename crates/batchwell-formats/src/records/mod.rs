@@ -27,6 +27,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::registry::Format;
 
+/// Each column has a cost in every chunk of a scan, and in every batch.
+const MOST_COLUMNS: usize = 100_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Family {
     Json,

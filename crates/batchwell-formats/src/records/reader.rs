@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use batchwell_column::{Buffers, Column, DType, Field, Result, error};
-use batchwell_engine::{
-    BoxFuture, ColumnOf, Context, Cost, Fingerprint, Picks, Reader, Wanted, read_columns,
-};
+use batchwell_engine::{BoxFuture, ColumnOf, Context, Cost, Fingerprint, Picks, Reader, read_only};
 use batchwell_order::Locator;
 use batchwell_store::{Store, Table};
 use futures_util::FutureExt;
@@ -104,13 +102,9 @@ pub(super) fn columns(
     ))
 }
 
-async fn read(reader: &Reader, picks: &Picks, keep: bool, cx: &Context) -> Result<Column> {
-    Ok(read_columns(&**reader, picks, &[Wanted { column: 0, keep }], cx).await?.remove(0))
-}
-
 impl Records {
     async fn parse(&self, picks: &Picks, wanted: &[usize], cx: &Context) -> Result<Vec<Column>> {
-        let spans = read(&self.spans, picks, self.spans.cost(0).encoded, cx).await?;
+        let spans = read_only(&*self.spans, picks, self.spans.cost(0).encoded, cx).await?;
         let addresses = picks.iter().flat_map(|pick| self.blocks.cut(pick.rows()));
         let addresses =
             addresses.flat_map(|(block, rows)| rows.map(move |_| self.table[2 * block + 1]));
@@ -133,7 +127,7 @@ impl Records {
                 ranges.push(from..end, ranges.rows());
                 places.push(ranges.rows() - size as usize..ranges.rows());
             }
-            let text = read(&self.text, &ranges, false, cx).await?.into_dense()?;
+            let text = read_only(&*self.text, &ranges, false, cx).await?.into_dense()?;
             let records: Vec<&[u8]> =
                 places.into_iter().map(|place| &text.bytes()[place]).collect();
             let columns =
@@ -186,7 +180,7 @@ impl Decode for Records {
             };
             for (place, &column) in columns.iter().enumerate() {
                 if let Supply::Stored(reader) = &self.columns[column].1 {
-                    all.insert(place, read(reader, &picks, false, cx).await?.clone());
+                    all.insert(place, read_only(&**reader, &picks, false, cx).await?);
                 }
             }
             Ok(all)

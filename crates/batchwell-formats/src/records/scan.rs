@@ -18,7 +18,7 @@ pub(super) struct Chunk {
     /// Where it starts in the text.
     pub(super) address: u64,
     pub(super) is_last: bool,
-    first_line: u64,
+    pub(super) first_line: u64,
     newline: u8,
 }
 
@@ -152,7 +152,7 @@ impl<'a> Scan<'a> {
                     "line {line}: a record has over {size}; a quote may be left open, or else raise memory_bytes="
                 );
             }
-            self.read(len.max(CHUNK_BYTES))?;
+            self.read(len.max(CHUNK_BYTES).min(most_bytes - len))?;
         }
     }
 

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use batchwell_column::{Column, Field, Kind, Offsets, Result, Sparse, ensure};
 use batchwell_engine::{
-    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, Wanted,
-    read_columns,
+    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, read_only,
 };
 use futures_util::{FutureExt, future::try_join};
 
@@ -51,7 +50,7 @@ async fn read_one(
     keep: bool,
     cx: &Context,
 ) -> Result<batchwell_column::Dense> {
-    read_columns(&**reader, picks, &[Wanted { column: 0, keep }], cx).await?.remove(0).into_dense()
+    read_only(&**reader, picks, keep, cx).await?.into_dense()
 }
 
 /// As unsigned numbers, so that a negative index is the largest of all.

@@ -5,7 +5,7 @@
 
 use std::{fs::File, os::unix::fs::FileExt};
 
-use batchwell_column::{Context, DType, Result, text};
+use batchwell_column::{Context, DType, Result, text, zeros};
 use batchwell_engine::{Peak, Scanner};
 use batchwell_store::{IndexKey, IndexWriter};
 use serde::{Deserialize, Serialize};
@@ -97,7 +97,7 @@ impl Compressed {
     fn write_by_rows(&self, writer: &mut IndexWriter, opener: &Opener) -> Result<Saved> {
         let (rows, value_bytes) = (self.width as usize, self.dtype().size());
         let (entry_bytes, mut starts, mut peak) =
-            (PLACE_BYTES + value_bytes, vec![0usize; rows + 1], Peak::default());
+            (PLACE_BYTES + value_bytes, zeros::<usize>(rows + 1)?, Peak::default());
         self.each_entry(false, |row, _, _| {
             starts[row + 1] += 1;
             Ok(())
@@ -140,9 +140,9 @@ impl Compressed {
         pointers.push(bytemuck::cast_slice(&starts), writer)?;
         for band in edges.windows(2) {
             let (first, count) = (starts[band[0]], starts[band[1]] - starts[band[0]]);
-            let mut entries = vec![0; count * entry_bytes];
+            let mut entries = zeros(count * entry_bytes)?;
             dealt.read_exact_at(&mut entries, (first * entry_bytes) as u64)?;
-            let (mut columns, mut numbers) = (vec![0; count * 4], vec![0; count * value_bytes]);
+            let (mut columns, mut numbers) = (zeros(count * 4)?, zeros(count * value_bytes)?);
             for entry in entries.chunks_exact(entry_bytes) {
                 let next = &mut starts[bytemuck::pod_read_unaligned::<u32>(&entry[..4]) as usize];
                 columns[(*next - first) * 4..][..4].copy_from_slice(&entry[4..PLACE_BYTES]);

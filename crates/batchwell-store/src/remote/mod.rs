@@ -1,7 +1,6 @@
 //! Objects in S3, Google Cloud Storage and Azure, and behind HTTP.
 
 mod clients;
-mod disk_cache;
 mod object;
 mod profile;
 mod reader;
@@ -9,20 +8,19 @@ mod retry;
 
 use std::{
     collections::HashMap,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
 };
 
-use batchwell_column::{Context, ErrorKind, Result, ensure, error};
+use batchwell_column::{ErrorKind, Result, ensure, error};
 use clients::{Address, Clients};
-use disk_cache::DiskCache;
 use futures_util::TryStreamExt;
 use object::Object;
 use object_store::{ObjectMeta, ObjectStoreExt, WriteMultipart};
 use reader::Extents;
 
 use crate::{
-    Listing, PerProcess, StorageOptions, Store, block_on,
+    DiskCache, Listing, PerProcess, StorageOptions, Store, block_on,
     listing::{PATTERN_SIGNS, sorted},
 };
 
@@ -32,7 +30,7 @@ const PART_BYTES: usize = 64 << 20;
 /// What the objects of one dataset share.
 pub(crate) struct Remote {
     options: StorageOptions,
-    disk_cache: Option<DiskCache>,
+    disk_cache: Option<Arc<DiskCache>>,
     clients: PerProcess<Result<Clients>>,
     extents: PerProcess<Extents>,
     /// What listings said of objects, which spares each a request when it is opened.
@@ -40,12 +38,11 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    pub(crate) fn new(options: &StorageOptions, cache_folder: Result<&Path>) -> Result<Arc<Self>> {
-        let disk_cache = (options.disk_cache_bytes > 0)
-            .then(|| DiskCache::open(cache_folder?, options.disk_cache_bytes));
+    pub(crate) fn new(
+        options: &StorageOptions,
+        disk_cache: Option<Arc<DiskCache>>,
+    ) -> Result<Arc<Self>> {
         let (clients, extents, listed) = Default::default();
-        let disk_cache =
-            disk_cache.transpose().at(|| "the disk cache (disk_cache_bytes, in cache_dir)")?;
         Ok(Arc::new(Self { options: options.clone(), disk_cache, clients, extents, listed }))
     }
 

@@ -13,11 +13,10 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{
     Remote,
     clients::Address,
-    disk_cache::PAGE_BYTES,
     reader::Reader,
     retry::{Failure, replaced, status},
 };
-use crate::{Io, ReadAt, Store, block_on};
+use crate::{DiskCache, Io, ReadAt, Store, block_on};
 
 /// A longer range is cut into requests, since one connection is slow.
 const REQUEST_BYTES: u64 = 4 << 20;
@@ -152,9 +151,9 @@ impl Object {
 
     /// Takes the pages that the disk cache has, and fetches the stretch in which it lacks some.
     async fn through_cache(self, range: Range<u64>) -> Result<Buffer> {
-        let start = range.start / PAGE_BYTES * PAGE_BYTES;
+        let start = range.start / DiskCache::PAGE_BYTES * DiskCache::PAGE_BYTES;
         let mut pages = Buffer::zeroed(
-            (range.end.next_multiple_of(PAGE_BYTES).min(self.size()) - start) as usize,
+            (range.end.next_multiple_of(DiskCache::PAGE_BYTES).min(self.size()) - start) as usize,
         )?;
         let (own, lost) = (self.clone(), |_| error!(Io, "the disk cache was stopped"));
         let look = move || {
@@ -227,6 +226,10 @@ impl Store for Object {
 
     fn is_far(&self) -> bool {
         true
+    }
+
+    fn disk_cache(&self) -> Option<&Arc<DiskCache>> {
+        self.remote().disk_cache.as_ref()
     }
 
     fn merge_gap_bytes(&self) -> u64 {

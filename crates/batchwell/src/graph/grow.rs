@@ -17,7 +17,7 @@ use super::{
     Graph, Sampling,
     features::Features,
     prefix,
-    seeds::{Passed, Rules, Start, integers},
+    start::{Passed, Rules, Start, integers},
 };
 use crate::{
     Dataset, Loader, LoaderOptions,

@@ -19,6 +19,7 @@ mod grow;
 mod numbering;
 mod sampling;
 mod seeds;
+mod start;
 
 use std::{
     path::PathBuf,

@@ -98,6 +98,15 @@ impl Shared {
         self.rows.dataset.table().origin.stores.iter().any(|store| store.is_far())
     }
 
+    /// Decoded blocks must not crowd fetched bytes out of the disk cache, since those cost more to get again.
+    fn keeps_on_disk(&self) -> bool {
+        let far = self.rows.dataset.table().origin.stores.iter().filter(|store| store.is_far());
+        let fetched: u64 = far.clone().map(|store| store.size()).sum();
+        let decoded: f64 = self.rows.costs.iter().map(|cost| cost.decoded_bytes).sum();
+        let mut caches = far.filter_map(|store| store.disk_cache());
+        caches.all(|cache| fetched as f64 + decoded <= cache.room_bytes() as f64)
+    }
+
     fn threads(&self) -> usize {
         self.options.threads.unwrap_or_else(default_threads)
     }
@@ -194,6 +203,7 @@ impl Shared {
             buffers,
             counters: self.counters.clone(),
             is_far: self.is_far(),
+            keeps_on_disk: self.keeps_on_disk(),
             in_flight_bytes: plan.in_flight_bytes,
             foreign_rows: match order {
                 Order::Blocks { rows, .. } if split.ranks > 1 => Some(rows),
@@ -304,6 +314,11 @@ impl Loader {
     /// About how many times over the blocks that do not stay in memory are decoded in an epoch.
     pub fn decode_factor(&self) -> Result<f64> {
         Ok(self.0.plan(self.order()?, self.0.split(self.ranks()?)).decode_factor)
+    }
+
+    /// The most decoding threads that a pass starts.
+    pub fn threads(&self) -> usize {
+        self.0.threads()
     }
 
     /// The epoch in progress, else the next.

@@ -192,7 +192,7 @@ impl Open {
         self
     }
 
-    /// Keeps up to so many fetched bytes of objects in the cache folder, for all processes of the machine.
+    /// Keeps up to so many bytes of decoded chunks and fetched objects in the cache folder, for all processes of the machine.
     pub fn disk_cache_bytes(mut self, bytes: u64) -> Self {
         self.storage.disk_cache_bytes = bytes;
         self
@@ -241,7 +241,7 @@ impl Open {
         options.types.extend(self.hints());
         let (mut cache, storage) = (
             IndexCache::new(self.cache_dir.as_deref()),
-            Storage::new(&self.storage, self.cache_dir.as_deref()),
+            Storage::new(&self.storage, self.cache_dir.as_deref())?,
         );
         let portable = self
             .index

@@ -1,5 +1,6 @@
 //! Training on a loader's batches, with checkpoints; and the ready models.
 
+mod features;
 mod model;
 mod network;
 mod scoring;

@@ -5,7 +5,7 @@ mod reader;
 
 use std::sync::Arc;
 
-use batchwell_column::{Cast, Context, Conversion, Result, bail, ensure, error, text};
+use batchwell_column::{Cast, Context, Conversion, Result, bail, ensure, error, text, zeros};
 use batchwell_engine::Reader;
 use mappings::{Indices, Mapping};
 
@@ -92,7 +92,7 @@ impl Node {
             shape[axis] = end(axis).unwrap_or(0);
         }
         let fill = if dataset.fill.is_empty() {
-            vec![0; dataset.datatype.bytes]
+            zeros(dataset.datatype.bytes)?
         } else {
             dataset.fill.clone()
         };

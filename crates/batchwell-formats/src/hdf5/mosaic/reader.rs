@@ -9,7 +9,7 @@ use std::{
 use batchwell_column::{Buffers, Dense, Field, Kind, Result, bail};
 use batchwell_engine::{
     Beside, BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, OneRow, Picks, Reader,
-    Target, Wanted, read_columns,
+    Target, read_only,
 };
 use batchwell_order::Locator;
 use futures_util::{FutureExt, future::try_join_all};
@@ -253,11 +253,8 @@ impl MosaicReader {
         let mut rows = self.filled(picks.rows(), cx.buffers())?;
         let row_bytes = rows.row_bytes();
         for (tile, picks) in self.by_tile(picks) {
-            let (tile, wanted) = (&self.tiles[tile], [Wanted { column: 0, keep }]);
-            let boxes = read_columns(&*tile.source, &picks.packed(), &wanted, cx)
-                .await?
-                .remove(0)
-                .into_dense()?;
+            let tile = &self.tiles[tile];
+            let boxes = read_only(&*tile.source, &picks.packed(), keep, cx).await?.into_dense()?;
             for (from, (_, slot)) in boxes.bytes().chunks_exact(boxes.row_bytes()).zip(picks.each())
             {
                 scatter(

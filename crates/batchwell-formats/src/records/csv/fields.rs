@@ -4,6 +4,9 @@ use std::{borrow::Cow, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
+/// Each field of a record is noted, in many times the byte that it may take.
+const MOST_FIELDS: usize = 1 << 20;
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Syntax {
     /// A space stands for any run of spaces and tabs.
@@ -134,7 +137,13 @@ impl Syntax {
         start: &mut usize,
         cells: &mut Vec<Cell<'a>>,
     ) -> (Range<usize>, Result<(), &'static str>) {
-        let (end, outcome) = match self.fields(text, *start, usize::MAX, cells) {
+        let (end, outcome) = match self.fields(text, *start, MOST_FIELDS, cells).and_then(|end| {
+            if cells.len() < MOST_FIELDS {
+                Ok(end)
+            } else {
+                Err((end, "it has over a million fields; mend its line ends, or pass separator="))
+            }
+        }) {
             Ok(end) => (end, Ok(())),
             Err((at, reason)) => (
                 memchr::memchr2(b'\n', b'\r', &text[at..]).map_or(text.len(), |len| at + len),

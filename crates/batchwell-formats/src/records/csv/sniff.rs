@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use batchwell_column::{Result, bail, ensure};
 
 use super::{Cell, Layout, Syntax, Traits, fields::is_empty_row};
-use crate::records::{Header, TextOptions};
+use crate::records::{Header, MOST_COLUMNS, TextOptions};
 
 const SAMPLED_ROWS: usize = 200;
 /// The header is among this many rows.
@@ -263,7 +263,11 @@ impl<'a> Sample<'a> {
             !rows.is_empty(),
             Format,
             "it has no row{}",
-            if self.is_all { "" } else { " that ends within 1 MiB" }
+            if self.is_all {
+                ""
+            } else {
+                " that ends within 1 MiB; store so wide a table as an array"
+            }
         );
         let (first, has_header) = self.table_start(&rows, warnings)?;
         let Row { line, start, next, cells, .. } = &rows[first];
@@ -281,15 +285,22 @@ impl<'a> Sample<'a> {
             _ => vec![String::new(); usual_width(&rows).0],
         };
         ensure!(!given.is_empty(), Value, "header= has no names");
-        let mut taken = HashSet::new();
+        ensure!(
+            given.len() <= MOST_COLUMNS,
+            Format,
+            "line {line}: it has over {MOST_COLUMNS} columns; pass the right separator=, or store so wide a table as an array"
+        );
+        let (mut taken, mut repeats) = (HashSet::new(), HashMap::<String, usize>::new());
         let name = |(place, given): (usize, &String)| {
             let plain = if given.is_empty() { format!("column_{place}") } else { given.clone() };
-            let numbered =
-                (0..).map(|nth| if nth == 0 { plain.clone() } else { format!("{plain}.{nth}") });
-            (
-                numbered.into_iter().find(|name| taken.insert(name.clone())).unwrap_or_default(),
-                !given.is_empty(),
-            )
+            let repeats = repeats.entry(plain.clone()).or_default();
+            loop {
+                let name = if *repeats == 0 { plain.clone() } else { format!("{plain}.{repeats}") };
+                *repeats += 1;
+                if taken.insert(name.clone()) {
+                    return (name, !given.is_empty());
+                }
+            }
         };
         Ok(Layout {
             syntax,

@@ -6,11 +6,10 @@ use jiter::{Jiter, Peek};
 use serde::{Deserialize, Serialize};
 
 use super::invalid;
-use crate::records::Sighting;
+use crate::records::{MOST_COLUMNS, Sighting};
 
 /// An inner object with more keys is a map, whose keys are data and not columns.
 const MOST_INNER_KEYS: usize = 1000;
-const MOST_KEYS: usize = 100_000;
 /// What lies deeper is not looked into.
 const MOST_DEPTH: usize = 32;
 
@@ -184,16 +183,20 @@ impl Node {
             self.members.list[place].1.observe(json, peek, depth + 1, here)?;
             next = json.next_key().map_err(invalid)?.map(|key| self.members.place(key, place + 1));
         }
-        match depth {
-            0 if self.members.list.len() > MOST_KEYS => {
-                return Err(format!(
-                    "the records have over {MOST_KEYS} different keys; put data in values"
-                ));
-            }
-            0 => {}
-            _ => self.forget_if_map(),
+        if depth == 0 {
+            return self.check_keys();
         }
+        self.forget_if_map();
         Ok(())
+    }
+
+    pub(in crate::records) fn check_keys(&self) -> Result<(), String> {
+        match self.members.list.len() > MOST_COLUMNS {
+            true => Err(format!(
+                "the records have over {MOST_COLUMNS} different keys; put data in values"
+            )),
+            false => Ok(()),
+        }
     }
 
     fn forget_if_map(&mut self) {

@@ -4,8 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use batchwell_column::{Column, DType, Dense, Field, Kind, Result, Shape, Values, bail};
 use batchwell_engine::{
-    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, Wanted,
-    read_columns,
+    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, read_only,
 };
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 
@@ -93,9 +92,8 @@ impl Cutter {
         let mut rows: Vec<u64> =
             patches.iter().map(|&(patch, _)| self.placer.anchor(patch)).collect();
         rows.dedup();
-        let wanted = [Wanted { column: 0, keep: targets[0].wanted.keep }];
-        let whole =
-            read_columns(&*self.source, &Picks::from_rows(&rows), &wanted, cx).await?.remove(0);
+        let keep = targets[0].wanted.keep;
+        let whole = read_only(&*self.source, &Picks::from_rows(&rows), keep, cx).await?;
         let Field { kind: Kind::Dense(dtype, patch_shape), mask_shape, .. } = &self.field[0] else {
             bail!(Internal, "a patch is dense")
         };

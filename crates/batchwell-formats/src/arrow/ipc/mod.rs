@@ -1,31 +1,28 @@
 //! Arrow's IPC files and streams, which include Feather 2. A block is one field of a record batch.
 
+mod index;
+
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use arrow_array::ArrayRef;
-use arrow_ipc::{
-    Message,
-    reader::{read_dictionary, read_record_batch},
-};
+use arrow_ipc::reader::{read_dictionary, read_record_batch};
 use arrow_schema::{DataType, SchemaRef};
-use batchwell_column::{Column, Context as _, Result, bail, ensure, error};
+use batchwell_column::{Column, Context as _, Result, ensure, error};
 use batchwell_engine::{BoxFuture, ColumnOf, Context, Fingerprint, Picks};
 use batchwell_order::Locator;
-use batchwell_store::{IndexKey, Io, ReadAt, Store};
+use batchwell_store::{IndexKey, Io, Store};
 use futures_util::FutureExt;
-use serde::{Deserialize, Serialize};
+use index::{Catalogue, Frame, REVISION, index, parsed};
 
-use super::{Member, guarded, members};
+use super::{Columnar, Member, Table, guarded, members};
 use crate::{
-    Array, Contents, Entry, Opener,
-    contents::no_such_column,
+    Contents, Entry, Opener,
     decoded::{Decode, Decoded, block_by_block},
     registry::Format,
 };
 
 const MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xff; 4];
-const REVISION: u32 = 1;
 
 pub(crate) const FORMAT: Format = Format {
     name: "arrow",
@@ -34,94 +31,6 @@ pub(crate) const FORMAT: Format = Format {
     open,
     flavour: None,
 };
-
-/// A message's description, and where its body is.
-#[derive(Serialize, Deserialize)]
-struct Frame {
-    message: Vec<u8>,
-    body: Range<u64>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Catalogue {
-    schema: Vec<u8>,
-    dictionaries: Vec<Frame>,
-    /// Each with its rows, and the decoded size of each of its buffers.
-    batches: Vec<(Frame, u64, Vec<u64>)>,
-}
-
-fn parsed(message: &[u8]) -> Result<Message<'_>> {
-    guarded(|| arrow_ipc::root_as_message(message))
-}
-
-fn index(file: &dyn ReadAt) -> Result<Catalogue> {
-    let head = file.read(0..file.size().min(8))?;
-    ensure!(
-        !head.starts_with(b"FEA1"),
-        Format,
-        "Feather 1 is not supported; write it again with pyarrow"
-    );
-    let is_file = head.starts_with(MAGIC);
-    ensure!(
-        !is_file || file.read(file.size() - 6..file.size())? == MAGIC,
-        Format,
-        "it does not end as an Arrow file does; it is cut short"
-    );
-    let (mut at, mut catalogue) = (
-        if is_file { 8 } else { 0 },
-        Catalogue { schema: Vec::new(), dictionaries: Vec::new(), batches: Vec::new() },
-    );
-    // Some writers pad the magic number further.
-    while is_file && at < 64 && file.read(at..at + 8)? == [0; 8] {
-        at += 8;
-    }
-    while at < file.size() {
-        at += if file.read(at..at + 4)? == CONTINUATION { 4 } else { 0 };
-        let len = u64::from(bytemuck::pod_read_unaligned::<u32>(&file.read(at..at + 4)?));
-        if len == 0 {
-            break;
-        }
-        let bytes = file.read(at + 4..at + 4 + len)?;
-        let message = parsed(&bytes)?;
-        let body = at + 4 + len..(at + 4 + len).saturating_add(message.bodyLength() as u64);
-        ensure!(
-            body.end <= file.size(),
-            Format,
-            "a batch ends at byte {}, but the file has only {}; it is cut short",
-            body.end,
-            file.size()
-        );
-        at = body.end;
-        if let Some(batch) = message.header_as_record_batch() {
-            let size = |buffer: &arrow_ipc::Buffer| {
-                let start = body.start.saturating_add(buffer.offset() as u64);
-                ensure!(
-                    start.saturating_add(buffer.length() as u64) <= body.end,
-                    Format,
-                    "a buffer lies outside its batch; the file is damaged"
-                );
-                let is_packed = batch.compression().is_some() && buffer.length() >= 8;
-                let unpacked = if is_packed {
-                    bytemuck::pod_read_unaligned::<i64>(&file.read(start..start + 8)?)
-                } else {
-                    0
-                };
-                Ok(unpacked.max(buffer.length()) as u64)
-            };
-            let (rows, sizes) = (
-                batch.length().max(0) as u64,
-                batch.buffers().iter().flatten().map(size).collect::<Result<_>>()?,
-            );
-            catalogue.batches.push((Frame { message: bytes, body }, rows, sizes));
-        } else if message.header_as_dictionary_batch().is_some() {
-            catalogue.dictionaries.push(Frame { message: bytes, body });
-        } else if message.header_as_schema().is_some() {
-            catalogue.schema = bytes;
-        }
-    }
-    ensure!(!catalogue.schema.is_empty(), Format, "this is no Arrow file: it has no schema");
-    Ok(catalogue)
-}
 
 /// The buffers of an array of this type. `variadic` has the number of extra ones for each view.
 fn buffer_count(of: &DataType, variadic: &mut impl Iterator<Item = i64>) -> usize {
@@ -161,8 +70,6 @@ struct Batches {
     blocks: Locator,
 }
 
-struct Ipc(Arc<Batches>, Vec<Member>);
-
 fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
     let (file, key) =
         (store.open(&Io::new())?, IndexKey { source: &**store, kind: "arrow", revision: REVISION });
@@ -199,13 +106,17 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
         "a batch has an impossible number of rows; the file is damaged"
     );
     let blocks = Locator::new(batches.iter().map(|(_, rows, _)| *rows));
-    Ok(Box::new(Ipc(
+    Ok(Box::new(Table(
         Arc::new(Batches { store: store.clone(), schema, dictionaries, batches, blocks }),
         members,
     )))
 }
 
 impl Batches {
+    fn extents(&self, member: &Member) -> Result<Vec<(Range<u64>, u64)>> {
+        (0..self.batches.len()).map(|batch| self.extent(batch, member.path[0])).collect()
+    }
+
     /// Where the buffers of the table's `field` are in a batch's body, and their decoded size.
     fn extent(&self, batch: usize, field: usize) -> Result<(Range<u64>, u64)> {
         let (Frame { message, .. }, _, sizes) = &self.batches[batch];
@@ -279,16 +190,7 @@ impl Reader {
             })?;
             self.member.column(&array, self.member.path[1..].iter().copied())
         })
-        .at(|| {
-            let rows = self.file.blocks.range(batch);
-            format!(
-                "{}: {:?}, rows {} to {}",
-                store.name(),
-                self.member.name,
-                rows.start,
-                rows.end - 1
-            )
-        })
+        .at(|| self.member.place(store.name(), self.file.blocks.range(batch)))
     }
 }
 
@@ -334,74 +236,31 @@ impl Decode for Reader {
     }
 }
 
-impl Ipc {
-    fn extents(&self, member: &Member) -> Result<Vec<(Range<u64>, u64)>> {
-        (0..self.0.batches.len()).map(|batch| self.0.extent(batch, member.path[0])).collect()
+impl Columnar for Arc<Batches> {
+    fn entry(&self, member: &Member) -> Entry {
+        let extents = self.extents(member).unwrap_or_default();
+        Entry {
+            chunks: self.batches.iter().map(|(_, rows, _)| *rows).max().map(|rows| vec![rows]),
+            filters: vec!["batches".into()],
+            stored_bytes: extents.iter().map(|(extent, _)| extent.end - extent.start).sum(),
+            ..member.entry(self.blocks.total())
+        }
     }
 
-    fn column(&self, name: &str) -> Result<ColumnOf> {
-        let member = self
-            .1
-            .iter()
-            .find(|member| member.name == name)
-            .ok_or_else(|| no_such_column(name, self))?;
-        let (field, extents) =
-            (member.field().at(|| format!("{name:?} cannot be read"))?, self.extents(member)?);
-        let (rows, decoded_bytes) = (
-            self.0.blocks.total().max(1) as f64,
-            extents.iter().map(|(_, size)| *size as f64).sum::<f64>(),
-        );
+    fn column(&self, member: &Member) -> Result<ColumnOf> {
+        let (field, extents) = (member.field()?, self.extents(member)?);
+        let rows = self.blocks.total().max(1) as f64;
+        let decoded_bytes: f64 = extents.iter().map(|(_, size)| *size as f64).sum();
         let entry_bytes =
             |values: &ArrayRef| values.get_buffer_memory_size() as f64 / values.len().max(1) as f64;
         let looked_up = match member.data_type {
             DataType::Dictionary(..) => {
-                self.0.dictionaries.values().map(entry_bytes).fold(0.0, f64::max)
+                self.dictionaries.values().map(entry_bytes).fold(0.0, f64::max)
             }
             _ => 0.0,
         };
-        let cost = super::cost(&field, decoded_bytes + rows * looked_up, &self.0.blocks);
-        Ok(Decoded::columns(
-            Reader { file: self.0.clone(), member: member.clone(), extents, decoded_bytes },
-            vec![field],
-            vec![cost],
-        )
-        .remove(0))
-    }
-}
-
-impl Contents for Ipc {
-    fn entries(&self) -> Vec<Entry> {
-        let chunks = self.0.batches.iter().map(|(_, rows, _)| *rows).max().map(|rows| vec![rows]);
-        let entry = |member: &Member| {
-            let stored_bytes = self
-                .extents(member)
-                .unwrap_or_default()
-                .iter()
-                .map(|(extent, _)| extent.end - extent.start)
-                .sum();
-            Entry {
-                chunks: chunks.clone(),
-                filters: vec!["batches".into()],
-                stored_bytes,
-                ..member.entry(self.0.blocks.total())
-            }
-        };
-        self.1.iter().map(entry).collect()
-    }
-
-    fn array(&self, _: &str) -> Result<Array> {
-        bail!(Value, "it holds a table, not arrays; use bw.open")
-    }
-
-    fn columns(&self, names: &[String]) -> Result<Vec<ColumnOf>> {
-        names.iter().map(|name| self.column(name)).collect()
-    }
-
-    fn whole(&self, name: &str) -> Result<(ColumnOf, bool)> {
-        Ok((self.column(name)?, false))
-    }
-
-    fn is_bare(&self) -> bool {
-        false
+        let cost = super::cost(&field, decoded_bytes + rows * looked_up, &self.blocks);
+        let reader = Reader { file: self.clone(), member: member.clone(), extents, decoded_bytes };
+        Ok(Decoded::columns(reader, vec![field], vec![cost]).remove(0))
     }
 }

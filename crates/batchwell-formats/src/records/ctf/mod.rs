@@ -5,17 +5,21 @@
 //! 7 |word 30:1
 //! ```
 
-use std::{ops::Range, sync::Arc};
+mod parse;
+mod streams;
 
-use batchwell_column::{Column, DType, Field, Kind, Result, bail, ensure, error};
-use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
-use super::{
-    Dialect, Found, Parse, Parser, Schema, Sighting, Stream, TextOptions, cells::Cells,
-    contents::Survey,
-};
-use crate::{FormatOptions, Hint};
+use batchwell_column::{Context, Result};
+pub(super) use parse::parser;
+pub(super) use streams::Streams;
 
+use super::{Dialect, Found, Schema, Stream, TextOptions, contents::Survey};
+
+/// Streams are looked up one by one, and real files have a handful.
+const MOST_STREAMS: usize = 1000;
+/// Each sample of a sequence is noted, in many times the bytes that it may take.
+const MOST_SAMPLES: usize = 1 << 22;
 pub(super) const KEY: &str = "key";
 pub(super) const SAMPLES: &str = "samples";
 
@@ -84,83 +88,6 @@ pub(super) fn recognises(head: &[u8]) -> bool {
     lines.first().is_some_and(is_line) && lines.iter().any(|line| is_line(line) && has_value(line))
 }
 
-/// What has been seen of one stream.
-#[derive(Clone, Serialize, Deserialize)]
-struct Seen {
-    name: String,
-    /// The first dense sample and the first sparse one.
-    forms: [Option<Sighting>; 2],
-    width: usize,
-    /// The shortest dense sample.
-    shortest: Option<(usize, Sighting)>,
-    samples: u64,
-    values: u64,
-    /// Whether a value is beyond float32.
-    is_large: bool,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Streams {
-    seen: Vec<Seen>,
-    /// Whether only the streams in `streams=` are here.
-    is_given: bool,
-}
-
-impl Streams {
-    fn named(&mut self, name: &[u8]) -> &mut Seen {
-        let place =
-            self.seen.iter().position(|seen| seen.name.as_bytes() == name).unwrap_or_else(|| {
-                self.seen.push(Seen {
-                    name: String::from_utf8_lossy(name).into(),
-                    forms: [None, None],
-                    width: 0,
-                    shortest: None,
-                    samples: 0,
-                    values: 0,
-                    is_large: false,
-                });
-                self.seen.len() - 1
-            });
-        &mut self.seen[place]
-    }
-
-    pub(super) fn merge(&mut self, other: &Self) {
-        for theirs in &other.seen {
-            let own = self.named(theirs.name.as_bytes());
-            own.forms
-                .iter_mut()
-                .zip(&theirs.forms)
-                .for_each(|(own, theirs)| *own = own.take().or_else(|| theirs.clone()));
-            own.is_large |= theirs.is_large;
-            own.shortest = own
-                .shortest
-                .take()
-                .into_iter()
-                .chain(theirs.shortest.clone())
-                .min_by_key(|(len, _)| *len);
-            (own.width, own.samples, own.values) = (
-                own.width.max(theirs.width),
-                own.samples + theirs.samples,
-                own.values + theirs.values,
-            );
-        }
-    }
-
-    pub(super) fn set_file(&mut self, file: &Arc<str>) {
-        for Seen { forms, shortest, .. } in &mut self.seen {
-            forms
-                .iter_mut()
-                .flatten()
-                .chain(shortest.as_mut().map(|(_, seen)| seen))
-                .for_each(|seen| seen.file = Some(file.clone()));
-        }
-    }
-
-    pub(super) fn names(&self) -> impl Iterator<Item = (String, bool)> {
-        self.seen.iter().map(|seen| (seen.name.clone(), true))
-    }
-}
-
 pub(super) struct Ctf {
     newline: u8,
     has_ids: bool,
@@ -211,6 +138,11 @@ impl Ctf {
             _ => {}
         }
         for (name, values) in samples(line) {
+            if all.len() - before > MOST_STREAMS || all.len() > MOST_SAMPLES {
+                return Err(format!(
+                    "it has over {MOST_STREAMS} streams, or its sequence over {MOST_SAMPLES} samples; cut it up"
+                ));
+            }
             let (stream, given) = (
                 shown(name),
                 self.given
@@ -291,6 +223,7 @@ impl Ctf {
         }
         let mut counts: Vec<(&[u8], u32)> = Vec::new();
         for Sample { name, is_sparse, count, width, is_large, place } in all {
+            streams.check_count().at(|| format!("line {}", found.line(place)))?;
             let seen = streams.named(name);
             seen.is_large |= is_large;
             if let Some(is_sparse) = is_sparse {
@@ -353,121 +286,5 @@ impl Dialect for Ctf {
             lines.push(line);
         }
         self.sequence(&lines, &mut streams, found).map(|()| Schema(Survey::Ctf(streams)))
-    }
-}
-
-/// The name and the kind of each stream.
-struct Sequences(Vec<(String, Kind)>);
-
-pub(super) fn parser(
-    joint: &Streams,
-    own: &Streams,
-    names: &[String],
-    options: &FormatOptions,
-    warn: &dyn Fn(String),
-) -> Result<Parser> {
-    let (mut streams, mut fields) = (Vec::new(), Vec::new());
-    for name in names {
-        let seen = joint
-            .seen
-            .iter()
-            .find(|seen| seen.name == *name)
-            .ok_or_else(|| error!(Key, "there is no stream {name:?}"))?;
-        ensure!(
-            seen.samples > 0 || !joint.is_given,
-            Key,
-            "streams= names {name:?}, but no line has it"
-        );
-        let given =
-            options.text.streams.iter().find(|(known, _)| known == name).map(|(_, stream)| *stream);
-        let dtype = if seen.is_large || options.hint(name) == Some(Hint::Number(DType::F64)) {
-            DType::F64
-        } else {
-            DType::F32
-        };
-        let sample = match (given, &seen.forms) {
-            (Some(Stream::Dense(width)), _) => Kind::Dense(dtype, [width].into_iter().collect()),
-            (Some(Stream::Sparse(width)), _) => Kind::Sparse(dtype, width),
-            (None, [Some(dense), Some(sparse)]) => bail!(
-                Format,
-                "{name:?} is dense on {dense}, but sparse on {sparse}; say which is right with streams="
-            ),
-            (None, [Some(_), None]) => Kind::Dense(dtype, [seen.width].into_iter().collect()),
-            (None, _) => Kind::Sparse(dtype, seen.width),
-        };
-        if let (Kind::Dense(_, shape), Some((len, place))) = (&sample, &seen.shortest)
-            && *len < shape[0]
-        {
-            warn(format!(
-                "a sample of {name:?} has {len} values on {place}; as in CNTK, zeros fill it to {}",
-                shape[0]
-            ));
-        }
-        let (samples, values) = own
-            .seen
-            .iter()
-            .find(|seen| seen.name == *name)
-            .map_or((0, 0), |seen| (seen.samples, seen.values));
-        let bytes = sample
-            .dense_bytes()
-            .map_or(8 * samples + (4 + dtype.size() as u64) * values, |bytes| {
-                samples * bytes as u64
-            });
-        let kind = Kind::Ragged(sample.into());
-        fields.push((Field::new(name, kind.clone()), bytes as f64));
-        streams.push((name.clone(), kind));
-    }
-    Ok((Box::new(Sequences(streams)), fields))
-}
-
-fn push_sample<T: fast_float2::FastFloat + bytemuck::Pod>(
-    values: &[u8],
-    kind: &Kind,
-    cells: &mut Cells,
-) -> Option<()> {
-    let mut count = 0;
-    for word in words(values) {
-        let (index, value) = entry::<T>(word)?;
-        if let Kind::Sparse(_, width) = kind {
-            cells.push_index(index.filter(|&index| (index as usize) < *width)?);
-        }
-        cells.push(value);
-        count += 1;
-    }
-    match kind {
-        Kind::Dense(_, shape) => {
-            (0..shape[0].checked_sub(count)?).for_each(|_| cells.push(T::zeroed()))
-        }
-        _ => cells.end_sparse_row(),
-    }
-    Some(())
-}
-
-impl Parse for Sequences {
-    fn parse(&self, records: &[&[u8]], columns: &[usize]) -> Result<Vec<Column>, (usize, String)> {
-        let wanted: Vec<&(String, Kind)> = columns.iter().map(|&column| &self.0[column]).collect();
-        let mut all: Vec<(Cells, usize)> =
-            wanted.iter().map(|(_, kind)| (Cells::new(kind, records.len()), 0)).collect();
-        for (row, record) in records.iter().enumerate() {
-            for (name, values) in
-                record.split(|byte| matches!(byte, b'\n' | b'\r')).flat_map(samples)
-            {
-                for ((known, kind), (cells, count)) in
-                    wanted.iter().zip(&mut all).filter(|((known, _), _)| known.as_bytes() == name)
-                {
-                    let push = if kind.dtype() == Some(DType::F64) {
-                        push_sample::<f64>
-                    } else {
-                        push_sample::<f32>
-                    };
-                    push(values, kind.innermost(), cells).ok_or_else(|| {
-                        (row, format!("a sample of {known:?} is no {}", kind.innermost()))
-                    })?;
-                    *count += 1;
-                }
-            }
-            all.iter_mut().for_each(|(cells, count)| cells.end_list(0, std::mem::take(count)));
-        }
-        Cells::finish(all.into_iter().map(|(cells, _)| cells).collect())
     }
 }

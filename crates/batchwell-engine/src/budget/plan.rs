@@ -1,0 +1,162 @@
+//! The sizes of a pipeline's parts, for one order and one budget.
+
+use batchwell_column::text;
+use batchwell_order::Order;
+
+use super::{
+    AHEAD_SHARE, CACHE_SHARE_ALONE, CACHE_SHARE_BESIDE_WINDOWS, IN_FLIGHT_SHARE, Layout,
+    MIXED_RUNS, WINDOW_SHARE, allow_for_peaks, decoded_bytes, suggest,
+};
+use crate::Cost;
+
+/// Decoding this many times over is worth a warning.
+const NOTABLE_FACTOR: f64 = 1.75;
+/// Small batches cross from the loader's threads to the caller in bundles of this size.
+const BUNDLE_BYTES: f64 = 1024.0 * 1024.0;
+/// What a batch, and each column of it, takes beside its values.
+const BATCH_OVERHEAD_BYTES: f64 = 256.0;
+
+/// How a pipeline spends its memory. It never changes which rows are served.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Plan {
+    /// Whether each column's blocks go into the block cache.
+    pub keep: Vec<bool>,
+    /// The size of the block cache.
+    pub cache_bytes: u64,
+    /// The memory of windows and of batches made ahead.
+    pub buffer_bytes: u64,
+    /// The most bytes being fetched at one time.
+    pub in_flight_bytes: u64,
+    /// The most rows in a window that come in runs, and that are listed one by one. Without
+    /// windows, each batch is read on its own.
+    pub window_rows: Option<(u64, u64)>,
+    /// Windows in memory at one time.
+    pub windows: usize,
+    /// Batches that one task makes.
+    pub bundle_steps: u64,
+    /// Bundles that are made ahead of the caller.
+    pub bundles_ahead: usize,
+    /// How many times over the blocks that are not kept are decoded in an epoch.
+    pub decode_factor: f64,
+    /// What to tell the user, if that is too often.
+    pub warning: Option<String>,
+}
+
+impl Plan {
+    /// The plan for serving `rows` rows of columns with these costs.
+    pub fn new(
+        costs: &[Cost],
+        rows: u64,
+        order: Order,
+        split: batchwell_order::Split,
+        memory_bytes: u64,
+        threads: usize,
+    ) -> Self {
+        let memory = memory_bytes as f64;
+        let costs = &allow_for_peaks(costs, order);
+        // A kept raw block would be read whole, though most of it may be other ranks' rows.
+        let keep_raw = split.ranks == 1 || order == Order::Exact;
+        let direct = Layout::without_windows(costs, rows, memory, keep_raw);
+        let has_windows = direct.is_none();
+        let layout = direct.unwrap_or_else(|| Layout::with_windows(costs, rows, memory));
+
+        let row_bytes = 8.0 + costs.iter().map(|cost| cost.row_bytes).sum::<f64>();
+        let batch_bytes = split.batch_size.min(rows) as f64 * row_bytes
+            + BATCH_OVERHEAD_BYTES * (1 + costs.len()) as f64;
+        let (ahead, wanted_bundles) = (memory * AHEAD_SHARE, 2 * threads + 2);
+        let bundle_bytes = BUNDLE_BYTES.min(ahead / (wanted_bundles + 1) as f64);
+        let bundle_steps = ((bundle_bytes / batch_bytes) as u64).clamp(1, 256);
+        let affordable = (ahead / (bundle_steps as f64 * batch_bytes)) as usize;
+        let cache_share = if has_windows { CACHE_SHARE_BESIDE_WINDOWS } else { CACHE_SHARE_ALONE };
+        let window_share = if has_windows { 2.0 * WINDOW_SHARE } else { 0.0 };
+        let mut plan = Self {
+            keep: layout.kept.clone(),
+            cache_bytes: (memory * cache_share) as u64,
+            buffer_bytes: (memory * (window_share + AHEAD_SHARE) + 2.0 * batch_bytes) as u64,
+            in_flight_bytes: (memory * IN_FLIGHT_SHARE).min(f64::from(256 << 20)) as u64,
+            window_rows: None,
+            windows: 2,
+            bundle_steps,
+            bundles_ahead: affordable.clamp(1, wanted_bundles),
+            decode_factor: 1.0,
+            warning: None,
+        };
+        if has_windows {
+            plan.size_windows(&layout, order, threads, decoded_bytes(costs));
+        }
+        if costs.iter().zip(&plan.keep).any(|(cost, is_kept)| cost.is_scattered && !is_kept) {
+            let needed: f64 =
+                costs.iter().filter(|cost| cost.is_scattered).map(|cost| cost.decoded_bytes).sum();
+            plan.warning = Some(format!(
+                "the joined columns take {}, which does not fit, so they are read at random, and that is slow; {} would hold them",
+                text::bytes(needed as u64),
+                suggest(needed / CACHE_SHARE_BESIDE_WINDOWS)
+            ));
+        }
+        plan
+    }
+
+    fn size_windows(&mut self, layout: &Layout, order: Order, threads: usize, decoded: f64) {
+        let listed = layout.listed_rows();
+        let most = match order {
+            Order::Blocks { rows, .. } => layout.window_rows(rows),
+            _ => layout.rows_in_runs(1),
+        };
+        let leader = layout.leader();
+        let block = leader.map_or(1, |cost| cost.block_rows);
+        // Enough to keep every thread busy. More only delays the first batch.
+        let busy = (4.0 * BUNDLE_BYTES * threads as f64 / layout.held_bytes) as u64;
+        let (run_rows, run, window) = match order {
+            Order::Sequential => {
+                let blocks = if leader.is_some_and(|cost| cost.aligned) { 1 } else { 8 };
+                let rows = busy.max(blocks * block * threads as u64).min(most);
+                let rows = if rows >= block { rows / block * block } else { rows };
+                (rows, rows, rows)
+            }
+            Order::Exact => (most, 1, listed),
+            Order::Blocks { rows, mix } if mix <= most => (most, rows.min(mix), mix),
+            Order::Blocks { rows, mix } => {
+                (most, (rows as f64 * listed as f64 / mix as f64) as u64, listed)
+            }
+        };
+        self.window_rows = Some((run_rows, listed));
+        self.windows = ((2 * most).min(busy) / window).clamp(2, 64) as usize;
+        self.decode_factor = layout.decode_factor(run.max(1), window);
+        // Raw data that would fit is streamed by choice, so that a rank reads only its share.
+        if self.decode_factor >= NOTABLE_FACTOR && decoded > layout.memory * CACHE_SHARE_ALONE {
+            self.warning = Some(self.explain(layout, order, decoded));
+        }
+    }
+
+    fn explain(&self, layout: &Layout, order: Order, decoded: f64) -> String {
+        let (block, band) = layout.leader().map_or((1, 0.0), |c| (c.block_rows, c.band_bytes));
+        let holding = |rows: u64| rows as f64 * layout.held_bytes / WINDOW_SHARE;
+        let all = decoded / CACHE_SHARE_ALONE;
+        let (enough, other) = match order {
+            Order::Sequential => (holding(2 * block), ""),
+            Order::Exact => (all, ", and a block shuffle may lessen it"),
+            Order::Blocks { mix, .. } if holding(mix) > layout.memory => (holding(mix), ""),
+            Order::Blocks { .. } => (holding(2 * MIXED_RUNS * block), " under shuffle=True"),
+        };
+        let (cause, work) = match layout.leader().is_some_and(|cost| cost.encoded) {
+            true => (
+                format!(
+                    "the chunks under one row span {block} rows and {}",
+                    text::bytes(band as u64)
+                ),
+                "decoded",
+            ),
+            false => (format!("one row costs as much to read as {block} neighbours"), "read"),
+        };
+        let avoid = if enough < all || order == Order::Exact { other } else { "" };
+        format!(
+            "{cause}, so with shuffle={order} and memory_bytes={} the data is {work} about {:.1} \
+             times an epoch. {} would avoid that{avoid}; so would files in which each row is stored \
+             in one piece",
+            layout.memory,
+            self.decode_factor,
+            suggest(enough.min(all)),
+        )
+    }
+}

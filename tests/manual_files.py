@@ -1,0 +1,66 @@
+"""Small files under the names that the manual's examples use."""
+
+import json
+from pathlib import Path
+
+import anndata as ad
+import h5py
+import netCDF4
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from helpers import write_h5
+
+
+def _arrays(rng):
+    x, y = rng.integers(0, 255, (300, 3, 32, 32), "u1"), np.arange(300) % 10
+    write_h5("train.h5", x=(x, {"chunks": (10, 3, 32, 32), "compression": 1}), y=y, **{"meta/y": y})
+    np.save("x.npy", x), np.save("y.npy", y)
+    write_h5("features.h5", id=np.arange(2000), x=np.ones((2000, 2)))
+    write_h5("scan.h5", volume=np.ones((12, 8, 8), "u1"))
+    for nth in range(2):
+        write_h5(f"parts/{nth}.h5", images=x[:20], **{"meta/label": y[:20]})
+        volume = np.ones((70, 66, 64), "u1")
+        write_h5(f"scans/{nth}.h5", volume=volume, mask=volume, label=nth)
+    with h5py.File("demos.h5", "w") as file:
+        for nth in range(10):
+            file[f"data/{nth}/obs"], file[f"data/{nth}/actions"] = np.ones((2, 20, 3))
+    edges, is_early = rng.integers(0, 300, (2, 2000)), np.arange(300) < 200
+    nodes = {
+        "x": rng.random((300, 8), "f4"),
+        "y": y,
+        "train_mask": is_early,
+        "test_mask": ~is_early,
+    }
+    write_h5("cora.h5", edge_index=edges, **nodes)
+
+
+def _science(rng):
+    for nth in range(2):
+        with netCDF4.Dataset(f"era5/{nth}.nc", "w") as file:
+            file.createDimension("time", None), file.createDimension("lat", 60)
+            time = file.createVariable("time", "f8", "time")
+            time.units, time[:] = "hours since 2000-01-01", np.arange(24) + 24 * nth
+            file.createVariable("lat", "f4", "lat")[:] = range(60)
+            file.createVariable("t2m", "f4", ("time", "lat"))[:] = rng.random((24, 60))
+    obs = pd.DataFrame({"cell_type": pd.Categorical(["B", "T"] * 30)}, list(map(str, range(60))))
+    cells = ad.AnnData(sp.random(60, 20, 0.3, "csr", "f4", rng=0), obs)
+    for name in ("atlas/0", "atlas/1", "cells", "new"):
+        cells.write_h5ad(f"{name}.h5ad")
+
+
+def _text():
+    pd.DataFrame({"id": np.arange(2000), "label": 1}).to_csv("labels.csv", index=False)
+    pd.DataFrame({"text": ["a dog", "a cat"] * 9}).to_parquet("captions/a.parquet")
+    Path("sales.csv").write_text("Sales\nin euros\nitem;price\ntea;1,5\nrice;2,25\n")
+    Path("atis.train.ctf").write_text("0 |S0 178:1 |S1 14:1\n0 |S0 479:1\n")
+    Path("crawl/a.jsonl").write_text(json.dumps({"text": "a"}) + "\n{broken\n")
+
+
+def write():
+    """Into the working folder."""
+    for folder in ("parts", "scans", "era5", "atlas", "captions", "crawl"):
+        Path(folder).mkdir()
+    _arrays(rng := np.random.default_rng(0))
+    _science(rng)
+    _text()
