@@ -13,8 +13,8 @@ demo: build
 	$(BIN)/python examples/demo.py
 
 test: lint s3-server
-	@# The Python tests cover the feature `remote`, which is slow to build a second time.
-	cargo test --locked --workspace --exclude batchwell-python --no-default-features
+	@# These features are those of the Python module, so no crate is built twice.
+	cargo test --locked --workspace --no-default-features
 	@# `cargo run` would pick other features, and build every crate again.
 	$${CARGO_TARGET_DIR:-target}/debug/examples/resume
 	$(BIN)/pytest -n 2 --dist worksteal
@@ -64,6 +64,8 @@ test-dgl: .bench/dgl/ready build
 lint: .venv/test debug-build
 	cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	@# Without the feature `remote`.
+	cargo check --locked -p batchwell-store
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy

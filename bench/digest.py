@@ -20,7 +20,7 @@ def _of_rows(rows: Any) -> Any:
         entries = _mixed(_mixed(rows.indices) + rows.data.view("u4"))
         return np.diff(np.r_[np.uint64(0), entries.cumsum()][rows.indptr])
     words = np.ascontiguousarray(rows).reshape(len(rows), -1).view("u4")
-    return words @ np.arange(1, 2 * words.shape[1], 2, "u4")
+    return words @ np.arange(1, 2 * words.shape[1], 2, dtype="u4")
 
 
 def digest(batches: Iterable[Iterable[Any]]) -> list[int]:

@@ -14,7 +14,7 @@ from .race import best
 
 FAN_OUT, BATCH_SEEDS = [15, 10, 5], 1024
 SEEDS = np.random.default_rng(0).permutation(1_000_000)[:102_400]
-# Draws differ from one sampler to the next, so what must agree is these seeds and their edges' number.
+# Draws differ from one sampler to the next, so only these seeds and their edge count must agree.
 CHECKED = SEEDS[:BATCH_SEEDS]
 
 

@@ -36,7 +36,8 @@ def _chart(headlines: list[tuple[Result, Ratio]]) -> str:
         work, peer = (escape(text.replace("`", "")) for text in (result.work, ratio.peer))
         parts += [
             f'<text x="{BAR_START - 8}" y="{y}" text-anchor="end">{work}</text>',
-            f'<path d="M{BAR_START} {y - 4.5}h{scale * middle:.0f}" stroke="#8be" stroke-width="17"/>',
+            f'<path d="M{BAR_START} {y - 4.5}h{scale * middle:.0f}" '
+            'stroke="#8be" stroke-width="17"/>',
             f'<path d="M{low:.0f} {y - 4.5}H{high:.0f}" stroke="black"/>',
             f'<path d="M{target:.0f} {y - 15}v21" stroke="#c22" stroke-width="2"/>',
             f'<text x="{max(high, target) + 8:.0f}" y="{y}">{middle:.1f}x {peer}</text>',
@@ -51,7 +52,8 @@ def _versions() -> list[str]:
     pythons = {sys.executable: here} | {
         f"{ROOT}/.bench/{own}/bin/python": names for own, names in others.items()
     }
-    code = "import sys, importlib.metadata as m; print(*(f'{n} {m.version(n)}' for n in sys.argv[1:]), sep=', ')"
+    code = "import sys, importlib.metadata as m; "
+    code += "print(*(f'{n} {m.version(n)}' for n in sys.argv[1:]), sep=', ')"
     found = [
         subprocess.check_output([python, "-c", code, *names.split()], text=True).strip()
         for python, names in pythons.items()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import median
 
-ROUNDS = int(os.environ.get("BATCHWELL_BENCH_ROUNDS", "5"))
+ROUNDS = int(os.environ.get("BATCHWELL_BENCH_ROUNDS", "3"))
 
 Measure = Callable[[], float]
 
@@ -82,7 +82,7 @@ def _note(result: Result) -> None:
 
 
 def race(work: str, ours: Measure, *peers: Peer, unit: str = "rows/s") -> None:
-    """Each round measures batchwell, then each peer, so a ratio is of figures that are close in time."""
+    """Each round measures batchwell, then each peer, so that a ratio's figures are close in time."""
     ours()
     rounds = [[ours(), *(peer.measure() for peer in peers)] for _ in range(ROUNDS)]
     power = 1 if unit.endswith("/s") else -1

@@ -16,7 +16,7 @@ from . import graphs
 from .clock import MEMORY_BYTES, rate, seconds
 from .digest import digest
 from .ours import floor, loader, our_rate
-from .race import Peer, agree, bound, race
+from .race import ROUNDS, Peer, agree, bound, race
 from .workloads import CELLS, FOLDER, IMAGES, columns_of, opener, workload
 
 COMPRESSED = ["images.h5", "table.h5", "cells_gzip.h5ad"]
@@ -31,26 +31,30 @@ def _loaders() -> dict[str, Callable[..., bw.Loader]]:
     return loaders | {"graph.h5": graphs.loader}
 
 
-def _percent_waited(make: Callable[[], bw.Loader]) -> float:
-    """The consumer spins in Python, so it holds the GIL and one of the cores."""
+def _percent_waited(make: Callable[[], bw.Loader]) -> tuple[float, float]:
+    """The time in `next`, and the part of it in which no batch was ready."""
     own = make()
     work = 2 * seconds(lambda: sum(1 for _ in own))() / len(own)
-    next(batches := iter(make()))
-    waited, started = 0.0, time.perf_counter()
+    next(batches := iter(fresh := make()))
+    in_next, before, started = 0.0, fresh.stats()["waiting"], time.perf_counter()
     for _ in range(len(own) - 1):
         done = time.perf_counter() + work
         while (asked := time.perf_counter()) < done:
             pass
         _batch = next(batches)
-        waited += time.perf_counter() - asked
-    return 100 * waited / (time.perf_counter() - started)
+        in_next += time.perf_counter() - asked
+    percent = (time.perf_counter() - started) / 100
+    return in_next / percent, (fresh.stats()["waiting"] - before) / percent
 
 
 def waiting() -> None:
     for name, make in _loaders().items():
         workload(name)
-        work = f"`{name}`: time in `next`, of a loop at half the loader's rate"
-        bound(work, partial(_percent_waited, make), 2, "%")
+        in_next, starved = map(
+            iter, zip(*(_percent_waited(make) for _ in range(ROUNDS)), strict=True)
+        )
+        bound(f"`{name}`: time with no batch ready", partial(next, starved), 2, "%")
+        bound(f"`{name}`: all time in `next`", partial(next, in_next), 2, "%")
 
 
 def first_batch() -> None:

@@ -48,8 +48,9 @@ def packed() -> None:
 
 
 def fsst() -> None:
-    """One run of the example measures both, so each of them gives one round of all three figures."""
-    lines, runs = "\n".join(_column().to_pylist()), []
+    """One run of the example measures both, and so gives one round of all three figures."""
+    lines = "\n".join(_column().to_pylist())
+    runs: list[Any] = []
 
     def rounds(side: int, figure: int) -> Iterator[float]:
         for nth in range(side, 100):

@@ -234,3 +234,13 @@ def test_genes_by_another_column_and_a_mixed_union(tmp_path):
         ad.AnnData(form([[1.0, 2.0]]), var=var).write_h5ad(tmp_path / f"{nth}.h5ad")
     ds = bw.open(tmp_path, "X", genes="union", genes_by="id", dense=True)
     assert (ds.schema["X"].genes, ds[:]["X"].tolist()) == (["a", "b", "c"], [[1, 2, 0], [0, 2, 1]])
+
+
+def test_a_chunk_that_two_runs_share_is_decoded_once(tmp_path):
+    x = sp.random(40_000, 200, 0.25, "csr", "f4", rng=0)
+    ad.AnnData(x).write_h5ad(tmp_path / "a.h5ad", compression="lzf")
+    ds = bw.open(tmp_path / "a.h5ad", "X")
+    loader = bw.Loader(ds, 1000, bw.Blocks(1000, 2000), memory_bytes=12 << 20)
+    for batch in loader:
+        assert (batch["X"].to_scipy() != x[batch.rows]).nnz == 0
+    assert loader.stats()["bytes_decoded"] < 1.05 * 8 * x.nnz

@@ -228,10 +228,12 @@ def test_default_threads_follow_affinity_and_the_ranks_of_the_machine():
         def threads(cpus, **variables):
             code = f"import os; os.sched_setaffinity(0, {cpus}); import batchwell as bw; "
             code += "print(bw.Loader(bw.from_arrays({'x': [1]})).threads)"
-            return int(subprocess.check_output([sys.executable, "-c", code], env=os.environ | variables))
+            command = [sys.executable, "-c", code]
+            return int(subprocess.check_output(command, env=os.environ | variables))
         two = sorted(os.sched_getaffinity(0))[:2]
         os.sched_setaffinity(0, two)
         print(threads(two), threads(two[:1]), threads(two, LOCAL_WORLD_SIZE="2"))
-        print(threads(two, OMPI_COMM_WORLD_LOCAL_SIZE="8"), threads(two, SLURM_STEP_TASKS_PER_NODE="2(x3),1"))
+        print(threads(two, OMPI_COMM_WORLD_LOCAL_SIZE="8"))
+        print(threads(two, SLURM_STEP_TASKS_PER_NODE="2(x3),1"))
     """
     assert run_python(code).split() == ["2", "1", "1", "1", "1"]

@@ -46,7 +46,8 @@ def test_a_small_or_damaged_cache_costs_only_time(tmp_path, size, memory_bytes):
         loader = bw.Loader(ds, 500, True, memory_bytes=memory_bytes)
         assert sorted(flat(map(checked_rows, loader))) == list(range(30_000))
         (blocks,) = tmp_path.glob("*.bwblocks")
-        assert 0 < (length := blocks.stat().st_size) <= size
+        length = blocks.stat().st_size
+        assert 0 < length <= size
         with open(blocks, "r+b") as file:
             for place in range(damage, length, 50_021):
                 file.seek(place)

@@ -38,7 +38,8 @@ def finish(child):
 
 def check_text(ds):
     rows = np.r_[0:len(ds):97, len(ds) - 1]
-    assert len(ds) == 20_000 and ds.take(rows)["text"].to_list() == [f"row {n} of some" for n in rows]
+    assert len(ds) == 20_000
+    assert ds.take(rows)["text"].to_list() == [f"row {n} of some" for n in rows]
 
 def index():
     check_text(bw.open(folder + "/a.jsonl.gz", cache_dir=cache))
@@ -123,7 +124,7 @@ def test_a_full_cache_gives_right_data_or_says_so(folder):
                 assert finish(start(job)) == 0
     """
     outcomes = set(run_jobs(code, folder).splitlines())
-    assert outcomes == {"index refused", "pack refused", "fill_disk_cache served", "train refused"}
+    assert outcomes == {"index served", "pack refused", "fill_disk_cache served", "train refused"}
 
 
 def test_a_read_only_cache_is_used_and_a_missing_index_is_a_warning(tmp_path):
@@ -234,7 +235,8 @@ def test_forks_at_any_moment_of_a_pass_go_on_and_exit(folder):
         batches, seen = iter(loader), []
         def rest():
             signal.alarm(60)
-            assert sorted(seen + [row for batch in batches for row in batch["y"]]) == list(range(20_000))
+            seen.extend(row for batch in batches for row in batch["y"])
+            assert sorted(seen) == list(range(20_000))
         for batch in batches:
             seen += batch["y"].tolist()
             assert finish(start(rest)) == 0

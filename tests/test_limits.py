@@ -21,7 +21,7 @@ resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 
 @pytest.fixture(autouse=True)
 def _few_mappings(monkeypatch):
-    """Each thread would reserve its own share of the cap, so that the outcome depended on the CPUs."""
+    """Else each thread reserves a share of the cap, and the outcome depends on the CPUs."""
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     monkeypatch.setenv("MALLOC_ARENA_MAX", "2")
 

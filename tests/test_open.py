@@ -6,7 +6,7 @@ import pickle
 import batchwell as bw
 import numpy as np
 import pytest
-from helpers import assert_same, checked_rows, numbered, write_h5
+from helpers import assert_same, checked_rows, numbered, stream, write_h5
 
 
 def raises(builtin, pattern):
@@ -158,3 +158,13 @@ def test_patterns_survive_odd_folders_and_new_files(tmp_path, monkeypatch):
 def test_side_by_side_opens_only_the_named_columns(tmp_path):
     path = write_h5(tmp_path / "m.h5", image=[7, 8, 9], classes=[0])
     assert bw.open({"m": path}, columns={"x": "m/image"})[2] == {"x": 9}
+
+
+@pytest.mark.parametrize("shuffle", ["exact", bw.Blocks(3, 40)])
+def test_many_small_files_are_read_in_groups_and_serve_the_same_batches(tmp_path, shuffle):
+    for nth in range(40):
+        numbered(tmp_path / f"{nth}.h5", 30, first=30 * nth)
+    one = numbered(tmp_path / "whole.hdf5", 1200)
+    parts = bw.Loader(bw.open(tmp_path / "*.h5"), 8, shuffle, rank=1, world_size=2)
+    assert stream(parts) == stream(bw.Loader(one, 8, shuffle, rank=1, world_size=2))
+    assert parts.stats()["gathering"] > 0

@@ -55,6 +55,18 @@ impl Memory {
         }
         Ok(Self { pages: Pages::Mapped(map), start, capacity })
     }
+
+    /// One call costs far less than a fault for each small page.
+    fn prefault(&self, used: usize) {
+        #[cfg(target_os = "linux")]
+        if let Pages::Mapped(map) = &self.pages
+            && used < HUGE_PAGE
+        {
+            let _ = map.advise_range(memmap2::Advice::PopulateWrite, self.start, used);
+        }
+        #[cfg(not(target_os = "linux"))]
+        let _ = used;
+    }
 }
 
 /// `len` zeros, for a length that comes from a file. Where `vec!` would end the process, this is an error.
@@ -214,6 +226,7 @@ impl Pool {
             self.owned_bytes.fetch_sub(unfit.capacity, Relaxed);
         }
         let memory = Memory::zeroed(capacity, len)?;
+        memory.prefault(len);
         self.owned_bytes.fetch_add(capacity, Relaxed);
         Ok(memory)
     }

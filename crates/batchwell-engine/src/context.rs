@@ -103,6 +103,8 @@ impl Counters {
 pub struct Resources {
     /// Kept blocks.
     pub cache: Arc<BlockCache>,
+    /// Kept blocks of columns that are not kept: those that a read needs only one end of.
+    pub seams: Arc<BlockCache>,
     /// Memory for windows and batches.
     pub buffers: Buffers,
     /// Running totals.
@@ -130,6 +132,7 @@ impl Resources {
     pub fn transient(threads: usize) -> Self {
         Self {
             cache: Arc::new(BlockCache::new(0)),
+            seams: Arc::new(BlockCache::new(0)),
             buffers: Buffers::unpooled(),
             counters: Arc::default(),
             threads,
@@ -229,6 +232,11 @@ impl Context {
     /// Kept blocks.
     pub fn cache(&self) -> &BlockCache {
         &self.shared.resources.cache
+    }
+
+    /// Kept blocks that neighbouring runs of rows share.
+    pub fn seams(&self) -> &BlockCache {
+        &self.shared.resources.seams
     }
 
     /// Where the decoded blocks of `store` are kept on disk, if they are.

@@ -25,6 +25,8 @@ pub struct Cost {
     pub aligned: bool,
     /// Whether neighbouring rows lie anywhere in the blocks, so that only keeping those helps.
     pub is_scattered: bool,
+    /// The files or episodes that it is joined from. A read has a cost for each one that it touches.
+    pub parts: u64,
 }
 
 /// Finds [`Cost::peak`] from the sizes of rows, in order.
@@ -72,6 +74,7 @@ impl Cost {
             encoded: false,
             aligned: true,
             is_scattered: false,
+            parts: 1,
         }
     }
 
@@ -98,6 +101,7 @@ impl Cost {
             block_rows,
             band_bytes: mean(|cost| cost.band_bytes),
             is_scattered: false,
+            parts: filled.iter().map(|(_, cost)| cost.parts).sum(),
             encoded: filled.iter().any(|(_, cost)| cost.encoded),
             aligned: filled.iter().all(|(_, cost)| cost.aligned && cost.block_rows == block_rows)
                 && earlier.iter().all(|(rows, _)| rows % block_rows == 0),

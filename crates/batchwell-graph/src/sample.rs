@@ -1,7 +1,7 @@
 //! Sampling the neighbourhood of some seeds, a hop at a time.
 //!
-//! A hop draws a thousand entries, then reads them, then numbers their nodes. Each pass
-//! prefetches for the next, which hides the cache misses that would otherwise be most of the work.
+//! A hop draws a thousand entries, then reads them, then numbers their nodes. The next thousand are
+//! prefetched meanwhile, which hides the cache misses that would otherwise be most of the work.
 
 use std::{collections::HashMap, ops::Range};
 
@@ -210,7 +210,8 @@ impl Sampler {
     /// Fills `out` with the neighbourhood of `seeds`, which are in range. Only `key` decides the draws.
     pub fn sample(&self, seeds: &Seeds, key: Key, out: &mut Subgraph) -> Result<()> {
         self.plant(seeds, out)?;
-        let (mut draws, mut round) = (Draws::new(key), Round::default());
+        let (mut draws, mut round, mut next) =
+            (Draws::new(key), Round::default(), Round::default());
         for hop in 0..self.walks.first().map_or(0, |walk| walk.fan_outs.len()) {
             let known: Vec<usize> = out.nodes.iter().map(|nodes| nodes.ids.len()).collect();
             let linked: Vec<usize> = out.edges.iter().map(|edges| edges.ids.len()).collect();
@@ -218,16 +219,17 @@ impl Sampler {
                 let (end, nodes) = (known[walk.node_types[0]], &out.nodes[walk.node_types[0]]);
                 let mut rest =
                     if self.redraws { 0..end } else { end - nodes.by_hop[hop] as usize..end };
-                while !rest.is_empty() {
+                while !rest.is_empty() || !round.entries.is_empty() {
                     self.draw(
                         walk,
                         hop,
                         &mut rest,
                         (&out.nodes[walk.node_types[0]], seeds),
                         &mut draws,
-                        &mut round,
+                        &mut next,
                     );
-                    self.follow(walk, &mut round, out)?;
+                    self.follow(walk, &mut round, &next.entries, out)?;
+                    std::mem::swap(&mut round, &mut next);
                 }
             }
             out.nodes
@@ -325,13 +327,18 @@ impl Sampler {
                     }
                 }
             }
-            entries[owners.len()..].iter().for_each(|&at| lists.prefetch(at));
             owners.resize(entries.len(), local as u32);
         }
     }
 
     /// Adds the edges of a round, and the nodes that they lead to.
-    fn follow(&self, walk: &Walk, round: &mut Round, out: &mut Subgraph) -> Result<()> {
+    fn follow(
+        &self,
+        walk: &Walk,
+        round: &mut Round,
+        upcoming: &[u64],
+        out: &mut Subgraph,
+    ) -> Result<()> {
         let (lists, [from, to]) = (walk.adjacency.lists(), walk.node_types);
         let (Round { entries, owners, keys, flagged, .. }, edges) =
             (round, &mut out.edges[walk.edge_type]);
@@ -368,12 +375,14 @@ impl Sampler {
         keys.iter().take(AHEAD).for_each(|&key| locals.prefetch(key));
         sources.extend(keys.iter().enumerate().map(|(nth, &key)| {
             keys.get(nth + AHEAD).inspect(|&&later| locals.prefetch(later));
+            upcoming.get(nth).inspect(|&&at| lists.prefetch(at));
             let local = locals.number(key, count as u32);
             nodes.ids[count] = key;
             count += usize::from(local as usize == count);
             local
         }));
         nodes.ids.truncate(count);
+        upcoming.iter().skip(keys.len()).for_each(|&at| lists.prefetch(at));
         if self.is_disjoint {
             for key in &mut nodes.ids[known..] {
                 nodes.neighbourhoods.push((*key / self.nodes[to]) as u32);

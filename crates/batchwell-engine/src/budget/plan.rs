@@ -4,13 +4,16 @@ use batchwell_column::text;
 use batchwell_order::Order;
 
 use super::{
-    AHEAD_SHARE, CACHE_SHARE_ALONE, CACHE_SHARE_BESIDE_WINDOWS, IN_FLIGHT_SHARE, Layout,
-    MIXED_RUNS, WINDOW_SHARE, allow_for_peaks, decoded_bytes, suggest,
+    AHEAD_SHARE, CACHE_SHARE_ALONE, CACHE_SHARE_BESIDE_WINDOWS, IN_FLIGHT_SHARE, LISTED_ROW_BYTES,
+    Layout, MIXED_RUNS, WINDOW_SHARE, allow_for_peaks, decoded_bytes, suggest,
 };
 use crate::Cost;
 
 /// Decoding this many times over is worth a warning.
 const NOTABLE_FACTOR: f64 = 1.75;
+/// Turning to another part costs about as much as copying this many small rows.
+const ROWS_FOR_EACH_PART: u64 = 64;
+const SMALL_ROW_BYTES: f64 = 4096.0;
 /// Small batches cross from the loader's threads to the caller in bundles of this size.
 const BUNDLE_BYTES: f64 = 1024.0 * 1024.0;
 /// What a batch, and each column of it, takes beside its values.
@@ -24,6 +27,8 @@ pub struct Plan {
     pub keep: Vec<bool>,
     /// The size of the block cache.
     pub cache_bytes: u64,
+    /// The size of the cache for blocks that two runs share, which would otherwise be decoded for each.
+    pub seam_bytes: u64,
     /// The memory of windows and of batches made ahead.
     pub buffer_bytes: u64,
     /// The most bytes being fetched at one time.
@@ -75,6 +80,7 @@ impl Plan {
             cache_bytes: (memory * cache_share) as u64,
             buffer_bytes: (memory * (window_share + AHEAD_SHARE) + 2.0 * batch_bytes) as u64,
             in_flight_bytes: (memory * IN_FLIGHT_SHARE).min(f64::from(256 << 20)) as u64,
+            seam_bytes: 0,
             window_rows: None,
             windows: 2,
             bundle_steps,
@@ -84,6 +90,9 @@ impl Plan {
         };
         if has_windows {
             plan.size_windows(&layout, order, threads, decoded_bytes(costs));
+            plan.set_seams_aside(costs, &layout, order, split.ranks);
+        } else if order != Order::Sequential {
+            plan.group_reads(costs, &layout, split.batch_size);
         }
         if costs.iter().zip(&plan.keep).any(|(cost, is_kept)| cost.is_scattered && !is_kept) {
             let needed: f64 =
@@ -95,6 +104,38 @@ impl Plan {
             ));
         }
         plan
+    }
+
+    /// A rank seldom has both of the runs that share a block, unless it is the only one.
+    fn set_seams_aside(&mut self, costs: &[Cost], layout: &Layout, order: Order, ranks: u64) {
+        let has_seams = layout.leader().is_some_and(|cost| cost.encoded && !cost.aligned);
+        if has_seams && ranks == 1 && matches!(order, Order::Blocks { .. }) {
+            let kept = |(cost, &is_kept): (&Cost, &bool)| {
+                if is_kept { cost.decoded_bytes } else { cost.lookup_bytes }
+            };
+            let needed =
+                1.25 * costs.iter().zip(&self.keep).map(kept).sum::<f64>() + layout.memory / 32.0;
+            self.seam_bytes = self.cache_bytes.saturating_sub(needed as u64);
+            self.cache_bytes -= self.seam_bytes;
+        }
+    }
+
+    /// Where nearly each small row of a batch lies in another part, many batches are read together.
+    fn group_reads(&mut self, costs: &[Cost], layout: &Layout, batch_size: u64) {
+        let parts = costs.iter().map(|cost| cost.parts).max().unwrap_or(1);
+        let affordable =
+            layout.memory * AHEAD_SHARE / 2.0 / (layout.row_bytes(1) + LISTED_ROW_BYTES);
+        let rows = (affordable as u64).min(ROWS_FOR_EACH_PART * parts);
+        if parts >= 16
+            && rows >= 4 * batch_size
+            && rows >= 2 * parts
+            && layout.held_bytes <= SMALL_ROW_BYTES
+        {
+            self.window_rows = Some((rows, rows));
+            // The windows take nearly all of the share of the batches ahead.
+            self.bundle_steps =
+                self.bundle_steps.min(rows / batch_size / self.bundles_ahead as u64 / 4).max(1);
+        }
     }
 
     fn size_windows(&mut self, layout: &Layout, order: Order, threads: usize, decoded: f64) {

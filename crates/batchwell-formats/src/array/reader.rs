@@ -97,7 +97,12 @@ impl ArrayReader {
         }
         segments.sort_unstable_by_key(|segment| (segment.band, segment.row));
 
-        let sink = Arc::new(Sink::new(self.geometry.clone(), targets, segments, shelf, cx));
+        let mut sink = Sink::new(self.geometry.clone(), targets, segments, shelf, cx);
+        if !keep && sink.on_disk.is_none() && !array.filters().is_empty() {
+            sink.shelf = cx.seams().shelf(array.shelf, array.stored_blocks());
+            sink.keeps_seams_only = true;
+        }
+        let sink = Arc::new(sink);
         let gap_bytes = cx.merge_gap_bytes(&*array.store, self.stored_row_bytes());
         let mut plan = Planned { gap_bytes, ..Planned::default() };
         let mut first = 0;
@@ -172,7 +177,8 @@ impl Planned {
                 push(0..0, copied_bytes, segments, Supply::Kept(number));
                 return Ok(());
             }
-            Some(shelf) => match shelf.claim(number, decoded_bytes, cx.cache()) {
+            Some(_) if sink.keeps_seams_only && sink.spans_its_band(&segments) => None,
+            Some(shelf) => match shelf.claim(number, decoded_bytes, sink.cache(cx)) {
                 None if shelf.is_claimed(number) => {
                     self.elsewhere.push((number, tile, segments));
                     return Ok(());

@@ -7,7 +7,7 @@ use std::{
 };
 
 use batchwell_column::{Context as _, Conversion, Lease, Piece, Result, error, text};
-use batchwell_engine::{BlockSink, Claim, Context, Output, Request, Shelf, Target};
+use batchwell_engine::{BlockCache, BlockSink, Claim, Context, Output, Request, Shelf, Target};
 use smallvec::SmallVec;
 
 use super::{
@@ -56,6 +56,8 @@ pub(super) struct Sink {
     pub(super) geometry: Arc<Geometry>,
     pub(super) segments: Vec<Segment>,
     pub(super) shelf: Option<Arc<Shelf<Piece>>>,
+    /// Whether the shelf is only for the blocks that another run needs the other end of.
+    pub(super) keeps_seams_only: bool,
     pub(super) on_disk: Option<OnDisk>,
     /// What the disk cache turned out to lack.
     missed: Mutex<Vec<Request<Need>>>,
@@ -84,7 +86,26 @@ impl Sink {
         };
         let destinations = targets.iter().filter(has_values).map(destination).collect();
         let on_disk = OnDisk::of(&geometry.array, cx);
-        Self { geometry, segments, shelf, on_disk, missed: Mutex::default(), destinations }
+        Self {
+            geometry,
+            segments,
+            shelf,
+            keeps_seams_only: false,
+            on_disk,
+            missed: Mutex::default(),
+            destinations,
+        }
+    }
+
+    /// The cache that the shelf is in.
+    pub(super) fn cache<'a>(&self, cx: &'a Context) -> &'a BlockCache {
+        if self.keeps_seams_only { cx.seams() } else { cx.cache() }
+    }
+
+    /// Whether these segments, of one band, have its first row and its last.
+    pub(super) fn spans_its_band(&self, segments: &Range<usize>) -> bool {
+        let (first, last) = (&self.segments[segments.start], &self.segments[segments.end - 1]);
+        first.row == 0 && (last.row + last.len) as u64 == self.geometry.tiles.band_rows
     }
 
     /// Requests for the blocks that the disk cache lacked.
@@ -199,7 +220,7 @@ impl Sink {
         let chunk = || format!("{}: a chunk of {:?}", array.store.name(), array.name);
         match claim {
             Some(claim) => {
-                claim.fill(|| cx.cache().allocate(bytes.len()).at(chunk), |kept| through(kept))
+                claim.fill(|| self.cache(cx).allocate(bytes.len()).at(chunk), |kept| through(kept))
             }
             None => BLOCK.with_borrow_mut(|scratch| {
                 let received = through(scratch.get(bytes.len()).at(chunk)?);

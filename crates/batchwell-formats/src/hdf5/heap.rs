@@ -254,6 +254,7 @@ impl Assemble for Heap {
         let collections = collections.len().max(1) as f64;
         Cost {
             is_scattered: false,
+            parts: 1,
             row_bytes: values * (value_bytes + 8.0),
             // While they are read, values also have their pointers in two forms.
             held_bytes: values * (value_bytes + 64.0),

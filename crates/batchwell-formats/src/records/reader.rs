@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{Buffers, Column, DType, Field, Result, error};
+use batchwell_column::{Buffers, Column, DType, Field, Result, ensure, error};
 use batchwell_engine::{BoxFuture, ColumnOf, Context, Cost, Fingerprint, Picks, Reader, read_only};
 use batchwell_order::Locator;
 use batchwell_store::{Store, Table};
@@ -20,6 +20,8 @@ const LEAST_READ_BYTES: f64 = 4096.0;
 const GAP_BYTES: u64 = 256;
 /// The text that is in memory at one time.
 const ROUND_BYTES: usize = 4 << 20;
+
+const DAMAGED_INDEX: &str = "its index does not fit it; build that again";
 
 enum Supply {
     /// This column of the parser.
@@ -44,6 +46,17 @@ pub(super) fn text_bytes(file: &RecordFile) -> Result<f64> {
     Ok((table[table.len() - 1] - table[1]) as f64)
 }
 
+/// A checksum vouches only for what was written. These numbers size allocations, so they must fit the text.
+fn check_blocks(table: &[u64], text_bytes: u64, rows: u64) -> Result<()> {
+    let blocks = table.as_chunks::<2>().0;
+    let is_sound = blocks.first().is_some_and(|first| first[0] == 0)
+        && blocks.last().is_some_and(|last| last[0] == rows && last[1] <= text_bytes)
+        && blocks.windows(2).all(|pair| pair[0][0] <= pair[1][0] && pair[0][1] <= pair[1][1])
+        && rows <= text_bytes + 1;
+    ensure!(is_sound, Format, "{DAMAGED_INDEX}");
+    Ok(())
+}
+
 /// Each of `named` comes from its reader, or else is the next column of `parser`.
 pub(super) fn columns(
     file: &RecordFile,
@@ -59,6 +72,7 @@ pub(super) fn columns(
     };
     let (spans, table) =
         (catalogue.spans.numbers(index, DType::U64)?, index.table(catalogue.blocks)?);
+    check_blocks(&table, text.rows(), spans.rows())?;
     let blocks =
         Locator::new(table.as_chunks::<2>().0.windows(2).map(|pair| pair[1][0] - pair[0][0]));
     let (rows, bytes, lookup) = (blocks.total().max(1) as f64, text.cost(0), spans.cost(0));
@@ -124,6 +138,7 @@ impl Records {
                     start
                 };
                 end = start + size;
+                ensure!(end <= self.text.rows(), Format, "{}: {DAMAGED_INDEX}", self.store.name());
                 ranges.push(from..end, ranges.rows());
                 places.push(ranges.rows() - size as usize..ranges.rows());
             }
@@ -195,5 +210,20 @@ impl Decode for Records {
         }
         to.numbers(&[self.blocks.total(), self.store.size()]);
         to.sample(&self.store, 1, |_| 0..self.store.size());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_blocks;
+
+    #[test]
+    fn an_index_cannot_claim_more_rows_or_bytes_than_there_are() {
+        assert!(check_blocks(&[0, 2, 5, 11], 11, 5).is_ok());
+        for table in
+            [&[0, 2, 0xfffa_0000_0005, 11][..], &[0, 2, 5, 12], &[0, 9, 5, 3], &[1, 2, 5, 11], &[]]
+        {
+            assert!(check_blocks(table, 11, 5).is_err(), "{table:?}");
+        }
     }
 }

@@ -115,13 +115,9 @@ impl<'a> Scan<'a> {
     }
 
     fn read(&mut self, count: u64) -> Result<()> {
-        let mut filled = self.pending.len();
-        self.pending.resize(filled + count as usize, 0);
-        while filled < self.pending.len() && !self.is_at_end {
-            let read = self.bytes.read(&mut self.pending[filled..]).map_err(unreadable)?;
-            (filled, self.is_at_end) = (filled + read, read == 0);
-        }
-        self.pending.truncate(filled);
+        self.pending.reserve(count as usize);
+        let read = self.bytes.by_ref().take(count).read_to_end(&mut self.pending);
+        self.is_at_end = (read.map_err(unreadable)? as u64) < count;
         Ok(())
     }
 

@@ -72,7 +72,7 @@ impl Mutable {
 }
 
 /// The memory that passes share, and the sizes that it was made for.
-type Memory = ((u64, u64), Arc<BlockCache>, Buffers);
+type Memory = ([u64; 3], [Arc<BlockCache>; 2], Buffers);
 
 struct Shared {
     rows: Arrangement,
@@ -193,13 +193,17 @@ impl Shared {
     fn resources(&self, plan: &Plan, order: Order, split: Split) -> Resources {
         let mut memory =
             self.memory.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
-        let sizes = (plan.cache_bytes, plan.buffer_bytes);
+        let sizes = [plan.cache_bytes, plan.seam_bytes, plan.buffer_bytes];
         memory.take_if(|(made_for, ..)| *made_for != sizes);
-        let fresh =
-            || (sizes, Arc::new(BlockCache::new(sizes.0)), Buffers::pooled(sizes.1 as usize));
-        let (_, cache, buffers) = memory.get_or_insert_with(fresh).clone();
+        let fresh = || {
+            let caches =
+                [plan.cache_bytes, plan.seam_bytes].map(|bytes| Arc::new(BlockCache::new(bytes)));
+            (sizes, caches, Buffers::pooled(plan.buffer_bytes as usize))
+        };
+        let (_, [cache, seams], buffers) = memory.get_or_insert_with(fresh).clone();
         Resources {
             cache,
+            seams,
             buffers,
             counters: self.counters.clone(),
             is_far: self.is_far(),
