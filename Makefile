@@ -30,7 +30,7 @@ test-install: .venv/demo
 
 TARGETS ?= $(basename $(notdir $(wildcard fuzz/targets/*.rs)))
 SECONDS ?= 600
-# With no sanitizer, since that needs a nightly Rust and the parsers are safe code.
+# With no sanitizer, since that needs a nightly Rust. So a bad access inside a C codec shows only if it crashes.
 fuzz: .venv/test debug-build
 	command -v cargo-fuzz || cargo install --locked cargo-fuzz
 	$(BIN)/python tests/seeds.py fuzz/corpus

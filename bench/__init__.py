@@ -1,1 +1,1 @@
-"""batchwell beside its peers, in one run. `docs/speed.md` has the method."""
+"""batchwell beside its peers, in one run. `docs/performance.md` has the method."""

@@ -12,16 +12,16 @@ Epoch = Callable[[], Iterable[Any]]
 
 
 def rate(
-    epoch: Epoch, rows_in: Callable[[Any], int] = len, least: float = 0.7
+    epoch: Epoch, rows_in: Callable[[Any], int] = len, least: float = 0.7, most: float = 4
 ) -> Callable[[], float]:
-    """Measures the rows a second of whole epochs, for at least `least` seconds and at most 4."""
+    """Measures the rows a second of whole epochs, for between `least` and `most` seconds."""
 
     def measure() -> float:
         rows, started = 0, time.perf_counter()
         while not rows or time.perf_counter() - started < least:
             for batch in epoch():
                 rows += rows_in(batch)
-                if time.perf_counter() - started > 4:
+                if time.perf_counter() - started > most:
                     break
         return rows / (time.perf_counter() - started)
 

@@ -52,14 +52,18 @@ def dgl(edges: Any, x: Any) -> dict[str, Callable[[], object]]:
         graph.create_formats_()
         return graph
 
-    sample = partial(dgl.dataloading.NeighborSampler(FAN_OUT[::-1]).sample_blocks, build())
+    sampler, graph = dgl.dataloading.NeighborSampler(FAN_OUT[::-1]), build()
+    sample = partial(sampler.sample_blocks, graph)
     batches = edges.new_tensor(SEEDS).split(BATCH_SEEDS)
 
     def check() -> list[Any]:
         _, seeds, blocks = sample(edges.new_tensor(CHECKED))
         return [seeds.tolist(), blocks[-1].num_edges(), x[seeds, 0].tolist()]
 
-    sampling = rate(partial(map, sample, batches), lambda made: len(made[1]))
+    options = {"batch_size": BATCH_SEEDS, "shuffle": True, "num_workers": THREADS}
+    in_workers = dgl.dataloading.DataLoader(graph, edges.new_tensor(SEEDS), sampler, **options)
+    epochs = partial(map, sample, batches), partial(iter, in_workers)
+    sampling = best(*(rate(epoch, lambda made: len(made[1])) for epoch in epochs))
     return {"build": seconds(build), "sample": sampling, "check": check}
 
 

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from .clock import BATCH_SIZE, THREADS, rate
 from .digest import digest
+from .ours import loader as our_loader
 from .ours import our_digest
 from .race import Measure, agree, best
 
@@ -75,19 +76,22 @@ def _rows_in(batch: Any) -> int:
 def row_by_row(path: Path, batch_size: int = BATCH_SIZE, least: float = 0.7) -> Measure:
     """An epoch may take half an hour, so only its first batches are compared."""
     loader = partial(DataLoader, RowByRow(path), batch_size, shuffle=True)
-    for x, y, rows in islice(loader(), 2):
-        agree(path.name, digest([bw.open(path).take(rows).values()]), digest([[x, y]]))
+    for batch in islice(our_loader(partial(bw.open, path), batch_size=batch_size), 2):
+        x, y, _ = next(iter(DataLoader(RowByRow(path), batch_sampler=[batch.rows.tolist()])))
+        agree(path.name, digest([batch.values()]), digest([[x, y]]))
     return best(*(rate(partial(loader, num_workers=n), _rows_in, least) for n in (0, THREADS)))
 
 
 def chunk_shuffle(path: Path, batch_size: int = BATCH_SIZE, least: float = 0.7) -> Measure:
-    def in_workers() -> Iterator[list[Any]]:
+    def in_workers(batch_size: int) -> Iterator[list[Any]]:
         for window in DataLoader(ChunkShuffle(path, batch_size), None, num_workers=THREADS):
             columns = [column.numpy() for column in window]
             for at in range(0, len(columns[0]), batch_size):
                 yield [column[at : at + batch_size] for column in columns]
 
-    ours = our_digest(partial(bw.open, path), batch_size=4096)
-    agree(path.name, ours, digest(ChunkShuffle(path, 4096)))
-    epochs = partial(ChunkShuffle, path, batch_size), in_workers
+    # A digest of millions of small batches would take minutes.
+    checked = max(batch_size, 4096)
+    ours = our_digest(partial(bw.open, path), batch_size=checked)
+    agree(path.name, [ours] * 2, [digest(ChunkShuffle(path, checked)), digest(in_workers(checked))])
+    epochs = partial(ChunkShuffle, path, batch_size), partial(in_workers, batch_size)
     return best(*(rate(epoch, _rows_in, least) for epoch in epochs))

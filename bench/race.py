@@ -82,7 +82,7 @@ def _note(result: Result) -> None:
 
 
 def race(work: str, ours: Measure, *peers: Peer, unit: str = "rows/s") -> None:
-    """Each round measures batchwell, then each peer, so that a ratio's figures are close in time."""
+    """Each round measures batchwell, then each peer, so a ratio's figures are close in time."""
     ours()
     rounds = [[ours(), *(peer.measure() for peer in peers)] for _ in range(ROUNDS)]
     power = 1 if unit.endswith("/s") else -1

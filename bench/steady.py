@@ -93,7 +93,7 @@ def tenfold() -> None:
                 shutil.copy(workload(name), f"{folder}/{nth}-{name}")
             subprocess.run(["sync", "-f", folder], check=True)
             ten = partial(loader, partial(bw.open, folder, columns_of(name)))
-            ours = rate(ten, lambda batch: len(batch.rows))
+            ours = rate(ten, lambda batch: len(batch.rows), most=60)
             once = rate(partial(loader, opener(name)), lambda batch: len(batch.rows))
             race(f"Ten copies of `{name}`", ours, Peer("one copy", once, 0.8))
             command = [sys.executable, "-c", PRIVATE_MEMORY, folder, str(MEMORY_BYTES)]

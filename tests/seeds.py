@@ -16,6 +16,9 @@ import h5py
 import hdf5plugin
 import netCDF4
 import numpy as np
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet as pq
 
 STORED = Path(__file__).with_name("stored_portable")
 X = np.arange(120, dtype="f4").reshape(20, 6) % 17
@@ -78,6 +81,9 @@ def _hdf5(folder):
             file["x"], layout = X, h5py.VirtualLayout(X.shape, "f4")
             layout[::2] = h5py.VirtualSource(".", "x", X.shape)[:10]
             file.create_virtual_dataset("v", layout)
+    with h5py.File(folder / "filters.h5", "w") as file:
+        for name, options in FILTERS.items():
+            file.create_dataset(name, data=X, chunks=X.shape, **options)
     with h5py.File(folder / "cells.h5", "w") as file:
         file.attrs["encoding-type"] = "anndata"
         file["X/data"], file["X/indices"], file["X/indptr"] = X[0, :3], [0, 2, 1], [0, 2, 3]
@@ -146,8 +152,21 @@ def _strings(folder):
         path.write_bytes(path.read_bytes()[:-8])
 
 
+def _stored(folder):
+    """With their checksums, for the mutation test."""
+    shutil.copy(STORED / "index", folder / "portable.index")
+    for name in ("stored_strings.bws", "stored_model.safetensors"):
+        shutil.copy(STORED.with_name(name), folder)
+
+
+def _tables(folder):
+    table = pa.table({"n": [1, None, 3], "s": ["a", "b", "a"], "l": [[{"a": 1.5}], [], None]})
+    pq.write_table(table, folder / "a.parquet", compression="none")
+    pyarrow.feather.write_feather(table, folder / "a.arrow", compression="lz4")
+
+
 def write(root):
-    for target in (_hdf5, _netcdf, _npy, _filters, _index, _state, _strings):
+    for target in (_hdf5, _netcdf, _npy, _filters, _index, _state, _strings, _stored, _tables):
         (folder := root / target.__name__[1:]).mkdir(parents=True, exist_ok=True)
         target(folder)
     for target, samples in TEXT.items():

@@ -109,6 +109,8 @@ def test_ctrl_c_ends_a_wait_and_loses_no_row(tmp_path):
     run_python(
         """
         import signal, threading
+        # A shell starts a background job with this signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         go = threading.Event()
         loader = bw.Loader(bw.open(sys.argv[1]), 10, transform=lambda batch: go.wait(60) and batch)
         batches = iter(loader)

@@ -65,3 +65,15 @@ def test_a_rewritten_file_never_gets_the_old_chunks(tmp_path):
         for _ in range(2):
             (batch,) = bw.Loader(bw.open(path, cache_dir=tmp_path, disk_cache_bytes=SIZE), 50)
             assert (batch["x"] == value).all() and (batch["y"] == -value).all()
+
+
+@pytest.mark.parametrize("memory_bytes", [1 << 18, 1 << 30])
+def test_a_change_is_noticed_though_every_chunk_is_cached(tmp_path, memory_bytes):
+    path = write_h5(tmp_path / "a.h5", x=(np.ones((2000, 99)), {"compression": 1}))
+    epoch(ds := bw.open(path, cache_dir=tmp_path, disk_cache_bytes=SIZE))
+    list(used := bw.Loader(ds, 50, memory_bytes=memory_bytes))
+    with h5py.File(path, "r+") as file:
+        file["x"][:] = 2
+    for loader in used, bw.Loader(ds, 50, memory_bytes=memory_bytes):
+        with pytest.raises(bw.StaleError):
+            list(loader)

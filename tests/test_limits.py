@@ -7,6 +7,9 @@ import struct
 import anndata as ad
 import h5py
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 import seeds
@@ -85,6 +88,29 @@ def many_cells(path):
         file.create_dataset("obs/_index", (2**31 - 1,), "S1", chunks=(1 << 20,))
 
 
+def many_categories(path):
+    ad.AnnData(np.ones((1, 1)), {"c": pd.Categorical(["a"])}).write_h5ad(path)
+    with h5py.File(path, "r+") as file:
+        del file["obs/c/categories"]
+        file.create_dataset("obs/c/categories", (1 << 28,), "S1", chunks=(1 << 20,))
+
+
+def unwritten(shape, dtype, chunks):
+    return hdf5(lambda file: file.create_dataset("x", shape, dtype, chunks=chunks))
+
+
+def deep_parquet(path):
+    column = pa.array([1])
+    for _ in range(1000):
+        column = pa.StructArray.from_arrays([column], ["a"])
+    pq.write_table(pa.table({"x": column}), path, store_schema=False)
+
+
+def repetitive_parquet(path):
+    column = pa.DictionaryArray.from_arrays(np.zeros(30_000, "i4"), ["a" * 100_000])
+    pq.write_table(pa.table({"x": column}), path, store_schema=False, write_statistics=False)
+
+
 def netcdf(*words):
     return text(lambda: b"CDF\x01" + struct.pack(f">{len(words)}I", *words) + bytes(64))
 
@@ -95,7 +121,7 @@ PAST_LIMITS = {
     "quote.csv.gz": (packed(b'x,y\n1,2\n3,"', b"a" * MIB, 3000), "line 3: a record has over 128"),
     "commas.csv.gz": (packed(b"x,y\n1,2\n", b"," * MIB, 100), "line 3.*over a million fields"),
     "fields.edges.gz": (packed(b"1 2\n2 3\n", b"1 " * MIB, 50), "line 3.*needs 2 fields"),
-    "values.ctf.gz": (packed(b"|x 1\n", b"|x 1" * MIB, 25), "line 2"),
+    "values.ctf.gz": (packed(b"|x 1\n", b"|x 1" * MIB, 25), "line 2.*two samples"),
     "columns.csv": (text(lambda: b"x," * 200_000 + b"x\n" + b"1," * 200_000 + b"1\n"), "100000"),
     "header.csv": (text(lambda: b"x," * MIB + b"x\n"), "no row that ends within 1 MiB"),
     "keys.jsonl": (text(lambda: b"".join(b'{"%d": 1}\n' % n for n in range(200_000))), "100000"),
@@ -113,6 +139,12 @@ PAST_LIMITS = {
     "nesting.npy": (npy("[" * 9999 + "]" * 9999, (1,)), "header"),
     "block.h5": (huge_chunk("gzip", 60_000), "cannot allocate"),
     "lzf.h5": (huge_chunk("lzf", 35_000), "cannot allocate"),
+    "chunk.h5": (huge_chunk("gzip", 70_000), "the limit is 4 GiB"),
+    "row.h5": (unwritten((4, 1 << 32), "u1", (1, MIB)), "cannot allocate"),
+    "strings.h5": (unwritten((1, 1 << 29), "S1", (1, MIB)), "cannot allocate"),
+    "categories.h5ad": (many_categories, "cannot allocate"),
+    "nesting.parquet": (deep_parquet, "over 64 deep"),
+    "repeats.parquet": (repetitive_parquet, "cannot allocate"),
     "links.h5": (hdf5(chain_of_links), "links"),
     "nesting.h5": (hdf5(nested_type), "deep"),
     "virtual.h5": (hdf5(virtual_loop), "virtual"),
@@ -127,18 +159,21 @@ def test_a_file_past_a_limit_is_refused(tmp_path, name):
     write, expected = PAST_LIMITS[name]
     write(path := tmp_path / name)
     code = """
-try:
-    bw.open(sys.argv[1], {"h5": ["x"], "h5ad": ["X"]}.get(sys.argv[1].split(".")[-1]))[0]
-except bw.Error as error:
-    print(error)
+columns = ["x"] if sys.argv[1].endswith(".h5") else None
+for read in lambda ds: ds[:30_000], lambda ds: list(bw.Loader(ds, 30_000)):
+    try:
+        read(bw.open(sys.argv[1], ["X"] if "cells" in sys.argv[1] else columns))
+        sys.exit("it was served")
+    except bw.Error as error:
+        print(error)
 """
     message = run_python(CAPPED + code, path)
-    assert name in message and len(message) < 1000
+    assert name in message and len(message) < 2000
     assert re.search(expected, message.replace(str(path), ""))
 
 
 MUTATE = """
-import pathlib, random
+import json, pathlib, random, shutil
 folder, count = pathlib.Path(sys.argv[1]), int(os.environ.get("BATCHWELL_EXAMPLES", 100))
 EDGES = [b"\\0" * 8, b"\\xff" * 8, b"\\xff\\xff\\xff\\x7f", b'"', b"\\n", b"[", b"|", b"-"]
 
@@ -160,6 +195,10 @@ def mutated(data, rng):
 def read(path):
     if path.suffix == ".bws":
         return bw.Strings.load(path).to_list()
+    if path.suffix == ".safetensors":
+        return bw.models.load(path)
+    if path.suffix == ".index":
+        return [bw.open(source, index=path)[:] for source in sources]
     if path.suffix == ".json":
         (loader := bw.Loader(stored, 1, True)).load_state_dict(json.loads(path.read_bytes()))
         return list(loader)
@@ -167,22 +206,25 @@ def read(path):
     if all(np.prod(ds.schema[name].shape or 1, dtype=float) < 1e6 for name in ds.columns):
         ds[:40], ds[-1:]
 
-import json
-stored, served, refused = bw.open(sys.argv[2]), 0, 0
+stored, refused = bw.open(sys.argv[2]), 0
+sources = pathlib.Path(sys.argv[2]).parent.glob("stored.*")
+sources = [shutil.copy(file, folder.parent) for file in sources]
+for source in sources:
+    os.utime(source, (1e9, 1e9))
 for seed in sorted(folder.iterdir()):
+    read(seed)
     rng, path = random.Random(seed.name), folder.parent / f"mutated-{seed.name}"
     for nth in range(count):
         path.unlink(missing_ok=True)
         path.write_bytes(mutated(seed.read_bytes(), rng))
         try:
             read(path)
-            served += 1
         except (json.JSONDecodeError, UnicodeDecodeError):
             assert path.suffix == ".json"
         except bw.Error as error:
             assert not isinstance(error, bw.errors.InternalError), (path, nth, error)
             refused += 1
-print(served, refused)
+print(refused)
 """
 
 
@@ -192,7 +234,8 @@ def samples(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("kind", ["hdf5", "netcdf", "npy", "state", "strings", *seeds.TEXT])
+@pytest.mark.parametrize(
+    "kind", ["hdf5", "netcdf", "npy", "state", "stored", "tables", *seeds.TEXT]
+)
 def test_a_mutated_file_is_served_or_refused(samples, kind):
-    _, refused = run_python(CAPPED + MUTATE, samples / kind, seeds.STORED / "stored.h5").split()
-    assert int(refused) > 0
+    assert int(run_python(CAPPED + MUTATE, samples / kind, seeds.STORED / "stored.h5")) > 0

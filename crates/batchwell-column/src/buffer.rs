@@ -74,11 +74,20 @@ pub fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(len).map_err(|()| no_room(len.saturating_mul(size_of::<T>())))
 }
 
+/// Fails unless so much could be allocated now. For work whose own allocations would end the process.
+pub fn check_room(bytes: usize) -> Result<()> {
+    if bytes < 16 << 20 {
+        Ok(())
+    } else {
+        MmapMut::map_anon(bytes).map(drop).map_err(|_| no_room(bytes))
+    }
+}
+
 fn no_room(bytes: usize) -> crate::Error {
     let size = text::bytes(bytes as u64);
     error!(
         Memory,
-        "cannot allocate {size}; ask for fewer rows at a time, or write the file in smaller pieces"
+        "cannot allocate {size}; ask for less at a time, or write the file with smaller rows and chunks"
     )
 }
 

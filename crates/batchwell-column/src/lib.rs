@@ -28,7 +28,7 @@ mod recode;
 pub mod text;
 mod values;
 
-pub use buffer::{Buffer, Buffers, zeros};
+pub use buffer::{Buffer, Buffers, check_room, zeros};
 pub use cast::Cast;
 pub use convert::{Conversion, Convert, SwapBytes, map_scalars};
 pub use dense::{Dense, Shape};

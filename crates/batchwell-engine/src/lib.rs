@@ -33,6 +33,7 @@ pub use output::{Held, Output};
 pub use pick::{Pick, Picks};
 pub use pipeline::{Batch, Pipeline, Sampler, Source, Stage};
 pub use reader::{
-    ColumnReader, Reader, Target, Wanted, hold_as_served, read_columns, read_held, read_only,
+    ColumnReader, Reader, Target, Wanted, check_fit, hold_as_served, read_columns, read_held,
+    read_only,
 };
 pub use scan::Scanner;

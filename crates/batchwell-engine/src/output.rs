@@ -7,7 +7,7 @@ use std::{
 
 use batchwell_column::{
     Buffer, Buffers, Canvas, Column, Conversion, DType, Dense, Field, Kind, Lease, Result, Shape,
-    Span, ensure, error, interleave,
+    Span, ensure, error, interleave, zeros,
 };
 
 use crate::Pick;
@@ -84,7 +84,7 @@ impl Output {
             },
             _ => {
                 ensure!(u32::try_from(rows).is_ok(), Memory, "{rows} rows are too many at once");
-                Form::Parts(Mutex::new(Parts { columns: Vec::new(), places: vec![(0, 0); rows] }))
+                Form::Parts(Mutex::new(Parts { columns: Vec::new(), places: zeros(rows)? }))
             }
         };
         let slots = Slots { rows, kind: field.kind.clone(), buffers: buffers.clone(), form };

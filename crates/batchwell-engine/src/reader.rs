@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use batchwell_column::{Column, Field, Kind, Result, Shape, packed::Packed};
+use batchwell_column::{Column, Field, Kind, Result, Shape, check_room, packed::Packed};
 use futures_util::{FutureExt, future::BoxFuture};
 
 use crate::{ColumnOf, Context, Cost, Fingerprint, Held, Output, Picks};
@@ -152,4 +152,15 @@ pub async fn read_only(
     cx: &Context,
 ) -> Result<Column> {
     Ok(read_columns(reader, picks, &[Wanted { column: 0, keep }], cx).await?.remove(0))
+}
+
+/// Fails at once where so many rows cannot fit. Rows that differ in size are put together with
+/// allocations that would end the process, and are in memory twice meanwhile.
+pub fn check_fit(reader: &dyn ColumnReader, rows: u64) -> Result<()> {
+    let bytes = |(column, field): (usize, &Field)| match field.kind.dense_bytes() {
+        Some(bytes) => bytes as f64,
+        None => 2.0 * (reader.cost(column).row_bytes + 16.0),
+    };
+    let row_bytes: f64 = reader.fields().iter().enumerate().map(bytes).sum();
+    check_room((rows as f64 * row_bytes) as usize)
 }

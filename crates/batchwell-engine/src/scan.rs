@@ -3,7 +3,7 @@
 use batchwell_column::{Column, Result};
 use batchwell_store::{block_on, default_threads};
 
-use crate::{Context, Picks, Reader, Resources, Runtime, read_only};
+use crate::{Context, Picks, Reader, Resources, Runtime, check_fit, read_only};
 
 /// What a scan holds at a time, for each thread.
 const STEP_BYTES: f64 = 1024.0 * 1024.0;
@@ -14,6 +14,7 @@ const MOST_STEPS: u64 = 256;
 pub struct Scanner(Runtime);
 
 async fn read(reader: Reader, rows: std::ops::Range<u64>, cx: Context) -> Result<Column> {
+    check_fit(&*reader, rows.end - rows.start)?;
     let mut column = read_only(&*reader, &Picks::from_runs([rows]), false, &cx).await?;
     column.mask_marked(&reader.fields()[0]).map(|()| column)
 }

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use batchwell_column::{Field, Result, ensure, error, text};
+use batchwell_column::{Error, ErrorKind, Field, Result, ensure, error, text};
 use batchwell_engine::{
     Batch, Beside, ColumnOf, Fingerprint, Picks, Reader, Resources, Runtime, Selection, Subset,
 };
@@ -237,10 +237,27 @@ impl Dataset {
         if rows.is_empty() { Ok(()) } else { self.check_row(rows.end - 1) }
     }
 
+    /// Whoever runs out of memory seldom knows which file the rows are from.
+    pub(crate) fn naming_files(&self, failure: Error) -> Error {
+        let is_nameless = |message: String| self.files().all(|file| !message.contains(file));
+        match self.files().next() {
+            Some(first)
+                if failure.kind() == ErrorKind::Memory && is_nameless(failure.to_string()) =>
+            {
+                failure.at(format!(
+                    "{first}{}",
+                    if self.files().len() > 1 { " and others" } else { "" }
+                ))
+            }
+            _ => failure,
+        }
+    }
+
     /// The given rows, in any order, repeats allowed.
     pub fn take(&self, rows: &[u64]) -> Result<Batch> {
         rows.iter().try_for_each(|&row| self.check_row(row))?;
-        let columns = self.table().origin.reading.read(self.reader(), &Picks::from_rows(rows))?;
+        let read = self.table().origin.reading.read(self.reader(), &Picks::from_rows(rows));
+        let columns = read.map_err(|failure| self.naming_files(failure))?;
         Batch::new(self.fields().clone(), columns, rows.into())
     }
 

@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use batchwell_column::{Column, Result};
-use batchwell_engine::{BlockCache, Picks, Reader, Resources, Runtime, Wanted, read_columns};
+use batchwell_engine::{
+    BlockCache, Picks, Reader, Resources, Runtime, Wanted, check_fit, read_columns,
+};
 use batchwell_store::{PerProcess, block_on, default_threads};
 
 /// Enough that row-by-row access decodes a chunk once, and little beside a loader's budget.
@@ -20,6 +22,7 @@ pub(crate) struct Reading(PerProcess<Local>);
 
 impl Reading {
     pub(crate) fn read(&self, reader: &Reader, picks: &Picks) -> Result<Vec<Column>> {
+        check_fit(&**reader, picks.rows() as u64)?;
         let empty = || Arc::new(BlockCache::new(CACHE_BYTES));
         let local = self.0.get_or(|| Local { threads: default_threads(), cache: empty().into() });
         let cache = {

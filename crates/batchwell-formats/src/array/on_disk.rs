@@ -42,8 +42,12 @@ impl OnDisk {
         Some(Self { cache, object: object.digest128(), block_bytes: block_bytes as usize })
     }
 
+    pub(super) fn has_room_for(&self, array: &StoredArray) -> bool {
+        self.start(array.stored_blocks()) <= self.cache.room_bytes()
+    }
+
     fn start(&self, number: u64) -> u64 {
-        number * self.block_bytes.next_multiple_of(PAGE) as u64
+        number.saturating_mul(self.block_bytes.next_multiple_of(PAGE) as u64)
     }
 
     /// The least that can be read of a block to get these bytes of it.

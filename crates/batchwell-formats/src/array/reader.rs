@@ -98,7 +98,13 @@ impl ArrayReader {
         segments.sort_unstable_by_key(|segment| (segment.band, segment.row));
 
         let mut sink = Sink::new(self.geometry.clone(), targets, segments, shelf, cx);
-        if !keep && sink.on_disk.is_none() && !array.filters().is_empty() {
+        if sink.on_disk.is_some() && !array.store.is_far() {
+            // Whether a change is noticed must not depend on what the disk cache happens to hold.
+            array.store.open(cx.io())?.verify()?;
+        }
+        let is_all_on_disk =
+            sink.on_disk.as_ref().is_some_and(|on_disk| on_disk.has_room_for(array));
+        if !keep && !is_all_on_disk && !array.filters().is_empty() {
             sink.shelf = cx.seams().shelf(array.shelf, array.stored_blocks());
             sink.keeps_seams_only = true;
         }

@@ -1,6 +1,6 @@
 //! Strings that are padded to one size.
 
-use batchwell_column::{Buffers, Dense, Kind, Offsets, Result, Strings, Values};
+use batchwell_column::{Buffers, Dense, Kind, Offsets, Result, Strings, Values, check_room};
 use batchwell_engine::{BoxFuture, Context, Cost};
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
@@ -55,6 +55,8 @@ impl FixedStrings {
     /// A string for each row of `elements`, not yet checked as text.
     pub(crate) fn cut(&self, elements: &Dense, buffers: &Buffers) -> Result<Strings> {
         let size = elements.row_bytes();
+        check_room(elements.rows().saturating_mul(16 + 2 * size))
+            .map_err(|cause| cause.at(&self.place))?;
         let padded = (0..elements.rows()).map(|nth| &elements.bytes()[nth * size..][..size]);
         if let Encoding::Utf32 { big_endian } = self.encoding {
             return Ok(Strings::from_bytes(padded.map(|units| from_utf32(units, big_endian))));

@@ -7,7 +7,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-use batchwell_column::{Error, Result, ensure, error, zeros};
+use batchwell_column::{Error, Result, check_room, ensure, error};
 
 use super::room;
 use crate::bytes::Bytes;
@@ -21,15 +21,6 @@ fn copy(decoded: &[u8], to: &mut [u8]) -> Result<usize> {
     Ok(decoded.len())
 }
 
-/// For a library that allocates its own output, and would end the process if it could not.
-fn check_room_for(to: &[u8]) -> Result<()> {
-    if to.len() > 16 << 20 {
-        zeros::<u8>(to.len()).map(|room| drop(std::hint::black_box(room)))
-    } else {
-        Ok(())
-    }
-}
-
 thread_local! {
     static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
 }
@@ -39,12 +30,12 @@ pub(super) fn zstd(from: &[u8], to: &mut [u8]) -> Result<usize> {
 }
 
 pub(super) fn lzf(from: &[u8], to: &mut [u8]) -> Result<usize> {
-    check_room_for(to)?;
+    check_room(to.len())?;
     copy(&lzf::decompress(from, to.len()).map_err(damaged)?, to)
 }
 
 pub(super) fn bzip2(from: &[u8], to: &mut [u8]) -> Result<usize> {
-    check_room_for(to)?;
+    check_room(to.len())?;
     let mut decoded = Vec::with_capacity(to.len() + 1);
     let mut limited = bzip2::bufread::BzDecoder::new(from).take(to.len() as u64 + 1);
     limited.read_to_end(&mut decoded).map_err(damaged)?;
@@ -81,7 +72,7 @@ pub(super) fn built_in(
     from: &[u8],
     to: &mut [u8],
 ) -> Result<usize> {
-    check_room_for(to)?;
+    check_room(to.len())?;
     let decoded = catch_unwind(AssertUnwindSafe(|| undo(from, settings, to.len())));
     copy(&decoded.map_err(|_| damaged("impossible settings"))?.map_err(damaged)?, to)
 }

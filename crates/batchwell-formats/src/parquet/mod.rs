@@ -1,5 +1,6 @@
 //! Parquet, a page at a time. The `parquet` crate decodes the pages that the index finds.
 
+mod nesting;
 mod pages;
 mod reader;
 
@@ -105,6 +106,7 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
     let len = u64::from(bytemuck::pod_read_unaligned::<u32>(&tail[..4]));
     ensure!(len + 12 <= file.size(), Format, "its footer is longer than the file; it is damaged");
     let footer = file.read(file.size() - 8 - len..file.size() - 8)?;
+    nesting::check(&footer).at(|| "its footer")?;
     // No statistics are needed but the sizes, and some writers get even those wrong.
     let options = ParquetMetaDataOptions::new()
         .with_column_stats_policy(SkipAll)

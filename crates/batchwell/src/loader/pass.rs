@@ -3,7 +3,7 @@
 use std::{process, sync::Arc};
 
 use batchwell_column::Result;
-use batchwell_engine::{Batch, BoxFuture, Context, Pipeline, Resources, Source, Stage};
+use batchwell_engine::{Batch, BoxFuture, Context, Pipeline, Resources, Source, Stage, check_fit};
 use batchwell_order::{Key, Order, Split};
 use batchwell_store::Io;
 use futures_util::FutureExt;
@@ -177,7 +177,8 @@ impl<T: Send + 'static> Pass<T> {
 impl Course {
     fn begin(loader: &Shared) -> Result<Self> {
         // Kept blocks are served without a look at their files, so look now.
-        if loader.counters.stats().reads > 0 {
+        let stats = loader.counters.stats();
+        if stats.reads + stats.batches > 0 {
             let (stores, io) = (&loader.rows.dataset.table().origin.stores, Io::new());
             let more = loader.expansion.iter().flat_map(|expansion| expansion.stores());
             stores.iter().cloned().chain(more).try_for_each(|store| store.open(&io).map(drop))?;
@@ -197,6 +198,11 @@ impl Course {
             (position, part)
         };
         let source = loader.source(&part)?;
+        if source.sampler.steps() > 0 {
+            let first_batch = source.sampler.places(0).count() as u64;
+            check_fit(&*source.reader, first_batch)
+                .map_err(|failure| loader.rows.dataset.naming_files(failure))?;
+        }
         let mut mutable = loader.lock();
         if mutable.progress.next != position {
             drop(mutable);

@@ -1,6 +1,6 @@
 //! Files end to end.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use batchwell_column::{Field, Kind, Result, ensure, text};
 use batchwell_engine::{Beside, ColumnOf, EndToEnd, OneRow, Reader};
@@ -37,11 +37,10 @@ fn parts(files: &[File]) -> impl Iterator<Item = (&File, &Part)> {
 fn align(files: &mut [File]) -> Result<()> {
     let (other, order) =
         (files[0].store.clone(), files[0].parts[0].names().cloned().collect::<Vec<_>>());
+    let places: HashMap<&String, usize> = order.iter().zip(0..).collect();
     for File { store, parts, .. } in files {
         for part in parts {
-            part.columns.sort_by_cached_key(|column| {
-                order.iter().position(|name| *name == column.field.name)
-            });
+            part.columns.sort_by_cached_key(|column| places.get(&column.field.name));
             ensure!(
                 part.names().eq(&order),
                 Value,
