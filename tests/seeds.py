@@ -42,7 +42,7 @@ TEXT = {
         'id,name,score,when\n1,"a, ""b""\nc",2.5,2024-01-31\n2,é,NA,2024-02-01\n3,,1e3,\n',
         "sep=;\nReport\n\na;b;c\n1,5;1.234,5;13.02.2024 10:00\n;;\n2,5;7;14.02.2024 11:30\r\n",
         "a\tb\ntrue\t2024-01-31T10:00:00.123456789+02:00\nfalse\t2024-01-31T11:00:00Z\n",
-        "1 2  3.5\n4 5 -6\n18446744073709551615 1 inf\n",
+        "7 2  3.5\n4 5 -6\n18446744073709551615 1 inf\n",
     ],
     "jsonl": [
         '{"a": 1, "b": {"c": "x\\u00e9\\n", "d": [1.5, null]}}\n\n{"a": null, "e": [[1], []]}\n',
@@ -137,9 +137,9 @@ def _index(folder):
 
 def _state(folder):
     ds = bw.open(STORED / "stored.h5")
-    for nth, shuffle in enumerate([False, True]):
+    for shuffle in (False, True):
         state = bw.Loader(ds, 1, shuffle).state_dict() | {"served": [[2, 1, 1], [1, 1, 1]]}
-        (folder / f"{nth}.json").write_text(json.dumps(state))
+        (folder / f"{shuffle}.json").write_text(json.dumps(state))
     blocks = {"shuffle": {"blocks": {"rows": 2, "mix": 4}}}
     (folder / "blocks.json").write_text(json.dumps(state | blocks))
 

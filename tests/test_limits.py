@@ -200,7 +200,8 @@ def read(path):
     if path.suffix == ".index":
         return [bw.open(source, index=path)[:] for source in sources]
     if path.suffix == ".json":
-        (loader := bw.Loader(stored, 1, True)).load_state_dict(json.loads(path.read_bytes()))
+        loader = bw.Loader(stored, 1, "False" not in path.name)
+        loader.load_state_dict(json.loads(path.read_bytes()))
         return list(loader)
     ds = bw.open(path)
     if all(np.prod(ds.schema[name].shape or 1, dtype=float) < 1e6 for name in ds.columns):
