@@ -1,8 +1,9 @@
 """batchwell as the benchmark runs it, and the floor that it is held against."""
 
+import os
 import subprocess
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import h5py
 
 from .clock import BATCH_SIZE, MEMORY_BYTES, THREADS, rate
 from .digest import digest
+from .peers import ROOT
 from .race import Measure, Peer
 
 Opener = Callable[[], bw.Dataset]
@@ -31,10 +33,12 @@ def our_digest(dataset: Opener, **options: Any) -> list[int]:
     return digest(batch.values() for batch in loader(dataset, **options))
 
 
-def example(name: str) -> list[str]:
-    """The command that runs one of the crates' examples."""
-    crates = ["-p", "batchwell-formats", "-p", "batchwell-column"]
-    return ["cargo", "run", "-q", "--release", *crates, "--example", name]
+@cache
+def example(name: str) -> str:
+    """Builds the crates' examples, and gives the path of this one."""
+    build = "cargo build -q --release -p batchwell-formats -p batchwell-column --examples"
+    subprocess.run(build.split(), cwd=ROOT, check=True)
+    return str(ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release/examples" / name)
 
 
 def floor(path: Path, rows: int, *names: str, target: float | None) -> Peer:
@@ -45,7 +49,7 @@ def floor(path: Path, rows: int, *names: str, target: float | None) -> Peer:
             file[name].id.chunk_iter(lambda at: chunks.append(f"{at.byte_offset} {at.size}"))
 
     def measure() -> float:
-        command = [*example("inflate_floor"), str(path), str(THREADS)]
+        command = [example("inflate_floor"), str(path), str(THREADS)]
         return rows / float(subprocess.check_output(command, input="\n".join(chunks), text=True))
 
     return Peer("the floor", measure, target)

@@ -82,7 +82,7 @@ def row_by_row(path: Path, batch_size: int = BATCH_SIZE, least: float = 0.7) -> 
     return best(*(rate(partial(loader, num_workers=n), _rows_in, least) for n in (0, THREADS)))
 
 
-def chunk_shuffle(path: Path, batch_size: int = BATCH_SIZE, least: float = 0.7) -> Measure:
+def chunk_shuffle(path: Path, batch_size: int = BATCH_SIZE, **timing: float) -> Measure:
     def in_workers(batch_size: int) -> Iterator[list[Any]]:
         for window in DataLoader(ChunkShuffle(path, batch_size), None, num_workers=THREADS):
             columns = [column.numpy() for column in window]
@@ -94,4 +94,4 @@ def chunk_shuffle(path: Path, batch_size: int = BATCH_SIZE, least: float = 0.7) 
     ours = our_digest(partial(bw.open, path), batch_size=checked)
     agree(path.name, [ours] * 2, [digest(ChunkShuffle(path, checked)), digest(in_workers(checked))])
     epochs = partial(ChunkShuffle, path, batch_size), partial(in_workers, batch_size)
-    return best(*(rate(epoch, _rows_in, least) for epoch in epochs))
+    return best(*(rate(epoch, _rows_in, **timing) for epoch in epochs))

@@ -17,15 +17,21 @@ from .race import Measure, Peer, agree, race
 from .records import shuffled
 from .workloads import IMAGES, TABLE_ROWS, opener, workload
 
+# Seconds enough for whole epochs. Where one window takes the peer seconds, a cut would waste it.
+UNCUT = 60
 
-def _beside_h5py(name: str, what: str, *others: Peer, batch_size: int = BATCH_SIZE) -> None:
-    theirs = Peer("a block shuffle on h5py", chunk_shuffle(workload(name), batch_size))
+
+def _beside_h5py(
+    name: str, what: str, *others: Peer, batch_size: int = BATCH_SIZE, **timing: float
+) -> None:
+    theirs = Peer("a block shuffle on h5py", chunk_shuffle(workload(name), batch_size, **timing))
     race(f"`{name}`: {what}", our_rate(opener(name), batch_size=batch_size), *others, theirs)
 
 
 def auto_chunks() -> None:
     for name, rows in ("table_auto.h5", TABLE_ROWS), ("images_auto.h5", IMAGES):
-        _beside_h5py(name, "h5py's automatic chunks", floor(workload(name), rows, "x", target=None))
+        inflating = floor(workload(name), rows, "x", target=None)
+        _beside_h5py(name, "h5py's automatic chunks", inflating, most=UNCUT)
 
 
 def row_sizes() -> None:
@@ -40,7 +46,7 @@ def row_sizes() -> None:
 
 
 def columns() -> None:
-    _beside_h5py("wide.h5", "200 columns")
+    _beside_h5py("wide.h5", "200 columns", most=UNCUT)
     path = workload("wide.parquet")
 
     def in_memory() -> Iterator[list[Any]]:
