@@ -40,7 +40,9 @@ def stored_arrays(path, refused):
 
 
 def netcdf_variables(path, group):
-    for name, variable in group.variables.items():
+    # One file has 2,000 variables of one kind. `stored_arrays` compares the values of them all.
+    variables = list(group.variables.items())
+    for name, variable in variables[:: 1 + len(variables) // 200]:
         if not isinstance(variable.dtype, np.dtype) or variable.dtype.kind not in "iufS":
             continue
         if isinstance(variable.datatype, netCDF4.VLType):

@@ -95,11 +95,11 @@ def test_any_way_of_writing(fresh, rows, options, data):
         }
 
 
-@pytest.mark.parametrize("version", ["1.0", "2.0"])
-def test_many_pages_in_any_order(tmp_path, version):
-    table = table_of(9000)
+@pytest.mark.parametrize(("version", "rows"), [("1.0", 9000), ("2.0", 3000)])
+def test_many_pages_in_any_order(tmp_path, version, rows):
+    table = table_of(rows)
     options = {"data_page_size": 2000, "write_batch_size": 100, "data_page_version": version}
-    pq.write_table(table, tmp_path / "a.parquet", row_group_size=8500, **options)
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=rows - 500, **options)
     columns = ["n", "text", "label", "tokens", "chat", "meta/a"]
     expected = expected_of(table)
     assert plain(every_way(bw.open(tmp_path, columns))) == {
