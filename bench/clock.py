@@ -7,6 +7,8 @@ from typing import Any
 BATCH_SIZE = 256
 THREADS = 2
 MEMORY_BYTES = 256 << 20
+# Seconds enough for whole epochs. Where one window takes a peer seconds, a cut would waste it.
+UNCUT = 60
 
 Epoch = Callable[[], Iterable[Any]]
 

@@ -9,16 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet
 
-from .clock import BATCH_SIZE, rate, seconds
+from .clock import BATCH_SIZE, UNCUT, rate, seconds
 from .digest import digest
 from .ours import floor, loader, our_digest, our_rate
 from .peer_h5py import chunk_shuffle, row_by_row
 from .race import Measure, Peer, agree, race
 from .records import shuffled
 from .workloads import IMAGES, TABLE_ROWS, opener, workload
-
-# Seconds enough for whole epochs. Where one window takes the peer seconds, a cut would waste it.
-UNCUT = 60
 
 
 def _beside_h5py(

@@ -13,7 +13,7 @@ from typing import Any
 import batchwell as bw
 
 from . import graphs
-from .clock import MEMORY_BYTES, rate, seconds
+from .clock import MEMORY_BYTES, UNCUT, rate, seconds
 from .digest import digest
 from .ours import floor, loader, our_rate
 from .race import ROUNDS, Peer, agree, bound, race
@@ -93,7 +93,7 @@ def tenfold() -> None:
                 shutil.copy(workload(name), f"{folder}/{nth}-{name}")
             subprocess.run(["sync", "-f", folder], check=True)
             ten = partial(loader, partial(bw.open, folder, columns_of(name)))
-            ours = rate(ten, lambda batch: len(batch.rows), most=60)
+            ours = rate(ten, lambda batch: len(batch.rows), most=UNCUT)
             once = rate(partial(loader, opener(name)), lambda batch: len(batch.rows))
             race(f"Ten copies of `{name}`", ours, Peer("one copy", once, 0.8))
             command = [sys.executable, "-c", PRIVATE_MEMORY, folder, str(MEMORY_BYTES)]
