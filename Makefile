@@ -7,17 +7,27 @@ export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/pycache
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: s3-server demo test test-dgl test-install fuzz lint bench build debug-build format
+.PHONY: s3-server demo test test-setup test-dgl test-install fuzz lint bench build debug-build format
 
 demo: build
 	$(BIN)/python examples/demo.py
 
-test: lint s3-server
-	@# These features are those of the Python module, so no crate is built twice.
-	cargo test --locked --workspace --no-default-features
+# Clippy stands in for rustc on our own crates, so they are linted as they are built. `cargo clippy`
+# would check every dependency a second time.
+test lint: export RUSTC_WORKSPACE_WRAPPER := clippy-driver
+test lint: export CLIPPY_ARGS := -Dwarnings
+# These features are those of the Python module, so no crate is built twice.
+CARGO_TEST := cargo test --locked --workspace --no-default-features --features batchwell-python/aws-profiles
+
+test: lint
+	$(CARGO_TEST)
 	@# `cargo run` would pick other features, and build every crate again.
 	$${CARGO_TARGET_DIR:-target}/debug/examples/resume
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
+
+# The downloads run while Rust builds. A number after -j would limit cargo's jobs too.
+test-setup: .venv/demo
+	@$(MAKE) --no-print-directory -j .venv/test s3-server debug-build
 
 # Without it, the tests of object storage skip.
 s3-server: | $(BIN)/uv
@@ -61,9 +71,9 @@ test-dgl: .bench/dgl/ready build
 		pytorch_geometric h5py
 	touch $@
 
-lint: .venv/test debug-build
+lint: test-setup
 	cargo fmt --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO_TEST) --no-run
 	@# Without the feature `remote`.
 	cargo check --locked -p batchwell-store
 	$(BIN)/ruff format --check

@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, settings
 
 from bench import s3
 
+# The tests already fill every core, so the thread pools of NumPy and torch would only spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile(
     "seeded",
     derandomize=True,

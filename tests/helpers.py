@@ -3,6 +3,7 @@ import subprocess
 import sys
 import textwrap
 import warnings
+from itertools import islice
 
 import batchwell as bw
 import h5py
@@ -97,21 +98,38 @@ def as_lists(batch):
 
 
 def every_way(ds, threads=(1, 3)):
-    """The columns as lists, once `take` and loaders of several sizes are found to agree on them."""
-    expected = as_lists(ds[:])
-    for count, (shuffle, memory) in zip(
-        threads * 2, [(True, 30), ("exact", 12), (False, 16)], strict=False
-    ):
-        loader, served = (
-            bw.Loader(ds, max(7, len(ds) // 9), shuffle, threads=count, memory_bytes=1 << memory),
-            [],
-        )
-        with warnings.catch_warnings(action="ignore", category=bw.Warning):
-            for batch in loader:
-                served += batch.rows.tolist()
-                for name, rows in as_lists(batch).items():
-                    assert repr(rows) == repr([expected[name][row] for row in batch.rows])
-        assert sorted(served) == list(range(len(ds)))
+    """The columns as lists, once `take`, several loaders, a resume and two ranks agree on them."""
+    expected, size = as_lists(ds[:]), max(7, len(ds) // 9)
+    # As text, NaN equals NaN, and 1 differs from 1.0 and from True.
+    texts = {name: list(map(repr, values)) for name, values in expected.items()}
+
+    def checked(batch):
+        rows = batch.rows.tolist()
+        for name, values in as_lists(batch).items():
+            assert list(map(repr, values)) == [texts[name][row] for row in rows]
+        return batch.rows[batch.valid].tolist()
+
+    def resumed(state, shuffle):
+        (loader := bw.Loader(ds, size, shuffle)).load_state_dict(state)
+        return [checked(batch) for batch in loader] if state["epoch"] == 0 else []
+
+    with warnings.catch_warnings(action="ignore", category=bw.Warning):
+        for count, (shuffle, memory) in zip(
+            threads * 2, [(True, 30), ("exact", 12), (False, 16)], strict=False
+        ):
+            loader = bw.Loader(ds, size, shuffle, threads=count, memory_bytes=1 << memory)
+            steps = [(checked(batch), loader.state_dict()) for batch in loader]
+            assert sorted(flat(rows for rows, _ in steps)) == list(range(len(ds)))
+            if shuffle is True and len(steps) > 1:
+                assert resumed(steps[-2][1], shuffle) == [steps[-1][0]]
+
+        # Two ranks begin an epoch, and one process ends it from the state of the second.
+        blocks, served = bw.Blocks(size // 2, 2 * size), []
+        for rank in range(2):
+            loader = bw.Loader(ds, size // 2, blocks, rank=rank, world_size=2)
+            served += map(checked, islice(loader, 2))
+        served += resumed(loader.state_dict(), blocks)
+        assert sorted(flat(served)) == list(range(len(ds)))
     return expected
 
 

@@ -216,7 +216,11 @@ def test_an_iterator_in_a_cycle_is_collected(tmp_path):
             def augment(self, batch):
                 return batch
         idle, trainers = status("Threads"), [weakref.ref(Trainer()) for _ in range(5)]
-        while any(trainer() for trainer in trainers) or status("Threads") > idle:
+        deadline = time.monotonic() + 20
+        def left():
+            return sum(ref() is not None for ref in trainers), max(status("Threads") - idle, 0)
+        while any(left()):
+            assert time.monotonic() < deadline, "%d trainers and %d threads are left" % left()
             time.sleep(0.01)
             gc.collect()
     """

@@ -23,15 +23,27 @@ def python(*arguments, **variables):
     return subprocess.run(line, capture_output=True, text=True, timeout=400, env=variables)
 
 
+# The ranks are forks of the launcher, so torch is imported once and not once for each.
+TORCHRUN = """
+import json, sys
+import torch._dynamo, torch.distributed.checkpoint
+from torch.distributed.run import main
+for arguments in json.loads(sys.argv[1]):
+    main(["--start-method", "fork", "--run-path", "--master-addr", "127.0.0.1", *arguments])
+"""
+
+
 def torchrun(ranks, *arguments):
-    where = ["--master-addr", "127.0.0.1", "--master-port", free_port(), "--nproc-per-node", ranks]
-    return python("-m", "torch.distributed.run", *where, HERE / "ddp_job.py", *arguments)
+    """Runs the job once for each number in `ranks`."""
+    job = [str(HERE / "ddp_job.py"), *map(str, arguments)]
+    jobs = [[f"--master-port={free_port()}", f"--nproc-per-node={count}", *job] for count in ranks]
+    return python("-c", TORCHRUN, json.dumps(jobs))
 
 
 def test_two_ranks_are_killed_and_three_train_on_each_remaining_row_once(tmp_path):
     numbered(tmp_path / "a.h5", 203)
-    assert "SIGKILL" in torchrun(2, tmp_path, "start").stderr
-    done = torchrun(3, tmp_path, "resume")
+    assert "SIGKILL" in torchrun([2], tmp_path, "start").stderr
+    done = torchrun([3], tmp_path, "resume")
     assert done.returncode == 0, done.stderr
     for rank in range(3):
         assert json.loads((tmp_path / f"uses-{rank}").read_text()) == [6, [1] * 203]
@@ -39,9 +51,9 @@ def test_two_ranks_are_killed_and_three_train_on_each_remaining_row_once(tmp_pat
 
 def test_a_metric_over_21_rows_is_the_same_on_any_ranks(tmp_path):
     numbered(tmp_path / "a.h5", 50)
+    done = torchrun([1, 2, 4], tmp_path, "validate")
+    assert done.returncode == 0, done.stderr
     for ranks in (1, 2, 4):
-        done = torchrun(ranks, tmp_path, "validate")
-        assert done.returncode == 0, done.stderr
         assert (tmp_path / f"metric-{ranks}").read_text() == str(
             [sum(n * n for n in range(21)), 21]
         )

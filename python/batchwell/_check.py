@@ -60,6 +60,13 @@ def path(name: str, value: Any) -> str:
     return os.path.join(glob.escape(os.getcwd()) if is_pattern else os.getcwd(), given)
 
 
+def paths(name: str, given: Any) -> list[str]:
+    is_one = isinstance(given, str | bytes | os.PathLike) or not isinstance(given, Iterable)
+    if isinstance(given, set | frozenset):
+        raise ArgumentTypeError(f"{name} is a set, which has no order; pass sorted(...)")
+    return [path(name, each) for each in ([given] if is_one else given)]
+
+
 def columns(value: Columns) -> list[tuple[str, str]]:
     """Each new name, with the old one."""
     if isinstance(value, Mapping):

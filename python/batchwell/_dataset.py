@@ -293,5 +293,7 @@ def _reopen(recipe: Recipe, views: Views, identity: str) -> Dataset:
     if _identity(native) != identity:
         files = native.files() or ["the data in memory"]
         which = files[0] if len(files) == 1 else f"{files[0]} or another of {len(files)} files"
-        raise StaleError(f"{which} changed after this dataset was pickled; open it again")
+        error = StaleError(f"{which} changed after this dataset was pickled; open it again")
+        error.file = files[0] if len(native.files()) == 1 else None
+        raise error
     return Dataset(native, recipe, views)

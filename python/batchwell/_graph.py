@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _check, _condition, _native
+from . import _check, _condition, _native, _options
 from ._array import Array
 from ._check import StrPath
 from ._dataset import Dataset
@@ -174,6 +174,9 @@ class Graph:
         """
         own = ("key", "compact", "undirected", "memory_bytes", "threads")
         building = {name: options.pop(name) for name in own if name in options}
+        # The graph's budget can raise the one for indexing its files, as errors advise.
+        budget = _check.count("memory_bytes", building.get("memory_bytes", 1 << 16), least=1 << 16)
+        options["memory_bytes"] = max(budget, _options.DECLARED["memory_bytes"]["default"])
         opening: dict[str, Any] = checked(**options) | {"expects_edges": True}
         if "columns" in opening:
             raise ArgumentTypeError("name columns with edges=, nodes= and edge_features=")

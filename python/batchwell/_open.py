@@ -1,8 +1,6 @@
 """From paths and options to a dataset."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Literal
 
@@ -97,37 +95,11 @@ def open_checked(source: Any, options: dict[str, Any]) -> Dataset:
 
 def checked(**given: Any) -> dict[str, Any]:
     """Any options of `open`, as the native module takes them."""
-    checks: dict[str, Callable[[str, Any], Any]] = {
-        "columns": lambda _, value: _check.columns(value),
-        "types": lambda _, value: _options.types(value),
-        "format": _check.text,
-        "cache_dir": _check.path,
-        "storage_options": lambda _, value: _options.storage(value),
-        "disk_cache_bytes": _check.count,
-        "index": _check.path,
-        "allow_folders": paths,
-        "memory_bytes": partial(_check.count, least=1 << 16),
-        "rows": lambda name, value: _options.choice(name, value, "file", None),
-        "dim": _check.text,
-        "region": lambda _, value: _options.region(value),
-        "genes": lambda _, value: _options.genes(value),
-        "genes_by": _check.text,
-        "on_error": lambda name, value: _options.choice(name, value, "raise", "skip"),
-        "encoding": _check.text,
-        "block_bytes": _check.count,
-        "header": lambda _, value: _options.header(value),
-        "skip_lines": lambda _, value: _options.skip_lines(value),
-        "na_values": _options.texts,
-        "streams": lambda _, value: _options.streams(value),
-        **dict.fromkeys(["separator", "decimal"], _options.sign),
-        **dict.fromkeys(["decode", "check_coordinates", "dense"], _check.flag),
-        **dict.fromkeys(["quotes", "keep_empty_rows", "day_first"], _check.flag),
-    }
-    if unknown := [name for name in given if name not in checks]:
+    if unknown := [name for name in given if name not in _options.DECLARED]:
         raise ArgumentTypeError(f"there is no option {unknown[0]}=")
     defaults = open.__kwdefaults__ or {}
     return {
-        name: checks[name](name, value)
+        name: _options.checked(name, value)
         for name, value in given.items()
         if value is not None or defaults.get(name) is not None
     }
@@ -135,10 +107,10 @@ def checked(**given: Any) -> dict[str, Any]:
 
 def open_edges(source: Paths, names: list[str], options: dict[str, Any]) -> Dataset:
     """The sources and targets of a graph's edges, as two columns."""
-    native = _edges(paths("source", source), names, options)
+    native = _edges(_check.paths("source", source), names, options)
     _check.warn(native.warnings())
     return Dataset(
-        native, (_edges, (_named(paths("source", source), native.files()), names, options))
+        native, (_edges, (_named(_check.paths("source", source), native.files()), names, options))
     )
 
 
@@ -162,19 +134,12 @@ def _named(sources: list[str], files: list[str]) -> list[str]:
     return sources if any(s.startswith("http") and "?" in s for s in sources) else files
 
 
-def paths(name: str, given: Any) -> list[str]:
-    is_one = isinstance(given, str | bytes | os.PathLike) or not isinstance(given, Iterable)
-    if isinstance(given, set | frozenset):
-        raise ArgumentTypeError(f"{name} is a set, which has no order; pass sorted(...)")
-    return [_check.path(name, path) for path in ([given] if is_one else given)]
-
-
 def _sources(source: Any) -> Any:
     if hasattr(source, "read") or hasattr(source, "close"):
         raise ArgumentTypeError(f"source must be a path, not an open {type(source).__name__}")
     if isinstance(source, Mapping):
         return {_check.text("a name", name): _sources(part) for name, part in source.items()}
-    return source if isinstance(source, Dataset) else paths("source", source)
+    return source if isinstance(source, Dataset) else _check.paths("source", source)
 
 
 def _open(sources: Any, options: dict[str, Any]) -> _native.Dataset:

@@ -1,12 +1,16 @@
-"""The options of `open` that have a structure, in the form that the native module takes."""
+"""Checks the options of `open`, and puts them in the form that the native module takes."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from . import _check
+from . import _check, _native
 from .errors import ArgumentError, ArgumentTypeError
+
+#: The kind and the default of each option by name, as the Rust crates declare them.
+DECLARED: dict[str, dict[str, Any]] = json.loads(_native.open_options())
 
 
 def types(given: Any) -> list[tuple[str, str]]:
@@ -67,9 +71,11 @@ def sign(name: str, given: Any) -> str:
 
 def header(given: Any) -> bool | list[str]:
     if not isinstance(given, bool) and (isinstance(given, str) or not isinstance(given, Iterable)):
-        raise ArgumentTypeError(
+        error = ArgumentTypeError(
             f"header must be True, False or a list of names, not {given!r}; see also skip_lines="
         )
+        error.suggested_options = ("skip_lines",)
+        raise error
     return given if isinstance(given, bool) else texts("header", given)
 
 
@@ -113,3 +119,32 @@ def storage(given: Any) -> list[tuple[str, str]]:
         elif value is not None:
             raise ArgumentTypeError(f"{name!r} in storage_options must be text, a number or a flag")
     return settings
+
+
+_CHECK_BY_KIND: dict[str, Callable[[str, Any], Any]] = {
+    "boolean": _check.flag,
+    "text": _check.text,
+    "texts": texts,
+    "character": sign,
+    "path": _check.path,
+    "paths": _check.paths,
+    "columns": lambda _, given: _check.columns(given),
+    "types": lambda _, given: types(given),
+    "settings": lambda _, given: storage(given),
+    "region": lambda _, given: region(given),
+    "genes": lambda _, given: genes(given),
+    "header": lambda _, given: header(given),
+    "lines": lambda _, given: skip_lines(given),
+    "streams": lambda _, given: streams(given),
+}
+
+
+def checked(name: str, given: Any) -> Any:
+    """The value of one option of `open`, checked by its declared kind."""
+    match DECLARED[name]:
+        case {"kind": "bytes", "detail": least}:
+            return _check.count(name, given, least)
+        case {"kind": "choice", "detail": words, "default": default}:
+            return choice(name, given, *words, *([None] if default is None else []))
+        case declared:
+            return _CHECK_BY_KIND[declared["kind"]](name, given)

@@ -2,7 +2,14 @@
 
 
 class Error(Exception):
-    """The base of batchwell's errors."""
+    """The base of batchwell's errors. Branch on its attributes, since messages may change."""
+
+    #: The specific cause, such as "unsupported", if it is one that the manual lists.
+    reason: str | None = None
+    #: The path or URL of the file that the error is about.
+    file: str | None = None
+    #: The options that the message advises, such as `("encoding",)`.
+    suggested_options: tuple[str, ...] = ()
 
 
 class FormatError(Error, ValueError):

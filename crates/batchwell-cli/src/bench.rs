@@ -8,23 +8,22 @@ use batchwell_order::mixing;
 use serde_json::json;
 
 use crate::{
+    flags::MEMORY_BYTES_ID,
     screen::{self, Screen},
-    source::Columns,
+    source::Budgeted,
 };
 
 #[derive(clap::Args)]
+#[command(mut_arg(MEMORY_BYTES_ID, |arg| arg.help("The loader's budget, as in 268435456, 256MiB or 2G [default: 1GiB]")))]
 pub(crate) struct Arguments {
     #[command(flatten)]
-    source: Columns,
+    source: Budgeted,
     /// Rows in a batch
     #[arg(short, long, default_value_t = 256)]
     batch_size: u64,
     /// true, false, exact, or ROWS:MIX for a block shuffle
     #[arg(long, default_value = "true", value_parser = parse_shuffle)]
     shuffle: Shuffle,
-    /// The loader's budget, as in 268435456, 256MiB or 2G
-    #[arg(long, default_value = "1GiB", value_parser = parse_bytes)]
-    memory_bytes: u64,
     /// Decoding threads [default: the CPUs]
     #[arg(long)]
     threads: Option<usize>,
@@ -49,26 +48,14 @@ fn parse_shuffle(word: &str) -> Result<Shuffle, &'static str> {
     }
 }
 
-pub(crate) fn parse_bytes(word: &str) -> Result<u64, &'static str> {
-    let lower = word.to_lowercase();
-    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-    let power = ["", "k", "m", "g", "t"]
-        .iter()
-        .position(|known| *known == unit.trim_end_matches(['i', 'b']));
-    let bytes = power.zip(number.trim().parse::<f64>().ok());
-    bytes
-        .map(|(power, count)| (count * 1024f64.powi(power as i32)) as u64)
-        .ok_or("use a size such as 256MiB")
-}
-
 pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
     ensure!(arguments.seconds > 0.0, Value, "--seconds must be above 0");
-    let dataset = arguments.source.open()?;
+    let dataset = arguments.source.columns().open()?;
     let options = LoaderOptions::new(arguments.batch_size).shuffle(arguments.shuffle).world_size(1);
     let options = arguments
         .threads
         .into_iter()
-        .fold(options.memory_bytes(arguments.memory_bytes), LoaderOptions::threads);
+        .fold(options.memory_bytes(arguments.source.memory_bytes()), LoaderOptions::threads);
 
     let bar = screen::progress("loading", "rows", dataset.len().saturating_mul(arguments.epochs));
     let started = Instant::now();

@@ -13,8 +13,9 @@ use batchwell_column::{ensure, text};
 use serde_json::json;
 
 use crate::{
+    flags::MEMORY_BYTES_ID,
     screen::{self, Screen},
-    source::Columns,
+    source::Budgeted,
 };
 
 /// The neighbours that are drawn at the first hop of training, and at each later one.
@@ -38,9 +39,10 @@ enum Aim {
 
 /// What `fit` and `predict` both take.
 #[derive(clap::Args)]
+#[command(mut_arg(MEMORY_BYTES_ID, |arg| arg.help("The loader's budget, as in 256MiB or 2G [default: 1GiB]")))]
 pub(crate) struct Data {
     #[command(flatten)]
-    pub(crate) source: Columns,
+    pub(crate) source: Budgeted,
     /// For sage: the [2, E] array of edges [default: edge_index]
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     edges: Vec<String>,
@@ -50,9 +52,6 @@ pub(crate) struct Data {
     /// Rows in a batch [default: 64, or 256 from 20,000 rows on]
     #[arg(short, long)]
     batch_size: Option<u64>,
-    /// The loader's budget, as in 256MiB or 2G
-    #[arg(long, default_value = "1GiB", value_name = "SIZE", value_parser = crate::bench::parse_bytes)]
-    memory_bytes: u64,
     /// Threads, which never change the result [default: the CPUs]
     #[arg(long)]
     threads: Option<usize>,
@@ -115,7 +114,9 @@ impl Data {
             Value,
             "--edges and --undirected are for the model sage"
         );
-        is_graph.then(|| self.source.graph(&self.edges, nodes, self.undirected)).transpose()
+        is_graph
+            .then(|| self.source.columns().graph(&self.edges, nodes, self.undirected))
+            .transpose()
     }
 
     /// A loader of `part`, which is a view of the graph's nodes if there is one. With a seed, it is for training.
@@ -129,7 +130,7 @@ impl Data {
         let usual = if part.len() < 20_000 && seed.is_some() { 64 } else { 256 };
         let mut options = LoaderOptions::new(self.batch_size.unwrap_or(usual))
             .world_size(1)
-            .memory_bytes(self.memory_bytes);
+            .memory_bytes(self.source.memory_bytes());
         options = seed
             .into_iter()
             .fold(options, |options, seed| options.seed(seed).shuffle(Shuffle::Auto));
@@ -240,9 +241,9 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
         .chain(arguments.train.as_deref())
         .chain(arguments.test.as_deref())
         .collect();
-    let mut whole = data.source.open_for(&wanted, None)?;
+    let mut whole = data.source.columns().open_for(&wanted, None)?;
     if whole.select([y])?.fields()[0].kind.dtype().is_none() {
-        whole = data.source.open_for(&wanted, Some(y))?;
+        whole = data.source.columns().open_for(&wanted, Some(y))?;
     }
     arguments.out.iter().try_for_each(|out| check_out(out, &whole))?;
     let [train, test] = split(&whole, arguments)?;

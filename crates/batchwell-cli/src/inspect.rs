@@ -120,7 +120,7 @@ pub(crate) fn index(
     let started = Instant::now();
     let (indexed, outcome) = files.inspect()?;
     let write = |place: &std::path::PathBuf| {
-        outcome.clone().and_then(|()| files.quiet_options().write_index(&files.paths, place))
+        outcome.clone().and_then(|()| files.quiet_options()?.write_index(&files.paths, place))
     };
     let written = out.as_ref().map(write).transpose()?;
     if let Some((place, bytes)) = out.as_ref().zip(written).filter(|_| !screen.json) {
@@ -132,7 +132,7 @@ pub(crate) fn index(
     }
     let (count, seconds) = (indexed.len(), started.elapsed().as_secs_f64());
     let bytes: u64 = indexed.iter().map(|file| file.bytes).sum();
-    let folder = IndexCache::new(files.cache_dir.as_deref()).folder()?.display().to_string();
+    let folder = IndexCache::new(files.cache_dir().as_deref()).folder()?.display().to_string();
     match screen.json {
         true => screen.value(
             &json!({"files": count, "bytes": bytes, "seconds": seconds, "cache_dir": folder, "portable_bytes": written}),

@@ -3,14 +3,16 @@
 mod bench;
 mod cache;
 mod fit;
+mod flag_values;
+mod flags;
 mod head;
 mod inspect;
 mod json;
+mod notes;
 mod pack;
 mod predict;
 mod screen;
 mod source;
-mod text;
 mod verify;
 
 use std::ffi::OsString;
@@ -82,7 +84,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(()) => 0,
         Err(_) if screen.is_closed() => 0,
         Err(error) => {
-            screen::tell("error", &error.to_string());
+            screen::report(&error);
             match error.kind() {
                 ErrorKind::Key | ErrorKind::Value | ErrorKind::Type | ErrorKind::Index => BAD_CALL,
                 _ => BAD_DATA,

@@ -5,21 +5,20 @@ use batchwell_column::{ensure, text};
 use serde_json::json;
 
 use crate::{
+    flags::MEMORY_BYTES_ID,
     screen::{self, Screen},
-    source::Columns,
+    source::Budgeted,
 };
 
 #[derive(clap::Args)]
+#[command(mut_arg(MEMORY_BYTES_ID, |arg| arg.help("The budget for packing, such as 512MiB [default: 1GiB]")))]
 pub(crate) struct Arguments {
     #[command(flatten)]
-    source: Columns,
-    /// The budget for packing, such as 512MiB [default: 1GiB]
-    #[arg(long, value_name = "SIZE", value_parser = crate::bench::parse_bytes)]
-    memory_bytes: Option<u64>,
+    source: Budgeted,
 }
 
 pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
-    let dataset = arguments.source.open()?;
+    let dataset = arguments.source.columns().open()?;
     let names: Vec<&String> = dataset
         .fields()
         .iter()
@@ -29,8 +28,8 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
     ensure!(!names.is_empty(), Value, "there are no strings to pack in {dataset:?}");
     let (bar, mut sizes) = (screen::progress("packing", "columns", names.len() as u64), Vec::new());
     for name in bar.wrap_iter(names.into_iter()) {
-        let view = dataset.pack([name], arguments.memory_bytes)?;
-        view.note().inspect(|note| screen::tell("warning", note));
+        let view = dataset.pack([name], Some(arguments.source.memory_bytes()))?;
+        screen::warn(view.note().map(String::from).as_slice());
         sizes
             .extend(view.packed(name).map(|packed| (name, packed.decoded_bytes(), packed.bytes())));
     }

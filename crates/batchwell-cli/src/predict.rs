@@ -128,7 +128,8 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
         Value,
         "the model predicts amounts, which have no probabilities"
     );
-    let dataset = data.source.open_for(&model.columns().0, None)?.select(model.columns().0)?;
+    let dataset =
+        data.source.columns().open_for(&model.columns().0, None)?.select(model.columns().0)?;
     let loader =
         data.loader(&model, &dataset, data.graph(model.architecture(), &dataset)?.as_ref(), None)?;
     let gives_classes = model.task() == Task::Classify && !arguments.probabilities;

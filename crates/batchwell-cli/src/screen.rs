@@ -2,39 +2,11 @@
 
 use std::io::{self, BufWriter, Stdout, Write};
 
-use batchwell::Result;
+use batchwell::{Error, Result};
 use batchwell_column::text;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-const FLAGS: &[(&str, &str)] = &[
-    ("columns=", "--columns A,B"),
-    ("types=", "--types NAME=TYPE"),
-    ("allow_folders=", "--allow-folder FOLDER"),
-    ("memory_bytes=", "--memory-bytes SIZE"),
-    ("cache_dir=", "--cache-dir FOLDER"),
-    ("storage_options", "--storage-option NAME=VALUE"),
-    ("index=", "--index PLACE"),
-    ("task=", "--task classify|regress"),
-    ("dim=", "--dim NAME"),
-    ("region=", "--region DIM=START:STOP"),
-    ("decode=False", "--no-decode"),
-    ("check_coordinates=False", "--no-check-coordinates"),
-    ("genes=", "--genes"),
-    ("dense=True", "--dense"),
-    ("genes_by=", "--genes-by COLUMN"),
-    ("format=", "--format NAME"),
-    ("encoding=", "--encoding NAME"),
-    ("on_error=", "--on-error skip"),
-    ("separator=", "--separator SIGN"),
-    ("quotes=", "--quotes true|false"),
-    ("keep_empty_rows=", "--keep-empty-rows true|false"),
-    ("decimal=", "--decimal SIGN"),
-    ("header=", "--header true|false|NAMES"),
-    ("skip_lines=", "--skip-lines FIRST-LAST,LINE"),
-    ("day_first=", "--day-first true|false"),
-    ("na_values=", "--na-values A,B"),
-    ("streams=", "--streams NAME=KIND:LENGTH"),
-];
+use crate::notes;
 
 pub(crate) struct Screen {
     pub(crate) json: bool,
@@ -94,16 +66,19 @@ impl Screen {
     }
 }
 
-pub(crate) fn tell(label: &str, message: &str) {
+fn tell(label: &str, message: &str, notes: &[String]) {
     let _ = writeln!(io::stderr(), "{label}: {}", text::printable(message));
-    // Messages name options as Python does.
-    for (option, flag) in FLAGS.iter().filter(|(option, _)| message.contains(option)) {
-        let _ = writeln!(io::stderr(), "note: here, {option} is {flag}");
+    for note in notes {
+        let _ = writeln!(io::stderr(), "note: {note}");
     }
 }
 
+pub(crate) fn report(error: &Error) {
+    tell("error", &error.to_string(), &notes::for_error(error));
+}
+
 pub(crate) fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| tell("warning", warning));
+    warnings.iter().for_each(|warning| tell("warning", warning, &notes::for_warning(warning)));
 }
 
 /// A bar that shows only on a terminal, and clears itself when it is dropped.

@@ -23,7 +23,7 @@ fn line(label: &str, damage: &Damage) -> String {
 pub(crate) fn run(files: &Files, screen: &mut Screen) -> Result<()> {
     let bar = screen::progress("verifying", "percent", STEPS);
     let verdicts = files
-        .quiet_options()
+        .quiet_options()?
         .verify(&files.paths, |done| bar.set_position((done * STEPS as f64) as u64))?;
     drop(bar);
     if screen.json {

@@ -16,7 +16,32 @@ pub struct Span {
     pub len: usize,
 }
 
-/// How far ahead of the copy rows are prefetched. The CPU finds the rest of a long row itself.
+impl Column {
+    /// The given rows, in the given order.
+    ///
+    /// # Panics
+    /// If a row is out of range.
+    pub fn take(&self, rows: &[u64], buffers: &Buffers) -> Result<Self> {
+        if let (Values::Dense(dense), None) = (&self.values, &self.missing) {
+            return take_dense(dense, rows, buffers).map(Self::from);
+        }
+        let span = |&row: &u64| Span { part: 0, start: row as usize, len: 1 };
+        interleave(&[self], &rows.iter().map(span).collect::<Vec<_>>(), buffers)
+    }
+
+    /// The rows of one or more columns of one kind, end to end.
+    pub fn concatenate(mut parts: Vec<Self>, buffers: &Buffers) -> Result<Self> {
+        if parts.len() == 1 {
+            return Ok(parts.remove(0));
+        }
+        let whole = |(part, column): (usize, &Self)| Span { part, start: 0, len: column.rows() };
+        let spans: Vec<Span> = parts.iter().enumerate().map(whole).collect();
+        interleave(&parts.iter().collect::<Vec<_>>(), &spans, buffers)
+    }
+}
+
+/// The copy prefetches this many rows ahead, and at most this many bytes of each row. The CPU
+/// prefetches the rest of a long row by itself.
 const AHEAD_ROWS: usize = 12;
 const AHEAD_BYTES: usize = 512;
 
@@ -84,7 +109,7 @@ pub fn scatter_pieces(out: &mut [u8], pieces: &[(&[u8], usize)]) {
     }
 }
 
-pub(crate) fn take_dense(from: &Dense, rows: &[u64], buffers: &Buffers) -> Result<Dense> {
+fn take_dense(from: &Dense, rows: &[u64], buffers: &Buffers) -> Result<Dense> {
     let mut out = Dense::blank(from.dtype(), rows.len(), from.row_shape(), buffers)?;
     let (bytes, size) = (from.bytes(), from.row_bytes());
     match rows.first() {
@@ -103,10 +128,12 @@ pub fn interleave(parts: &[&Column], spans: &[Span], buffers: &Buffers) -> Resul
 }
 
 fn masks(parts: &[&Column], spans: &[Span]) -> Result<Option<Dense>> {
-    let Some(like) = parts.iter().find_map(|part| part.missing.as_ref()) else { return Ok(None) };
-    let (rows, size) = (spans.iter().map(|span| span.len).sum(), like.row_bytes());
+    let Some(template) = parts.iter().find_map(|part| part.missing.as_ref()) else {
+        return Ok(None);
+    };
+    let (rows, size) = (spans.iter().map(|span| span.len).sum(), template.row_bytes());
     let mut out =
-        Dense::new(DType::Bool, rows, like.row_shape(), crate::Buffer::zeroed(rows * size)?)?;
+        Dense::new(DType::Bool, rows, template.row_shape(), crate::Buffer::zeroed(rows * size)?)?;
     let mut at = 0;
     for span in spans {
         if let Some(mask) = &parts[span.part].missing {
@@ -160,14 +187,16 @@ fn values(parts: &[&Values], spans: &[Span], buffers: &Buffers) -> Result<Values
 }
 
 fn dense(parts: &[&Dense], spans: &[Span], buffers: &Buffers) -> Result<Dense> {
-    let (like, rows) = (parts[0], spans.iter().map(|span| span.len).sum());
-    if parts.iter().any(|part| (part.dtype(), part.row_shape()) != (like.dtype(), like.row_shape()))
+    let (template, rows) = (parts[0], spans.iter().map(|span| span.len).sum());
+    if parts
+        .iter()
+        .any(|part| (part.dtype(), part.row_shape()) != (template.dtype(), template.row_shape()))
     {
         bail!(Internal, "arrays of different types or shapes were joined");
     }
-    let mut out = Dense::blank(like.dtype(), rows, like.row_shape(), buffers)?;
+    let mut out = Dense::blank(template.dtype(), rows, template.row_shape(), buffers)?;
     let bytes: Vec<&[u8]> = parts.iter().map(|part| part.bytes()).collect();
-    copy_spans(out.bytes_mut(), &bytes, spans, like.row_bytes());
+    copy_spans(out.bytes_mut(), &bytes, spans, template.row_bytes());
     Ok(out)
 }
 

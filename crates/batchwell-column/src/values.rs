@@ -1,8 +1,6 @@
 //! The kinds of values that a column holds.
 
-use crate::{
-    Buffer, Buffers, DType, Dense, Offsets, Result, Span, bail, ensure, error, gather, interleave,
-};
+use crate::{Buffer, DType, Dense, Offsets, Result, bail, ensure, error};
 
 /// Rows of a matrix in compressed sparse row form.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +25,7 @@ impl Sparse {
         &self.offsets
     }
 
-    /// The place of each value in its row.
+    /// The position of each value in its row.
     pub fn indices(&self) -> &Dense {
         &self.indices
     }
@@ -56,7 +54,7 @@ pub struct Ragged {
 }
 
 impl Ragged {
-    /// Rows that cut up `items`.
+    /// Divides `items` into rows at `offsets`.
     pub fn new(offsets: Offsets, items: Values) -> Result<Self> {
         ensure!(offsets.items() == items.rows(), Internal, "ragged parts disagree");
         Ok(Self { offsets, items: Box::new(items) })
@@ -87,7 +85,7 @@ pub struct Strings {
 }
 
 impl Strings {
-    /// Rows of bytes that cut up `data`.
+    /// Divides `data` into rows of bytes at `offsets`.
     pub fn new(offsets: Offsets, data: Buffer) -> Result<Self> {
         ensure!(offsets.items() == data.len(), Internal, "string parts disagree");
         Ok(Self { offsets, data, is_text: false })
@@ -202,7 +200,7 @@ impl Values {
 /// Values, and which of them are missing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Column {
-    /// The values. What stands in for a missing one is NaN, NaT, -1, zero or empty.
+    /// The values. A missing value is stored as NaN, NaT, -1, zero or an empty row.
     pub values: Values,
     /// Booleans over the leading axes of the values; `None` where nothing is missing.
     pub missing: Option<Dense>,
@@ -236,28 +234,6 @@ impl Column {
             Values::Strings(strings) => Ok(strings),
             _ => Err(error!(Type, "the column holds neither text nor bytes")),
         }
-    }
-
-    /// The given rows, in the given order.
-    ///
-    /// # Panics
-    /// If a row is out of range.
-    pub fn take(&self, rows: &[u64], buffers: &Buffers) -> Result<Self> {
-        if let (Values::Dense(dense), None) = (&self.values, &self.missing) {
-            return gather::take_dense(dense, rows, buffers).map(Self::from);
-        }
-        let span = |&row: &u64| Span { part: 0, start: row as usize, len: 1 };
-        interleave(&[self], &rows.iter().map(span).collect::<Vec<_>>(), buffers)
-    }
-
-    /// The rows of one or more columns of one kind, end to end.
-    pub fn concatenate(mut parts: Vec<Self>, buffers: &Buffers) -> Result<Self> {
-        if parts.len() == 1 {
-            return Ok(parts.remove(0));
-        }
-        let whole = |(part, column): (usize, &Self)| Span { part, start: 0, len: column.rows() };
-        let spans: Vec<Span> = parts.iter().enumerate().map(whole).collect();
-        interleave(&parts.iter().collect::<Vec<_>>(), &spans, buffers)
     }
 }
 

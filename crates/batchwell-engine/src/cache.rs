@@ -1,4 +1,4 @@
-//! Decoded blocks that are worth keeping.
+//! The memory cache of decoded blocks.
 //!
 //! The cache keeps what it admits and evicts nothing. An epoch visits every block once, so eviction
 //! could not raise the hit rate, and without it a hit is two loads and no lock.
@@ -20,41 +20,42 @@ use event_listener::Event;
 
 const PAGE_SLOTS: u64 = 512;
 
-/// Names the blocks of one file under one projection. A reader makes one for each when it is built.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ShelfId(u64);
+/// Numbered blocks that are all decoded in one way, such as the chunks of one array. A reader makes
+/// its series when it is built, and caches tell blocks apart by series and number.
+#[derive(Clone, Copy, Debug)]
+pub struct BlockSeries {
+    id: u64,
+    count: u64,
+}
 
-impl ShelfId {
-    /// An id that nothing else in this process has.
-    pub fn unique() -> Self {
+impl BlockSeries {
+    /// A series of `count` blocks that differs from every other in this process.
+    pub fn new(count: u64) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self(NEXT.fetch_add(1, Relaxed))
+        Self { id: NEXT.fetch_add(1, Relaxed), count }
+    }
+
+    /// What caching a block of type `T` costs beyond its own bytes, with the padding between blocks.
+    pub const fn overhead_bytes<T>() -> u64 {
+        size_of::<Slot<T>>() as u64 + 64
+    }
+
+    pub(crate) fn count(self) -> u64 {
+        self.count
     }
 }
 
-/// Decoded blocks, up to a number of bytes.
-pub struct BlockCache {
+/// The memory that the series of one cache share.
+struct Room {
     limit_bytes: u64,
     used_bytes: AtomicU64,
     refused: AtomicBool,
-    shelves: Mutex<HashMap<ShelfId, Arc<dyn Any + Send + Sync>>>,
     arena: Mutex<Arena>,
 }
 
-impl BlockCache {
-    /// An empty cache.
-    pub fn new(limit_bytes: u64) -> Self {
-        Self {
-            limit_bytes,
-            used_bytes: AtomicU64::new(0),
-            refused: AtomicBool::new(false),
-            shelves: Mutex::default(),
-            arena: Mutex::default(),
-        }
-    }
-
+impl Room {
     /// Counts `bytes` against the limit, if they fit.
-    pub fn admit(&self, bytes: u64) -> bool {
+    fn admit(&self, bytes: u64) -> bool {
         let add = |used: u64| used.checked_add(bytes).filter(|&sum| sum <= self.limit_bytes);
         let admitted = self.used_bytes.fetch_update(Relaxed, Relaxed, add).is_ok();
         if !admitted && bytes <= self.limit_bytes {
@@ -63,37 +64,49 @@ impl BlockCache {
         admitted
     }
 
-    /// Whether something was turned away that an empty cache would have taken.
+    fn release(&self, bytes: u64) {
+        self.used_bytes.fetch_sub(bytes, Relaxed);
+    }
+}
+
+/// Decoded blocks, up to a number of bytes.
+pub struct BlockCache {
+    room: Arc<Room>,
+    series: Mutex<HashMap<u64, Arc<dyn Any + Send + Sync>>>,
+}
+
+impl BlockCache {
+    /// An empty cache.
+    pub fn new(limit_bytes: u64) -> Self {
+        let (used_bytes, refused, arena) = Default::default();
+        let room = Arc::new(Room { limit_bytes, used_bytes, refused, arena });
+        Self { room, series: Mutex::default() }
+    }
+
+    /// Whether a block was refused that an empty cache would have admitted.
     pub fn is_full(&self) -> bool {
-        self.refused.load(Relaxed)
+        self.room.refused.load(Relaxed)
     }
 
-    /// Memory for a block that was admitted.
-    pub fn allocate(&self, bytes: usize) -> Result<Piece> {
-        self.arena.lock().unwrap_or_else(PoisonError::into_inner).cut(bytes)
-    }
-
-    /// The shelf for `blocks` numbered blocks, unless there is no room even for that.
-    pub fn shelf<T: Send + Sync + 'static>(
+    /// The slots for the blocks of `series`, unless there is no room even for those.
+    pub(crate) fn slots<T: Send + Sync + 'static>(
         &self,
-        id: ShelfId,
-        blocks: u64,
-    ) -> Option<Arc<Shelf<T>>> {
-        let mut shelves = self.shelves.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(shelf) = shelves.get(&id) {
-            return shelf.clone().downcast().ok();
+        series: BlockSeries,
+    ) -> Option<Arc<Slots<T>>> {
+        let mut all = self.series.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(slots) = all.get(&series.id) {
+            return slots.clone().downcast().ok();
         }
-        let pages = blocks.div_ceil(PAGE_SLOTS);
+        let pages = series.count.div_ceil(PAGE_SLOTS);
         let page_bytes = size_of::<OnceLock<Page<T>>>() as u64;
-        if !self
-            .admit(pages.saturating_mul(page_bytes).saturating_add(size_of::<Shelf<T>>() as u64))
-        {
+        let bytes = pages.saturating_mul(page_bytes).saturating_add(size_of::<Slots<T>>() as u64);
+        if !self.room.admit(bytes) {
             return None;
         }
-        let pages = (0..pages).map(|_| OnceLock::new()).collect();
-        let shelf = Arc::new(Shelf { blocks, pages, settled: Event::new() });
-        shelves.insert(id, shelf.clone());
-        Some(shelf)
+        let (pages, room) = ((0..pages).map(|_| OnceLock::new()).collect(), self.room.clone());
+        let slots = Arc::new(Slots { blocks: series.count, pages, settled: Event::new(), room });
+        all.insert(series.id, slots.clone());
+        Some(slots)
     }
 }
 
@@ -104,20 +117,17 @@ struct Slot<T> {
     claimed: AtomicBool,
 }
 
-/// The kept blocks of one [`ShelfId`], by number.
-pub struct Shelf<T> {
+/// The cached blocks of one [`BlockSeries`], by number.
+pub(crate) struct Slots<T> {
     blocks: u64,
     pages: Box<[OnceLock<Page<T>>]>,
     settled: Event,
+    room: Arc<Room>,
 }
 
-impl<T> Shelf<T> {
-    /// What keeping a block costs beyond its own bytes, with the padding between blocks.
-    pub const OVERHEAD_BYTES: u64 = size_of::<Slot<T>>() as u64 + 64;
-
-    /// The block, if it is kept.
+impl<T> Slots<T> {
     #[inline]
-    pub fn get(&self, block: u64) -> Option<&T> {
+    pub(crate) fn get(&self, block: u64) -> Option<&T> {
         self.slot(block)?.block.get()
     }
 
@@ -126,9 +136,10 @@ impl<T> Shelf<T> {
         Some(&self.pages[(block / PAGE_SLOTS) as usize].get()?[(block % PAGE_SLOTS) as usize])
     }
 
-    /// The right to decode and keep a block of `bytes`, if there is room and nobody else has it.
-    pub fn claim(self: &Arc<Self>, block: u64, bytes: u64, cache: &BlockCache) -> Option<Claim<T>> {
-        if self.is_claimed(block) || !cache.admit(bytes + Self::OVERHEAD_BYTES) {
+    /// The right to cache a block of `bytes`, if there is room and no other task has that right.
+    pub(crate) fn claim(self: &Arc<Self>, block: u64, bytes: u64) -> Option<Claim<T>> {
+        let with_overhead = bytes.saturating_add(BlockSeries::overhead_bytes::<T>());
+        if self.is_claimed(block) || !self.room.admit(with_overhead) {
             return None;
         }
         let page = self.pages[(block / PAGE_SLOTS) as usize].get_or_init(|| {
@@ -136,19 +147,19 @@ impl<T> Shelf<T> {
             (0..slots).map(|_| Slot { block: OnceLock::new(), claimed: false.into() }).collect()
         });
         if page[(block % PAGE_SLOTS) as usize].claimed.swap(true, SeqCst) {
-            cache.used_bytes.fetch_sub(bytes + Self::OVERHEAD_BYTES, Relaxed);
+            self.room.release(with_overhead);
             return None;
         }
-        Some(Claim { shelf: self.clone(), block, spare: Mutex::new(None) })
+        Some(Claim { slots: self.clone(), block, bytes, spare: Mutex::new(None) })
     }
 
-    /// Whether a block is kept, or on its way.
-    pub fn is_claimed(&self, block: u64) -> bool {
+    /// Whether a block is cached, or is being decoded for the cache.
+    pub(crate) fn is_claimed(&self, block: u64) -> bool {
         self.slot(block).is_some_and(|slot| slot.claimed.load(SeqCst))
     }
 
-    /// Waits until a block that another task claimed is kept, or given up.
-    pub async fn settled(&self, block: u64) {
+    /// Waits until a block that another task claimed is cached, or that task has given up.
+    pub(crate) async fn settled(&self, block: u64) {
         let pending = || self.is_claimed(block) && self.get(block).is_none();
         while pending() {
             let change = self.settled.listen();
@@ -159,45 +170,52 @@ impl<T> Shelf<T> {
     }
 }
 
-/// The right to keep one block. Dropping it unfulfilled lets others try.
+/// The right to cache one block. Dropping it unused lets another task try.
 pub struct Claim<T> {
-    shelf: Arc<Shelf<T>>,
+    slots: Arc<Slots<T>>,
     block: u64,
-    /// Memory from a try that gave up. The cache never takes any back.
+    bytes: u64,
+    /// Memory from an attempt that gave up. The cache's arena never takes any back.
     spare: Mutex<Option<T>>,
 }
 
 impl<T> Claim<T> {
-    /// Keeps what `fill` writes, unless it gives up. Then the next try has the same memory.
-    pub fn fill(
-        &self,
-        allocate: impl FnOnce() -> Result<T>,
-        fill: impl FnOnce(&mut T) -> Result<bool>,
-    ) -> Result<bool> {
-        let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut block = spare.take().map_or_else(allocate, Ok)?;
-        let filled = fill(&mut block);
-        match filled {
-            Ok(true) => self.fulfil(block),
-            _ => *spare = Some(block),
-        }
-        filled
-    }
-
-    /// Keeps the block.
-    pub fn fulfil(&self, block: T) {
-        if let Some(slot) = self.shelf.slot(self.block) {
+    /// Caches the block.
+    pub fn keep(&self, block: T) {
+        if let Some(slot) = self.slots.slot(self.block) {
             slot.block.get_or_init(|| block);
         }
-        self.shelf.settled.notify(usize::MAX);
+        self.slots.settled.notify(usize::MAX);
+    }
+
+    /// Caches a block whose size was not known before it was decoded, if those `bytes` fit.
+    pub fn keep_if_fits(&self, block: T, bytes: u64) {
+        match self.slots.room.admit(bytes.saturating_sub(self.bytes)) {
+            true => self.keep(block),
+            false => self.slots.room.release(self.bytes + BlockSeries::overhead_bytes::<T>()),
+        }
+    }
+}
+
+impl Claim<Piece> {
+    /// Memory for the block, which belongs to the cache.
+    pub fn allocate(&self) -> Result<Piece> {
+        let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let arena = || self.slots.room.arena.lock().unwrap_or_else(PoisonError::into_inner);
+        spare.map_or_else(|| arena().cut(self.bytes as usize), Ok)
+    }
+
+    /// Returns memory that could not be filled, so that the next attempt reuses it.
+    pub fn give_back(&self, memory: Piece) {
+        *self.spare.lock().unwrap_or_else(PoisonError::into_inner) = Some(memory);
     }
 }
 
 impl<T> Drop for Claim<T> {
     fn drop(&mut self) {
-        if let Some(slot) = self.shelf.slot(self.block).filter(|slot| slot.block.get().is_none()) {
+        if let Some(slot) = self.slots.slot(self.block).filter(|slot| slot.block.get().is_none()) {
             slot.claimed.store(false, SeqCst);
-            self.shelf.settled.notify(usize::MAX);
+            self.slots.settled.notify(usize::MAX);
         }
     }
 }

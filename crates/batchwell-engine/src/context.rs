@@ -10,10 +10,13 @@ use std::{
 };
 
 use batchwell_column::{Buffers, Error, Result};
-use batchwell_store::{DiskCache, Io, Spawner, Store, Task, Threads};
+use batchwell_store::{Io, Spawner, Task, Threads};
 use serde::Serialize;
 
 use crate::BlockCache;
+
+/// The unit in which bytes in flight are counted.
+pub(crate) const PERMIT_BYTES: u64 = 16 << 10;
 
 /// Running totals, shared by a loader's threads.
 #[derive(Default)]
@@ -98,13 +101,13 @@ impl Counters {
     }
 }
 
-/// What outlives a pass.
+/// The caches, buffers and settings that a [`Runtime`] is given. They may outlive it.
 #[derive(Clone)]
 pub struct Resources {
-    /// Kept blocks.
+    /// The cache of decoded blocks.
     pub cache: Arc<BlockCache>,
-    /// Kept blocks of columns that are not kept: those that a read needs only one end of.
-    pub seams: Arc<BlockCache>,
+    /// For columns that are not cached whole, the cache of blocks that span two shuffled runs.
+    pub boundaries: Arc<BlockCache>,
     /// Memory for windows and batches.
     pub buffers: Buffers,
     /// Running totals.
@@ -115,12 +118,14 @@ pub struct Resources {
     pub in_flight_bytes: u64,
     /// Reads are not merged across this many rows, since they are likely another rank's.
     pub foreign_rows: Option<u64>,
-    /// Whether a file is checked for changes even where its blocks are kept.
+    /// Whether a file is checked for changes even where its blocks are cached.
     pub recheck: bool,
     /// Whether reads wait for a network, so that more must be under way than there are threads.
-    pub is_far: bool,
+    pub is_remote: bool,
     /// Whether decoded blocks go to the disk caches of their stores.
-    pub keeps_on_disk: bool,
+    pub uses_disk_cache: bool,
+    /// The loader's seed, for row stages that draw random numbers.
+    pub seed: u64,
     /// The epoch, for views that differ from one to the next.
     pub epoch: u64,
     /// If set, every block that is asked for is decoded, and each failure is listed here.
@@ -128,19 +133,20 @@ pub struct Resources {
 }
 
 impl Resources {
-    /// Resources for reading once, with nothing kept.
+    /// Resources for reading once, with nothing cached.
     pub fn transient(threads: usize) -> Self {
         Self {
             cache: Arc::new(BlockCache::new(0)),
-            seams: Arc::new(BlockCache::new(0)),
+            boundaries: Arc::new(BlockCache::new(0)),
             buffers: Buffers::unpooled(),
             counters: Arc::default(),
             threads,
             in_flight_bytes: 64 << 20,
             foreign_rows: None,
             recheck: false,
-            is_far: false,
-            keeps_on_disk: false,
+            is_remote: false,
+            uses_disk_cache: false,
+            seed: 0,
             epoch: 0,
             failures: None,
         }
@@ -158,22 +164,26 @@ impl Runtime {
     /// Starts no thread until there is work for it.
     pub fn new(resources: Resources) -> Self {
         let (threads, io) = (Threads::new("batchwell", resources.threads), Io::new());
-        let permits = (resources.in_flight_bytes / crate::fetch::PERMIT_BYTES).max(1) as usize;
+        let permits = (resources.in_flight_bytes / PERMIT_BYTES).max(1) as usize;
         let shared = Shared {
             spawner: threads.spawner().clone(),
             io: io.view(),
             in_flight: async_lock::Semaphore::new(permits),
             permits,
             next_in_line: async_lock::Mutex::new(()),
-            stretches: async_lock::Semaphore::new(
+            task_permits: async_lock::Semaphore::new(
                 resources.threads
                     + 1
-                    + if resources.is_far { (resources.in_flight_bytes >> 20) as usize } else { 0 },
+                    + if resources.is_remote {
+                        (resources.in_flight_bytes >> 20) as usize
+                    } else {
+                        0
+                    },
             ),
             resources,
         };
         Self {
-            context: Context { shared: Arc::new(shared), urgency: 0, in_stretch: false },
+            context: Context { shared: Arc::new(shared), urgency: 0, has_permit: false },
             _threads: threads,
             _io: io,
         }
@@ -190,9 +200,10 @@ pub(crate) struct Shared {
     pub(crate) io: Io,
     pub(crate) in_flight: async_lock::Semaphore,
     pub(crate) permits: usize,
-    /// Held while a job collects permits, so that two jobs never starve each other with half each.
+    /// Buffered while a job collects permits, so that two jobs never starve each other with half each.
     pub(crate) next_in_line: async_lock::Mutex<()>,
-    pub(crate) stretches: async_lock::Semaphore,
+    /// Limits the tasks that hold rows which they have read and not yet reduced.
+    pub(crate) task_permits: async_lock::Semaphore,
     pub(crate) resources: Resources,
 }
 
@@ -201,8 +212,8 @@ pub(crate) struct Shared {
 pub struct Context {
     pub(crate) shared: Arc<Shared>,
     urgency: u64,
-    /// Whether this work has a turn already, and must not wait for another.
-    pub(crate) in_stretch: bool,
+    /// True if this task already holds a concurrency permit. Waiting for a second could deadlock.
+    pub(crate) has_permit: bool,
 }
 
 impl Context {
@@ -229,29 +240,9 @@ impl Context {
         self.shared.resources.epoch
     }
 
-    /// Kept blocks.
-    pub fn cache(&self) -> &BlockCache {
-        &self.shared.resources.cache
-    }
-
-    /// Kept blocks that neighbouring runs of rows share.
-    pub fn seams(&self) -> &BlockCache {
-        &self.shared.resources.seams
-    }
-
-    /// Where the decoded blocks of `store` are kept on disk, if they are.
-    pub fn disk_cache<'a>(&self, store: &'a dyn Store) -> Option<&'a Arc<DiskCache>> {
-        store.disk_cache().filter(|_| self.shared.resources.keeps_on_disk)
-    }
-
     /// The pass's descriptors.
     pub fn io(&self) -> &Io {
         &self.shared.io
-    }
-
-    /// Fails if `store` has changed, where the caller asked for that. For readers of kept blocks.
-    pub fn recheck(&self, store: &dyn Store) -> Result<()> {
-        if self.shared.resources.recheck { store.open(self.io()).map(drop) } else { Ok(()) }
     }
 
     /// How many blocks of this decoded size a reader may have under way. Each is in memory in several forms.

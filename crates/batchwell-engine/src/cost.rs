@@ -6,7 +6,7 @@ pub struct Cost {
     /// Mean bytes in a row as it is served.
     pub row_bytes: f64,
     /// Mean bytes that a row takes in a shuffle window, when it comes in a run of rows.
-    pub held_bytes: f64,
+    pub buffered_bytes: f64,
     /// What each run of rows takes in a shuffle window beyond that, for the rows around it.
     pub halo_bytes: f64,
     /// How many times larger than the mean the rows are, where the largest lie together.
@@ -64,7 +64,7 @@ impl Cost {
     pub fn free(row_bytes: f64) -> Self {
         Self {
             row_bytes,
-            held_bytes: row_bytes,
+            buffered_bytes: row_bytes,
             halo_bytes: 0.0,
             peak: 1.0,
             decoded_bytes: 0.0,
@@ -93,7 +93,7 @@ impl Cost {
         let block_rows = (mean(|cost| cost.block_rows as f64).round() as u64).max(1);
         Self {
             row_bytes: mean(|cost| cost.row_bytes),
-            held_bytes: mean(|cost| cost.held_bytes),
+            buffered_bytes: mean(|cost| cost.buffered_bytes),
             halo_bytes: mean(|cost| cost.halo_bytes),
             peak: peak.over(mean(|cost| cost.row_bytes)),
             decoded_bytes: filled.iter().map(|(_, cost)| cost.decoded_bytes).sum(),

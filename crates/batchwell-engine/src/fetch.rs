@@ -2,28 +2,32 @@
 
 use std::{
     cell::RefCell,
+    collections::BTreeMap,
     ops::Range,
     sync::{Arc, Mutex, atomic::Ordering::Relaxed},
     time::Instant,
 };
 
 use batchwell_column::{Buffer, Canvas, Error, Lease, Offsets, Result, Strings, ensure};
-use batchwell_store::{Store, Task};
+use batchwell_store::{Objects, OneObject, Store, Task};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::Context;
+use crate::{Context, context::PERMIT_BYTES};
 
-/// The unit in which bytes in flight are counted.
-pub(crate) const PERMIT_BYTES: u64 = 16 << 10;
 /// Work in one job: enough to pay for a task, and little enough to stay in the CPU's cache.
-const JOB_BYTES: u64 = 256 << 10;
+pub(crate) const JOB_BYTES: u64 = 256 << 10;
 /// What one more read costs, as bytes of work.
 const READ_BYTES: u64 = 2048;
+/// The objects that one call reads from at the same time: enough to keep a slow store busy.
+const OBJECTS_AT_ONCE: usize = 128;
 /// From this size on, reading straight into the output saves more than merging reads does.
 pub const IN_PLACE_BYTES: u64 = 8 << 10;
 
 /// A block, or a part of one, that a reader wants.
 pub struct Request<T> {
-    /// Its bytes in the store. Empty, for work that needs none.
+    /// The number of the object that holds it.
+    pub object: u64,
+    /// Its bytes in that object. The range is empty for work that needs no bytes.
     pub range: Range<u64>,
     /// About how many bytes handling it will write.
     pub work_bytes: u64,
@@ -79,6 +83,37 @@ impl Context {
     /// Reads every request and hands it to `sink`. `row_bytes` is the stored size of a mean row.
     pub async fn fetch<T: Send + Sync + 'static, S: BlockSink<T>>(
         &self,
+        objects: &Arc<dyn Objects>,
+        requests: Vec<Request<T>>,
+        row_bytes: f64,
+        sink: &Arc<S>,
+    ) -> Result<()> {
+        if requests.is_empty() {
+            return Ok(());
+        }
+        if objects.count() == 1 {
+            return self.fetch_from(&objects.open(0)?, requests, row_bytes, sink).await;
+        }
+        let mut by_object: BTreeMap<u64, Vec<Request<T>>> = BTreeMap::new();
+        requests
+            .into_iter()
+            .for_each(|request| by_object.entry(request.object).or_default().push(request));
+        let start = |(object, requests): (u64, Vec<Request<T>>)| {
+            let (objects, sink, cx) = (objects.clone(), sink.clone(), self.clone());
+            self.spawn(async move {
+                if requests.iter().all(|request| request.range.is_empty()) {
+                    return requests
+                        .iter()
+                        .try_for_each(|request| sink.accept(&request.item, &[], &cx));
+                }
+                cx.fetch_from(&objects.open(object)?, requests, row_bytes, &sink).await
+            })
+        };
+        stream::iter(by_object).map(start).buffered(OBJECTS_AT_ONCE).boxed().try_collect().await
+    }
+
+    async fn fetch_from<T: Send + Sync + 'static, S: BlockSink<T>>(
+        &self,
         store: &Arc<dyn Store>,
         mut requests: Vec<Request<T>>,
         row_bytes: f64,
@@ -87,16 +122,15 @@ impl Context {
         requests.sort_by_key(|request| request.range.start);
         let gap = self.merge_gap_bytes(&**store, row_bytes);
         // Only neighbours in one job can share a request.
-        let job_bytes = if store.is_far() { 8 * JOB_BYTES } else { JOB_BYTES };
+        let job_bytes = if store.is_remote() { 8 * JOB_BYTES } else { JOB_BYTES };
         let mut jobs: Vec<Job<T, S>> = Vec::new();
         for request in requests {
             let Range { start, end } = request.range;
             ensure!(
                 start <= end && end <= store.size(),
                 Format,
-                "{}: bytes {start}..{end} are needed, but the file has only {}; \
-                 it is damaged or cut short",
-                store.name(),
+                file = store.name(),
+                "bytes {start}..{end} are needed, but the file has only {}; it is damaged or cut short",
                 store.size()
             );
             if jobs.last().is_none_or(|job| job.work_bytes >= job_bytes) {
@@ -144,6 +178,16 @@ impl Context {
         store: &Arc<dyn Store>,
         ranges: &[Range<u64>],
     ) -> Result<Strings> {
+        let ranges: Vec<_> = ranges.iter().map(|range| (0, range.clone())).collect();
+        self.fetch_object_bytes(&OneObject::of(store.clone()), &ranges).await
+    }
+
+    /// Like [`Context::fetch_bytes`], for ranges that are each given with their object.
+    pub async fn fetch_object_bytes(
+        &self,
+        objects: &Arc<dyn Objects>,
+        ranges: &[(u64, Range<u64>)],
+    ) -> Result<Strings> {
         struct Collect(Canvas);
         impl BlockSink<Range<usize>> for Collect {
             fn accept(&self, place: &Range<usize>, bytes: &[u8], _: &Context) -> Result<()> {
@@ -151,17 +195,19 @@ impl Context {
             }
         }
         // A range that is beyond the file is refused by `fetch`, and must not size the buffer first.
-        let len =
-            |range: &Range<u64>| range.end.min(store.size()).saturating_sub(range.start) as usize;
+        let len = |(object, range): &(u64, Range<u64>)| {
+            range.end.min(objects.size(*object)).saturating_sub(range.start) as usize
+        };
         let offsets = Offsets::from_lengths(ranges.iter().map(len));
-        let request = |(nth, range): (usize, &Range<u64>)| Request {
+        let request = |(nth, (object, range)): (usize, &(u64, Range<u64>))| Request {
+            object: *object,
             range: range.clone(),
             work_bytes: 0,
             in_place: false,
             item: offsets.row(nth),
         };
         let sink = Arc::new(Collect(Canvas::new(Buffer::zeroed(offsets.items())?)));
-        self.fetch(store, ranges.iter().enumerate().map(request).collect(), 0.0, &sink).await?;
+        self.fetch(objects, ranges.iter().enumerate().map(request).collect(), 0.0, &sink).await?;
         Strings::new(offsets, sink.0.finish()?)
     }
 }

@@ -5,11 +5,11 @@
 use std::{ops::Range, sync::Arc};
 
 use batchwell_column::{Column, Result, Values};
-use batchwell_store::Store;
+use batchwell_store::{Objects, OneObject, Store};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{ColumnReader, Context};
+use crate::Context;
 
 /// With more stored arrays than this, the others give two samples each.
 const FULLY_SAMPLED_ARRAYS: usize = 64;
@@ -17,8 +17,8 @@ const READS_AT_ONCE: usize = 64;
 const SAMPLES: u64 = 32;
 const SAMPLE_BYTES: u64 = 2048;
 
-/// The bytes to sample of one stored array.
-type Sample = (Arc<dyn Store>, Vec<Range<u64>>);
+/// The bytes to sample of one stored array, each range with its object.
+type Sample = (Arc<dyn Objects>, Vec<(u64, Range<u64>)>);
 
 /// Collects what readers say about their data.
 #[derive(Default)]
@@ -30,33 +30,51 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    /// The fingerprint of every column of `reader`.
-    pub async fn of(reader: &dyn ColumnReader, cx: &Context) -> Result<u128> {
-        let mut print = Self::default();
-        print.numbers(&[reader.rows()]);
-        for (column, field) in reader.fields().iter().enumerate() {
-            print.text(&field.name);
-            print.text(&field.kind.to_string());
-            reader.describe(column, &mut print);
-        }
-        let Self { mut hash, samples, .. } = print;
-        let apart = samples.len().div_ceil(FULLY_SAMPLED_ARRAYS);
-        let read = |(nth, (store, ranges)): (usize, Sample)| async move {
+    /// A collector that tells stored arrays apart by where they lie, and takes no samples.
+    pub(crate) fn by_place() -> Self {
+        Self { is_by_place: true, ..Self::default() }
+    }
+
+    /// The digest of what was added, without the sampled bytes.
+    pub(crate) fn digest(&self) -> u128 {
+        self.hash.digest128()
+    }
+
+    /// Cuts the samples down, if there are too many arrays to sample each in full.
+    pub(crate) fn thinned(mut self) -> Self {
+        let apart = self.samples.len().div_ceil(FULLY_SAMPLED_ARRAYS);
+        for (nth, (_, ranges)) in self.samples.iter_mut().enumerate() {
             let step = if nth % apart == 0 { 1 } else { ranges.len() / 2 + 1 };
-            cx.fetch_bytes(&store, &ranges.into_iter().step_by(step).collect::<Vec<_>>()).await
+            *ranges = ranges.iter().step_by(step).cloned().collect();
+        }
+        self
+    }
+
+    /// A digest of all that [`Fingerprint::finish`] depends on. It reads no file, and it differs
+    /// if any sampled file has another name or version.
+    pub fn inputs(&self) -> u128 {
+        let mut inputs = Self { hash: self.hash.clone(), ..Self::default() };
+        for (objects, ranges) in &self.samples {
+            inputs.text(objects.name());
+            inputs.text(&objects.version());
+            inputs.stream(
+                ranges.iter().flat_map(|(object, range)| [*object, range.start, range.end]),
+            );
+        }
+        inputs.digest()
+    }
+
+    /// Reads the sampled bytes, and returns the fingerprint.
+    pub async fn finish(self, cx: &Context) -> Result<u128> {
+        let Self { mut hash, samples, .. } = self;
+        let read = |(objects, ranges): Sample| async move {
+            cx.fetch_object_bytes(&objects, &ranges).await
         };
-        let mut samples = stream::iter(samples).enumerate().map(read).buffered(READS_AT_ONCE);
+        let mut samples = stream::iter(samples).map(read).buffered(READS_AT_ONCE);
         while let Some(sample) = samples.try_next().await? {
             sample.iter().for_each(|bytes| hash.update(bytes));
         }
         Ok(hash.digest128())
-    }
-
-    /// Which stored arrays a column is made of, and how. Unlike samples, that tells apart two that are nearly equal.
-    pub fn of_place(reader: &dyn ColumnReader, column: usize) -> u128 {
-        let mut print = Self { is_by_place: true, ..Self::default() };
-        reader.describe(column, &mut print);
-        print.hash.digest128()
     }
 
     /// Adds values, and which of them are missing.
@@ -102,9 +120,23 @@ impl Fingerprint {
         blocks: u64,
         block: impl Fn(u64) -> Range<u64>,
     ) {
+        self.sample_objects(&OneObject::of(store.clone()), blocks, &|number| (0, block(number)));
+    }
+
+    /// Like [`Fingerprint::sample`], where `block` gives the object of each block too.
+    pub fn sample_objects(
+        &mut self,
+        objects: &Arc<dyn Objects>,
+        blocks: u64,
+        block: &dyn Fn(u64) -> (u64, Range<u64>),
+    ) {
         if self.is_by_place {
-            self.text(store.name());
-            return self.stream((0..blocks).map(block).flat_map(|range| [range.start, range.end]));
+            self.text(objects.name());
+            // Object 0 adds nothing, so that the digest of a single file is that of its ranges alone.
+            let numbers = |(object, range): (u64, Range<u64>)| {
+                (object > 0).then_some(object).into_iter().chain([range.start, range.end])
+            };
+            return self.stream((0..blocks).map(block).flat_map(numbers));
         }
         let sampled = blocks.min(SAMPLES);
         let spread = |nth: u64, of: u64, last: u64| {
@@ -112,16 +144,19 @@ impl Fingerprint {
         };
         let mut ranges = Vec::new();
         for nth in 0..sampled {
-            let (range, pieces) = (block(spread(nth, sampled, blocks - 1)), SAMPLES / sampled);
+            let ((object, range), pieces) =
+                (block(spread(nth, sampled, blocks - 1)), SAMPLES / sampled);
             let len = range.end - range.start;
             if len <= pieces * SAMPLE_BYTES {
-                ranges.push(range);
+                ranges.push((object, range));
             } else {
                 let start = |piece| range.start + spread(piece, pieces, len - SAMPLE_BYTES);
-                ranges.extend((0..pieces).map(|piece| start(piece)..start(piece) + SAMPLE_BYTES));
+                ranges.extend(
+                    (0..pieces).map(|piece| (object, start(piece)..start(piece) + SAMPLE_BYTES)),
+                );
             }
         }
-        self.samples.push((store.clone(), ranges));
+        self.samples.push((objects.clone(), ranges));
     }
 }
 

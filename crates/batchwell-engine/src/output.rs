@@ -1,6 +1,7 @@
 //! Where readers write rows: the memory of a batch, or of a shuffle window.
 
 use std::{
+    future::{Ready, ready},
     ops::Range,
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
@@ -9,25 +10,32 @@ use batchwell_column::{
     Buffer, Buffers, Canvas, Column, Conversion, DType, Dense, Field, Kind, Lease, Result, Shape,
     Span, ensure, error, interleave, zeros,
 };
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Either},
+};
 
-use crate::Pick;
+use crate::{Context, Pick};
+
+/// Rows that are being gathered. Most are ready at once, and then the future allocates nothing.
+pub type Gathering<'a> = Either<Ready<Result<Column>>, BoxFuture<'a, Result<Column>>>;
 
 /// One column of rows that have been read, in numbered slots.
-pub trait Held: Send + Sync {
-    /// The rows in `slots`, in that order.
-    fn gather(&self, slots: &[u64], buffers: &Buffers) -> Result<Column>;
+pub trait Buffered: Send + Sync {
+    /// The rows in `slots`, in that order. Costly rows may be made on several threads.
+    fn gather<'a>(&'a self, slots: &'a [u64], cx: &'a Context) -> Gathering<'a>;
 
     /// Every row, with no copy where they already lie in order.
-    fn into_column(self: Box<Self>, buffers: &Buffers) -> Result<Column>;
+    fn into_column(self: Box<Self>, cx: &Context) -> Gathering<'_>;
 }
 
-impl Held for Column {
-    fn gather(&self, slots: &[u64], buffers: &Buffers) -> Result<Column> {
-        self.take(slots, buffers)
+impl Buffered for Column {
+    fn gather<'a>(&'a self, slots: &'a [u64], cx: &'a Context) -> Gathering<'a> {
+        ready(self.take(slots, cx.buffers())).left_future()
     }
 
-    fn into_column(self: Box<Self>, _: &Buffers) -> Result<Column> {
-        Ok(*self)
+    fn into_column(self: Box<Self>, _: &Context) -> Gathering<'_> {
+        ready(Ok(*self)).left_future()
     }
 }
 
@@ -172,7 +180,7 @@ impl Output {
                 }
                 if kind.dtype().is_none() {
                     column.values = column.values.with_strings_as_text(self.wants_text()).map_err(|_| {
-                        error!(Format, "a value is not valid text; give the column the type \"bytes\" in types=")
+                        error!(Format, suggest = ["types"], "a value is not valid text; give the column the type \"bytes\" in types=")
                     })?;
                 }
                 let mut parts = lock(parts);
@@ -187,7 +195,7 @@ impl Output {
     }
 
     /// The rows, once every slot is written.
-    pub fn finish(&self) -> Result<Box<dyn Held>> {
+    pub fn finish(&self) -> Result<Box<dyn Buffered>> {
         let Slots { rows, kind, form, .. } = &*self.slots;
         Ok(match form {
             Form::Dense { dtype, row_shape, canvas, mask_shape, mask } => {
@@ -243,15 +251,17 @@ impl Parts {
     }
 }
 
-impl Held for Parts {
-    fn gather(&self, slots: &[u64], buffers: &Buffers) -> Result<Column> {
-        self.interleave(slots.iter().map(|&slot| self.places[slot as usize]), buffers)
+impl Buffered for Parts {
+    fn gather<'a>(&'a self, slots: &'a [u64], cx: &'a Context) -> Gathering<'a> {
+        let places = slots.iter().map(|&slot| self.places[slot as usize]);
+        ready(self.interleave(places, cx.buffers())).left_future()
     }
 
-    fn into_column(mut self: Box<Self>, buffers: &Buffers) -> Result<Column> {
-        match self.columns.len() == 1 && self.places.is_sorted() {
+    fn into_column(mut self: Box<Self>, cx: &Context) -> Gathering<'_> {
+        let column = match self.columns.len() == 1 && self.places.is_sorted() {
             true => Ok(self.columns.remove(0)),
-            false => self.interleave(self.places.iter().copied(), buffers),
-        }
+            false => self.interleave(self.places.iter().copied(), cx.buffers()),
+        };
+        ready(column).left_future()
     }
 }

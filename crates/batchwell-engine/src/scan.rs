@@ -49,7 +49,7 @@ impl Scanner {
     /// Stretches of a handy size that cover the rows, and end where blocks do if they can.
     pub fn stretches(reader: &Reader) -> impl Iterator<Item = std::ops::Range<u64>> + use<> {
         let (cost, rows) = (reader.cost(0), reader.rows());
-        let fitting = (STEP_BYTES / cost.held_bytes.max(8.0)) as u64;
+        let fitting = (STEP_BYTES / cost.buffered_bytes.max(8.0)) as u64;
         let step = match fitting.checked_sub(fitting % cost.block_rows).filter(|&whole| whole > 0) {
             Some(whole) => whole,
             None => cost.block_rows.min(MOST_STEPS * fitting).max(1),
@@ -66,8 +66,9 @@ impl Scanner {
         if let Some(only) = stretches.next_if(|rows| rows.end == reader.rows()) {
             return visit(0, scanner.read(reader, only)?);
         }
-        let at_once =
-            cx.blocks_at_once(cost.block_rows as f64 * cost.held_bytes).min(default_threads() + 1);
+        let at_once = cx
+            .blocks_at_once(cost.block_rows as f64 * cost.buffered_bytes)
+            .min(default_threads() + 1);
         loop {
             let start = |rows: std::ops::Range<u64>| {
                 (rows.start, cx.spawn(read(reader.clone(), rows, cx.clone())))

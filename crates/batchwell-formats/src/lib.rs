@@ -1,34 +1,37 @@
-//! File formats. Each has a folder that builds its index and makes its column readers, and a line
-//! in the registry. Formats that store N-dimensional arrays share one reader, in `array`.
+//! File formats. Each has a module that builds its index and makes its column readers, and a line
+//! in `registry.rs`.
+//!
+//! `format` has the traits and options that all formats share. `containers`, `tables`, `text` and
+//! `conventions` have the formats. `array`, `columnar` and `sparse` have the readers that they reuse.
 
-mod anndata;
 mod array;
-mod arrow;
 mod attribute;
 mod bytes;
-mod contents;
-mod decoded;
+mod columnar;
+mod containers;
+mod conventions;
 mod filters;
-mod hdf5;
-mod netcdf;
-mod npy;
-mod opener;
-mod options;
-mod parquet;
+mod format;
 mod pattern;
-mod records;
 mod registry;
 mod sparse;
+mod stored_error;
+mod tables;
+mod text;
 mod unpacked;
 
 pub use array::{Array, Axis};
-pub use arrow::from_arrow;
 pub use attribute::{Attribute, Attributes};
-pub use contents::{Contents, Entry, Surroundings};
 #[cfg(fuzzing)]
 pub use filters::undo_filter;
-pub use opener::Opener;
-pub use options::{FormatOptions, Hint, Slice};
+pub use format::{
+    Accessor, Declaration, OptionKind, OptionScope, OptionSpec, is_choice, path_from_value,
+    path_to_value,
+};
+pub use format::{
+    Contents, CoordinatesAndConstants, Entry, FormatOptions, Header, Hint, InferredTypes, Opener,
+    Skipped, Slice, Stream, TextOptions,
+};
 pub use pattern::captures;
-pub use records::{Header, Schema, Skipped, Stream, TextOptions};
 pub use registry::{OpenedFile, data_files, format_names, is_named_as_text};
+pub use tables::arrow::from_arrow;

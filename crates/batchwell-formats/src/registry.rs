@@ -5,77 +5,46 @@ use std::{
     sync::Arc,
 };
 
-use batchwell_column::{Context, Result, bail, ensure, text};
-use batchwell_store::{Io, ReadAt, Store};
+use batchwell_column::{Context, Result, ensure, error, text::names};
+use batchwell_store::{IndexKey, Io, ReadAt, Store};
 
 use crate::{
-    Contents, Opener, Schema, anndata, arrow,
-    hdf5::{self, Node},
-    netcdf, npy, parquet, records,
+    Contents, InferredTypes, Opener,
+    containers::{hdf5, npy},
+    conventions::{anndata, cf},
+    format::{Format, Match, PlainArrays, Probe, Role, extension},
+    tables::{arrow, parquet},
+    text,
 };
 
-/// The first that recognises a file reads it.
+/// Of the formats that match a file equally well, the first in this list reads it.
 const FORMATS: &[Format] = &[
     npy::NPY,
     npy::NPZ,
-    netcdf::FORMAT,
+    cf::FORMAT,
     anndata::H5AD,
     anndata::TENX,
     parquet::FORMAT,
     arrow::FORMAT,
     hdf5::FORMAT,
-    records::JSON,
-    records::CTF,
-    records::CSV,
-    records::LINES,
-    records::EDGES,
+    text::JSON,
+    text::CTF,
+    text::CSV,
+    text::LINES,
+    text::EDGES,
 ];
-
-type Open = fn(&Arc<dyn Store>, &Arc<Opener>) -> Result<Box<dyn Contents>>;
-
-type OpenRoot = fn(Node, &Arc<Opener>) -> Result<Box<dyn Contents>>;
-
-pub(crate) struct Format {
-    pub(crate) name: &'static str,
-    pub(crate) extensions: &'static [&'static str],
-    /// Whether the content is of this format, given the first bytes and the whole file.
-    pub(crate) recognises: fn(&[u8], &dyn ReadAt) -> bool,
-    pub(crate) open: Open,
-    pub(crate) flavour: Option<Flavour>,
-}
-
-/// How a format that is built on HDF5 is told from the others, and opened.
-pub(crate) struct Flavour {
-    pub(crate) recognises: fn(&Node, &Opener) -> bool,
-    pub(crate) open: OpenRoot,
-}
-
-/// In lower case, and without an ending such as `.gz` after it.
-fn extension(path: &Path) -> String {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let unpacked = [".gz", ".zst", ".zstd"]
-        .iter()
-        .find_map(|ending| name.strip_suffix(ending))
-        .unwrap_or(&name);
-    unpacked.rsplit_once('.').map_or(String::new(), |(_, extension)| extension.into())
-}
-
-impl Format {
-    fn is_named_like(&self, path: &Path) -> bool {
-        self.extensions.contains(&&*extension(path))
-    }
-}
 
 /// The names that `format=` takes.
 pub fn format_names() -> Vec<&'static str> {
     FORMATS.iter().map(|format| format.name).collect()
 }
 
-/// Whether a file is named as text, in which no bytes mean no rows rather than damage.
+/// Whether a file has the extension of a text format, so that it has no rows if it is empty.
 pub fn is_named_as_text(path: &Path) -> bool {
-    [records::JSON, records::CSV, records::CTF, records::LINES, records::EDGES]
+    let extension = extension(path);
+    FORMATS
         .iter()
-        .any(|format| format.is_named_like(path))
+        .any(|format| matches!(format.role, Role::Text) && format.extensions.contains(&&*extension))
 }
 
 /// Hugging Face's `map` and `filter` leave their results beside the data.
@@ -120,89 +89,92 @@ pub struct OpenedFile {
 }
 
 impl OpenedFile {
-    /// Gives the files whose types come from their values the types that fit them all.
+    /// Gives files whose types are inferred from their values the types that fit them all.
     pub fn share_schemas(files: &mut [Self]) {
-        let mut joint: Vec<Schema> = Vec::new();
-        for own in
-            files.iter().filter(|_| files.len() > 1).filter_map(|file| file.contents.schema())
-        {
+        let mut joint: Vec<Box<dyn InferredTypes>> = Vec::new();
+        let several = files.iter().filter(|_| files.len() > 1);
+        for own in several.filter_map(|file| file.contents.inferred_types()) {
             match joint.iter_mut().find(|known| known.is_like(own)) {
-                Some(known) => known.merge(own),
-                None => joint.push(own.clone()),
+                Some(known) => known.merge_from(own),
+                None => joint.push(own.boxed()),
             }
         }
-        for schema in joint.into_iter().map(Arc::new) {
-            let alike = files
-                .iter_mut()
-                .filter(|file| file.contents.schema().is_some_and(|own| own.is_like(&schema)));
-            alike.for_each(|file| file.contents.adopt(&schema));
+        for types in joint.into_iter().map(Arc::<dyn InferredTypes>::from) {
+            let alike = files.iter_mut().filter(|file| {
+                file.contents.inferred_types().is_some_and(|own| own.is_like(&*types))
+            });
+            alike.for_each(|file| file.contents.adopt(&types));
         }
     }
 
     /// Opens `store` as the format that was asked for, else by its content, else by its extension.
     pub fn new(store: Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Self> {
-        let file = store.open(&Io::new())?;
-        let opened = open(&store, &*file, opener);
+        let opened = open(&store, opener);
         // Whatever went wrong, a file that changed meanwhile is the better explanation.
-        file.verify()?;
-        let (format, contents) = opened.at(|| store.name())?;
+        store.check_unchanged()?;
+        let (format, contents) = opened.in_file(|| store.name())?;
         Ok(Self { contents, store, format })
     }
 }
 
-fn open(
-    store: &Arc<dyn Store>,
-    file: &dyn ReadAt,
-    opener: &Arc<Opener>,
-) -> Result<(&'static str, Box<dyn Contents>)> {
-    let path = Path::new(store.name());
-    let format = choose(file, path, opener)?;
-    if format.name == hdf5::FORMAT.name && opener.options.format.is_none() {
-        let root = Node::root(store, opener)?;
-        for (format, flavour) in
-            FORMATS.iter().filter_map(|format| Some((format, format.flavour.as_ref()?)))
+fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<(&'static str, Box<dyn Contents>)> {
+    let (path, options) = (Path::new(store.name()), &opener.options);
+    ensure!(store.size() > 0, Format, "the file is empty");
+    let format = match &options.format {
+        Some(name) => named(name).ok_or_else(|| {
+            let known = names(format_names());
+            error!(Value, suggest = ["format"], "format={name:?} is not known; use one of {known}")
+        })?,
+        None => recognise(&**store, opener)?,
+    };
+    let (Role::Container(open_root), None) = (&format.role, &options.format) else {
+        options.check_for(format.name)?;
+        return Ok((format.name, (format.open)(store, opener)?));
+    };
+    let root = open_root(store, opener)?;
+    for format in FORMATS {
+        if let Role::Convention(convention) = &format.role
+            && (convention.recognises)(&*root, path, options)
         {
-            // Nothing but its name may tell an old NetCDF-4 file from HDF5.
-            if (flavour.recognises)(&root, opener)
-                || format.name == netcdf::FORMAT.name && format.is_named_like(path)
-            {
-                opener.options.check_for(format.name)?;
-                return Ok((format.name, (flavour.open)(root, opener)?));
-            }
+            options.check_for(format.name)?;
+            return Ok((format.name, (convention.open)(root, opener)?));
         }
     }
-    opener.options.check_for(format.name)?;
-    Ok((format.name, (format.open)(store, opener)?))
+    options.check_for(format.name)?;
+    Ok((format.name, Box::new(PlainArrays(root))))
 }
 
-fn choose(file: &dyn ReadAt, path: &Path, opener: &Opener) -> Result<&'static Format> {
-    let known = text::names(format_names());
-    ensure!(file.size() > 0, Format, "the file is empty");
-    if let Some(name) = &opener.options.format {
-        match named(name) {
-            Some(format) => return Ok(format),
-            None => bail!(Value, "format={name:?} is not known; use one of {known}"),
+/// The format of a file. A shared index remembers it, so that a later open does not read the file.
+fn recognise(store: &dyn Store, opener: &Opener) -> Result<&'static Format> {
+    // The list of formats and their scores may differ in another release.
+    let kind = format!("format {} {}", env!("CARGO_PKG_VERSION"), opener.options.expects_edges);
+    let name = opener.cache.fact(IndexKey { source: store, kind: &kind, revision: 1 }, || {
+        let file = store.open(&Io::new())?;
+        let best = best_match(&*file, Path::new(store.name()), opener);
+        file.verify().and(best).map(|format| format.name.into())
+    })?;
+    named(&name).ok_or_else(|| error!(Internal, "the format {name:?} is not in the registry"))
+}
+
+fn best_match(file: &dyn ReadAt, path: &Path, opener: &Opener) -> Result<&'static Format> {
+    let head = &file.read(0..file.size().min(512))?;
+    let (mut best, mut best_score) = (None, Match::No);
+    for format in FORMATS {
+        let score = (format.score)(&Probe { head, file, path, options: &opener.options, format });
+        if score > best_score {
+            (best, best_score) = (Some(format), score);
+        }
+        // Later formats cannot do better, and some read much more of the file to find out.
+        if score == Match::Content {
+            break;
         }
     }
-    let head = file.read(0..file.size().min(512))?;
-    // A table with bars between its fields can pass for CTF.
-    let is_likely =
-        |format: &&Format| format.name != records::CTF.name || !records::CSV.is_named_like(path);
-    let by_content =
-        FORMATS.iter().filter(is_likely).find(|format| (format.recognises)(&head, file));
-    match by_content.or_else(|| FORMATS.iter().find(|format| format.is_named_like(path))) {
-        found
-            if opener.options.expects_edges
-                && found.is_none_or(|format| format.name == records::LINES.name) =>
-        {
-            Ok(&records::EDGES)
-        }
-        Some(format) => Ok(format),
-        None => {
-            bail!(
-                Format,
-                "neither its content nor its name is that of a known format; pass one of {known} as format="
-            )
-        }
-    }
+    best.ok_or_else(|| {
+        error!(
+            Format,
+            suggest = ["format"],
+            "neither its content nor its name is that of a known format; pass one of {} as format=",
+            names(format_names())
+        )
+    })
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use batchwell_column::{DType, Result};
 use batchwell_engine::Reader;
-use batchwell_store::{Index, IndexWriter, MemoryStore, TableRef};
+use batchwell_store::{Index, IndexWriter, MemoryStore, OneObject, TableRef};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -109,12 +109,18 @@ impl Unpacked {
                 dtype,
             );
         }
-        let table = Some(BlockTable::new(index.table(self.table)?, 1)?);
+        let chunks = Arc::new(BlockTable::new(index.table(self.table)?, 1)?);
         let blocks =
-            Blocks::Listed { table, filters: vec![Filter::Fletcher32], fill: vec![0; size] };
+            Blocks::Listed { chunks, filters: vec![Filter::Fletcher32], fill: vec![0; size] };
         let shapes = (vec![self.bytes / size as u64], vec![(BLOCK_BYTES / size) as u64]);
-        let cells =
-            Arc::new(StoredArray::listed(name, index.bulk()?, shapes, size, false, blocks)?);
+        let cells = Arc::new(StoredArray::listed(
+            name,
+            OneObject::of(index.bulk()?),
+            shapes,
+            size,
+            false,
+            blocks,
+        )?);
         let element = Element::whole(size, Meaning::number(dtype, false));
         let array = Array {
             name: name.into(),

@@ -12,13 +12,13 @@ mod buckets;
 mod build;
 mod compact;
 mod draw;
+mod lists;
 mod locals;
 mod negatives;
 mod sample;
 
 pub use adjacency::{Adjacency, Layout, Side};
-pub use buckets::{Edges, Stretch};
-pub use build::Build;
+pub use build::{Build, Edges, Stretch};
 pub use compact::{CompactIds, Id};
 pub use draw::Choice;
 pub use negatives::Negatives;

@@ -62,7 +62,7 @@ impl Negatives {
             batchwell_store::check_interrupt()?;
             drawn.or_else(searched).ok_or_else(|| {
                 let who = fixed.map_or("every node".into(), |source| format!("node {source}"));
-                error!(Value, "{who} has an edge to every other, so there is no negative to draw; pass neg_sampling_ratio=0")
+                error!(Value, suggest = ["neg_sampling_ratio"], "{who} has an edge to every other, so there is no negative to draw; pass neg_sampling_ratio=0")
             })
         };
         sources.map(one).collect()

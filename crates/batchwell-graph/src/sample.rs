@@ -346,6 +346,7 @@ impl Sampler {
         ensure!(
             edges.ids.len() + entries.len() <= most,
             Memory,
+            suggest = ["num_neighbors", "batch_size", "memory_bytes"],
             "a batch has over {most} edges; lower num_neighbors or batch_size, or raise memory_bytes"
         );
         keys.resize(entries.len(), 0);
@@ -367,6 +368,7 @@ impl Sampler {
         ensure!(
             known + keys.len() < u32::MAX as usize,
             Memory,
+            suggest = ["num_neighbors", "batch_size"],
             "a batch has over 4 billion nodes; lower num_neighbors or batch_size"
         );
         let mut locals = nodes.locals.open(keys.len())?;

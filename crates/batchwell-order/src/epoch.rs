@@ -5,13 +5,13 @@ use std::ops::Range;
 use batchwell_column::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Permutation, Share, push_run, runs::Runs};
+use crate::{Key, Permutation, push_run, runs::Runs};
 
 /// How an epoch's rows are ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 pub enum Order {
-    /// As they stand.
+    /// Rows are served in their stored order.
     Sequential,
     /// A keyed permutation of all rows.
     Exact,
@@ -34,7 +34,7 @@ impl Order {
     }
 }
 
-/// As it is written in Python.
+/// Formats the order as the Python value of `shuffle`.
 impl std::fmt::Display for Order {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -92,14 +92,14 @@ impl From<Resize> for [u64; 3] {
 
 /// A sequence cut into contiguous shares that differ by at most one row, the larger ones first.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Deal {
-    /// How many resizes came before.
+pub(crate) struct Partition {
+    /// The number of resizes before this partition.
     pub(crate) generation: u64,
     pub(crate) len: u64,
     pub(crate) ranks: u64,
 }
 
-impl Deal {
+impl Partition {
     pub(crate) fn share(self, rank: u64) -> Range<u64> {
         let start = |rank: u64| rank * (self.len / self.ranks) + rank.min(self.len % self.ranks);
         start(rank)..start(rank + 1)
@@ -114,7 +114,8 @@ impl Deal {
         }
     }
 
-    /// What the ranks still have after `served` rows each. It is an even deal too.
+    /// The rows that remain after each rank has served `served` rows.
+    /// The remainder is an even partition too.
     fn rest(self, served: u64) -> Self {
         let (small, larger) = (self.len / self.ranks, self.len % self.ranks);
         let len = small.checked_sub(served).map_or(0, |left| left * self.ranks + larger);
@@ -135,8 +136,8 @@ pub struct Epoch {
     pub(crate) order: Order,
     pub(crate) sequence: Sequence,
     key: Key,
-    /// Each earlier deal, with the rows that each of its ranks served.
-    past: Vec<(Deal, u64)>,
+    /// Each earlier partition, with the rows that each of its ranks served.
+    past: Vec<(Partition, u64)>,
     len: u64,
 }
 
@@ -155,10 +156,10 @@ impl Epoch {
     /// What is left after `resize`: each old rank's unserved rows, in their order before the
     /// window shuffle, so that runs stay together.
     pub fn after(mut self, resize: Resize) -> Self {
-        let (deal, served) =
-            (self.deal(resize.ranks), resize.steps.saturating_mul(resize.batch_size));
-        self.len = deal.rest(served).len;
-        self.past.push((deal, served));
+        let (partition, served) =
+            (self.partition(resize.ranks), resize.steps.saturating_mul(resize.batch_size));
+        self.len = partition.rest(served).len;
+        self.past.push((partition, served));
         self
     }
 
@@ -167,26 +168,26 @@ impl Epoch {
         self.len
     }
 
-    /// One rank's part.
-    pub fn share(&self, split: Split, rank: u64) -> Share {
-        Share::new(self.clone(), split, rank)
-    }
-
-    pub(crate) fn deal(&self, ranks: u64) -> Deal {
-        Deal { generation: self.past.len() as u64, len: self.len, ranks }
+    pub(crate) fn partition(&self, ranks: u64) -> Partition {
+        Partition { generation: self.past.len() as u64, len: self.len, ranks }
     }
 
     /// The shuffle window that holds `position` of a rank's share, in positions of the sequence.
     ///
     /// Windows are equal, with no short tail. Until a resize they end where runs end, so that no
     /// block is read for two windows.
-    pub(crate) fn window(&self, deal: Deal, rank: u64, position: u64) -> Option<Range<u64>> {
+    pub(crate) fn window(
+        &self,
+        partition: Partition,
+        rank: u64,
+        position: u64,
+    ) -> Option<Range<u64>> {
         let (Order::Blocks { rows, mix }, Sequence::Blocks(runs)) = (self.order, &self.sequence)
         else {
             return None;
         };
-        let share = deal.share(rank);
-        if deal.generation > 0 || mix < rows {
+        let share = partition.share(rank);
+        if partition.generation > 0 || mix < rows {
             return Some(equal_part(share, mix, position));
         }
         let places = runs.place_holding(share.start)..runs.place_holding(share.end - 1) + 1;
@@ -194,23 +195,29 @@ impl Epoch {
         Some(runs.start_of(places.start).max(share.start)..runs.start_of(places.end).min(share.end))
     }
 
-    /// The shuffle of the window at `positions`. Its start tells it from every other of the deal.
-    pub(crate) fn shuffle(&self, deal: Deal, positions: &Range<u64>) -> Permutation {
-        let key = self.key.with(deal.generation).with(positions.start);
+    /// The permutation of the shuffle window at `positions`. The key includes the window's start,
+    /// which is unique within the partition.
+    pub(crate) fn shuffle(&self, partition: Partition, positions: &Range<u64>) -> Permutation {
+        let key = self.key.with(partition.generation).with(positions.start);
         Permutation::new(positions.end - positions.start, key)
     }
 
     /// Follows `positions` back through every resize to the epoch's first sequence.
     pub(crate) fn original(&self, positions: Range<u64>) -> Vec<Range<u64>> {
-        let back = |positions: Vec<Range<u64>>, &(deal, served): &(Deal, u64)| {
-            self.before_resize(&positions, deal, served)
+        let back = |positions: Vec<Range<u64>>, &(partition, served): &(Partition, u64)| {
+            self.before_resize(&positions, partition, served)
         };
         self.past.iter().rev().fold(vec![positions], back)
     }
 
-    /// Where `positions`, which ascend, stood in the sequence that `deal` shared out.
-    fn before_resize(&self, positions: &[Range<u64>], deal: Deal, served: u64) -> Vec<Range<u64>> {
-        let rest = deal.rest(served);
+    /// Maps ascending `positions` to their positions in the sequence that `partition` divided.
+    fn before_resize(
+        &self,
+        positions: &[Range<u64>],
+        partition: Partition,
+        served: u64,
+    ) -> Vec<Range<u64>> {
+        let rest = partition.rest(served);
         let mut out = Vec::new();
         let mut current: Option<Unserved> = None;
         for mut wanted in positions.iter().cloned() {
@@ -220,7 +227,7 @@ impl Epoch {
                 let end = left.end.min(wanted.end);
                 current.take_if(|unserved| unserved.rank != rank);
                 let unserved =
-                    current.get_or_insert_with(|| Unserved::new(self, deal, rank, served));
+                    current.get_or_insert_with(|| Unserved::new(self, partition, rank, served));
                 unserved.find(self, wanted.start - left.start..end - left.start, &mut out);
                 wanted.start = end;
             }
@@ -232,18 +239,19 @@ impl Epoch {
 /// The part that holds `at` when `whole` is cut into the fewest equal parts of at most `most`.
 pub(crate) fn equal_part(whole: Range<u64>, most: u64, at: u64) -> Range<u64> {
     let len = whole.end - whole.start;
-    let parts = Deal { generation: 0, len, ranks: len.div_ceil(most) };
+    let parts = Partition { generation: 0, len, ranks: len.div_ceil(most) };
     let part = parts.share(parts.rank_holding(at - whole.start));
     whole.start + part.start..whole.start + part.end
 }
 
-/// What one old rank had not served: part of the window that it was in, and all after it.
+/// The rows that a rank had not served at a resize: part of its current shuffle window, and all
+/// later windows.
 struct Unserved {
     rank: u64,
-    deal: Deal,
+    partition: Partition,
     window: Range<u64>,
     /// How many rows of the window were served.
-    gone: u64,
+    served_count: u64,
     /// A bit for each served slot of the window, made when first needed.
     served: Vec<u64>,
     /// The scan of the window has reached `slot`, and passed `passed` unserved ones.
@@ -252,13 +260,13 @@ struct Unserved {
 }
 
 impl Unserved {
-    fn new(epoch: &Epoch, deal: Deal, rank: u64, served: u64) -> Self {
-        let next = deal.share(rank).start + served;
-        let window = epoch.window(deal, rank, next).unwrap_or(next..next);
+    fn new(epoch: &Epoch, partition: Partition, rank: u64, served: u64) -> Self {
+        let next = partition.share(rank).start + served;
+        let window = epoch.window(partition, rank, next).unwrap_or(next..next);
         Self {
             rank,
-            deal,
-            gone: next - window.start,
+            partition,
+            served_count: next - window.start,
             window,
             served: Vec::new(),
             slot: 0,
@@ -268,7 +276,7 @@ impl Unserved {
 
     /// Appends the positions of the `wanted` unserved rows. Calls come in ascending order.
     fn find(&mut self, epoch: &Epoch, wanted: Range<u64>, out: &mut Vec<Range<u64>>) {
-        let left = self.window.end - self.window.start - self.gone;
+        let left = self.window.end - self.window.start - self.served_count;
         if wanted.start < left {
             if self.served.is_empty() {
                 self.mark_served(epoch);
@@ -290,9 +298,9 @@ impl Unserved {
 
     fn mark_served(&mut self, epoch: &Epoch) {
         self.served = vec![0; (self.window.end - self.window.start).div_ceil(64) as usize];
-        let shuffle = epoch.shuffle(self.deal, &self.window);
-        for first in (0..self.gone).step_by(4096) {
-            let mut slots: Vec<u64> = (first..self.gone.min(first + 4096)).collect();
+        let shuffle = epoch.shuffle(self.partition, &self.window);
+        for first in (0..self.served_count).step_by(4096) {
+            let mut slots: Vec<u64> = (first..self.served_count.min(first + 4096)).collect();
             shuffle.apply(&mut slots);
             slots.iter().for_each(|&slot| self.served[slot as usize / 64] |= 1 << (slot % 64));
         }

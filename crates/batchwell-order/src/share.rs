@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Epoch, Order, Split, Window,
-    epoch::{Deal, Sequence, equal_part},
+    epoch::{Partition, Sequence, equal_part},
     push_run,
 };
 
@@ -18,21 +18,25 @@ pub struct Share {
     epoch: Epoch,
     split: Split,
     rank: u64,
-    deal: Deal,
+    partition: Partition,
     positions: Range<u64>,
     /// The latest shuffle windows, since neighbouring steps ask for the same ones.
     recent: Mutex<VecDeque<Arc<Window>>>,
 }
 
-impl Share {
-    pub(crate) fn new(epoch: Epoch, split: Split, rank: u64) -> Self {
-        let deal = epoch.deal(split.ranks);
-        Self { positions: deal.share(rank), epoch, split, rank, deal, recent: Mutex::default() }
+impl Epoch {
+    /// The part of the epoch that one rank serves.
+    pub fn share(&self, split: Split, rank: u64) -> Share {
+        let (epoch, partition) = (self.clone(), self.partition(split.ranks));
+        let positions = partition.share(rank);
+        Share { epoch, split, rank, partition, positions, recent: Mutex::default() }
     }
+}
 
+impl Share {
     /// The number of steps, which is the same on every rank.
     pub fn steps(&self) -> u64 {
-        self.split.steps(self.deal.len)
+        self.split.steps(self.partition.len)
     }
 
     /// The places served at `step`: none, if the rank has run out of rows before the others.
@@ -44,7 +48,7 @@ impl Share {
 
     /// A real row for a rank to repeat when it has none for a step.
     pub fn filler(&self) -> u64 {
-        let position = self.positions.start.min(self.deal.len - 1);
+        let position = self.positions.start.min(self.partition.len - 1);
         self.runs(position..position + 1)[0].start
     }
 
@@ -104,7 +108,7 @@ impl Share {
 
     fn shuffle_window(&self, place: u64) -> Option<Range<u64>> {
         let first = self.positions.start;
-        let window = self.epoch.window(self.deal, self.rank, first + place)?;
+        let window = self.epoch.window(self.partition, self.rank, first + place)?;
         Some(window.start - first..window.end - first)
     }
 
@@ -126,7 +130,7 @@ impl Share {
 
     fn build_shuffled(&self, places: Range<u64>) -> Arc<Window> {
         let positions = self.to_positions(&places);
-        let shuffle = self.epoch.shuffle(self.deal, &positions);
+        let shuffle = self.epoch.shuffle(self.partition, &positions);
         Arc::new(Window::new(places, &self.runs(positions), Some(shuffle)))
     }
 

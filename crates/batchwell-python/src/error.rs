@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use batchwell::{Error, ErrorKind, Result};
-use pyo3::prelude::*;
+use pyo3::{prelude::*, types::PyTuple};
 
 pub(crate) fn to_python(py: Python<'_>, error: &Error) -> PyErr {
     if let Some(own) = error.foreign_cause::<PyErr>() {
@@ -23,9 +23,15 @@ pub(crate) fn to_python(py: Python<'_>, error: &Error) -> PyErr {
         ErrorKind::Memory => "OutOfMemoryError",
         _ => "InternalError",
     };
-    let made =
-        py.import("batchwell.errors").and_then(|m| m.getattr(class)?.call1((error.to_string(),)));
-    made.map_or_else(|failure| failure, PyErr::from_value)
+    let make = || {
+        let exception =
+            py.import("batchwell.errors")?.getattr(class)?.call1((error.to_string(),))?;
+        exception.setattr("reason", serde_json::json!(error.reason()).as_str())?;
+        exception.setattr("file", error.file())?;
+        exception.setattr("suggested_options", PyTuple::new(py, error.suggested_options())?)?;
+        Ok(exception)
+    };
+    make().map_or_else(|failure| failure, PyErr::from_value)
 }
 
 /// Runs `work` with the GIL released.

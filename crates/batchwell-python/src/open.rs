@@ -2,8 +2,12 @@
 
 use std::path::PathBuf;
 
-use batchwell::{Genes, Header, Slice, Source, Stream, Type};
-use pyo3::{prelude::*, types::PyDict};
+use batchwell::{OptionKind, OptionScope, Source, path_to_value};
+use pyo3::{
+    prelude::*,
+    types::{PyBool, PyDict, PyInt, PyString},
+};
+use serde_json::{Map, Value, json};
 
 use crate::{
     array::Array,
@@ -25,106 +29,48 @@ fn source(of: &Bound<'_, PyAny>) -> PyResult<Source> {
     parts.collect::<PyResult<_>>().map(Source::Beside)
 }
 
-/// Sets one option, which the package has checked.
-fn with(open: batchwell::Open, name: &str, value: &Bound<'_, PyAny>) -> PyResult<batchwell::Open> {
-    let (text, pairs) = (|| value.extract::<String>(), || value.extract::<Vec<(String, String)>>());
-    Ok(match name {
-        "columns" => pairs()?
-            .into_iter()
-            .fold(open.columns([""; 0]), |open, (name, stored)| open.column_as(name, stored)),
-        "types" => pairs()?
-            .into_iter()
-            .try_fold(open, |open, (name, to)| Ok(open.cast(name, to.parse::<Type>()?)))
-            .or_raise(value.py())?,
-        "format" => open.format(text()?),
-        "cache_dir" => open.cache_dir(value.extract::<PathBuf>()?),
-        "allow_folders" => {
-            value.extract::<Vec<PathBuf>>()?.into_iter().fold(open, batchwell::Open::allow_folder)
-        }
-        "memory_bytes" => open.memory_bytes(value.extract()?),
-        "storage_options" => {
-            pairs()?.into_iter().fold(open, |open, (name, value)| open.storage_option(name, value))
-        }
-        "disk_cache_bytes" => open.disk_cache_bytes(value.extract()?),
-        "index" => open.index(value.extract::<PathBuf>()?),
-        "dim" => open.dim(text()?),
-        "region" => {
-            let slices: Vec<(String, Option<i64>, Option<i64>, u64)> = value.extract()?;
-            slices.into_iter().fold(open, |open, (name, start, stop, step)| {
-                open.region(name, Slice { start, stop, step })
-            })
-        }
-        "decode" => open.decode(value.extract()?),
-        "check_coordinates" => open.check_coordinates(value.extract()?),
-        "genes" => open.genes(match text().as_deref() {
-            Ok("union") => Genes::Union,
-            Ok(_) => Genes::Intersection,
-            Err(_) => Genes::Named(value.extract()?),
-        }),
-        "genes_by" => open.genes_by(text()?),
-        "encoding" => text().map(|label| open.text(|options| options.encoding = Some(label)))?,
-        "on_error" => {
-            text().map(|word| open.text(|options| options.skips_errors = word == "skip"))?
-        }
-        "block_bytes" => {
-            value.extract().map(|bytes| open.text(|options| options.block_bytes = Some(bytes)))?
-        }
-        "separator" => {
-            value.extract().map(|sign| open.text(|options| options.separator = Some(sign)))?
-        }
-        "decimal" => {
-            value.extract().map(|sign| open.text(|options| options.decimal = Some(sign)))?
-        }
-        "quotes" => value.extract().map(|flag| open.text(|options| options.quotes = Some(flag)))?,
-        "keep_empty_rows" => {
-            value.extract().map(|flag| open.text(|options| options.keep_empty_rows = Some(flag)))?
-        }
-        "day_first" => {
-            value.extract().map(|flag| open.text(|options| options.day_first = Some(flag)))?
-        }
-        "na_values" => {
-            value.extract().map(|words| open.text(|options| options.na_values = words))?
-        }
-        "header" => {
-            let header = match value.extract() {
-                Ok(true) => Header::FirstRow,
-                Ok(false) => Header::None,
-                Err(_) => Header::Names(value.extract()?),
-            };
-            open.text(|options| options.header = Some(header))
-        }
-        "skip_lines" => {
-            let lines =
-                value.extract::<Vec<(u64, u64)>>()?.into_iter().map(|(start, end)| start..end);
-            open.text(|options| options.skip_lines = lines.collect())
-        }
-        "streams" => {
-            let stream = |(name, is_sparse, len)| {
-                (name, if is_sparse { Stream::Sparse(len) } else { Stream::Dense(len) })
-            };
-            let streams = value.extract::<Vec<(String, bool, usize)>>()?.into_iter().map(stream);
-            open.text(|options| options.streams = streams.collect())
-        }
-        "expects_edges" => open.expecting_edges(),
-        "dense" => open.dense(value.extract()?),
-        "rows" => open.rows_are_files(true),
-        _ => {
-            return Err(pyo3::exceptions::PyTypeError::new_err(format!(
-                "there is no option {name:?}"
-            )));
-        }
+/// An option's value, which the package has checked, in the form that `Open::set` takes.
+fn option_value(of: &Bound<'_, PyAny>, has_paths: bool) -> PyResult<Value> {
+    Ok(if of.is_none() {
+        Value::Null
+    } else if of.is_instance_of::<PyBool>() {
+        Value::Bool(of.extract()?)
+    } else if of.is_instance_of::<PyInt>() {
+        of.extract::<u64>().map(Value::from).or_else(|_| of.extract::<i64>().map(Value::from))?
+    } else if !of.is_instance_of::<PyString>() {
+        of.try_iter()?.map(|item| option_value(&item?, has_paths)).collect::<PyResult<_>>()?
+    } else if has_paths {
+        path_to_value(&of.extract::<PathBuf>()?)
+    } else {
+        Value::String(of.extract()?)
     })
+}
+
+/// A JSON object with the kind and the default of each option that users can give, by name.
+#[pyfunction]
+pub(crate) fn open_options(py: Python<'_>) -> PyResult<String> {
+    let mut options = Map::new();
+    for spec in batchwell::Open::options().filter(|spec| spec.scope != OptionScope::Internal) {
+        let mut description = json!(spec.kind);
+        description["default"] = batchwell::Open::new().get(spec.name).or_raise(py)?;
+        options.insert(spec.name.into(), description);
+    }
+    Ok(Value::Object(options).to_string())
 }
 
 #[pymethods]
 impl Open {
     #[new]
     fn new(options: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let given = options.iter().filter(|(_, value)| !value.is_none());
-        let open = given.into_iter().try_fold(batchwell::Open::new(), |open, (name, value)| {
-            with(open, name.extract()?, &value)
-        });
-        open.map(Self)
+        let mut open = batchwell::Open::new();
+        for (name, value) in options.iter().filter(|(_, value)| !value.is_none()) {
+            let name: &str = name.extract()?;
+            let has_paths = batchwell::Open::options().any(|spec| {
+                spec.name == name && matches!(spec.kind, OptionKind::Path | OptionKind::Paths)
+            });
+            open = open.set(name, option_value(&value, has_paths)?).or_raise(options.py())?;
+        }
+        Ok(Self(open))
     }
 
     fn dataset(&self, py: Python<'_>, sources: &Bound<'_, PyAny>) -> PyResult<Dataset> {

@@ -1,46 +1,24 @@
 //! The folder of saved indexes.
-//!
-//! An index is written to a draft, which is also the lock, and then renamed. Processes that want
-//! the same index queue on the draft, and one that is killed leaves it for the next to overwrite.
 
 use std::{
-    fs::{self, File, OpenOptions},
-    io,
-    os::unix::fs::MetadataExt,
+    fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use batchwell_column::{Context, Error, Result, error};
-use etcetera::base_strategy::{BaseStrategy, choose_native_strategy};
 use serde::Serialize;
-use xxhash_rust::xxh3::xxh3_128;
 
-use crate::{Index, IndexWriter, Portable, Recorder, Store};
+use crate::{
+    Index, IndexKey, IndexWriter, Manifest, Portable, Recorder, SharedIndex, Store,
+    cache_folder::{self, no_cache_folder},
+    disk_cache::BLOCKS,
+    draft::{DRAFT, Draft},
+    index_key::SAVED,
+};
 
-const SAVED: &str = "bwindex";
-const DRAFT: &str = "bwdraft";
-pub(crate) const BLOCKS: &str = "bwblocks";
-
-/// Which index is wanted.
-#[derive(Clone, Copy)]
-pub struct IndexKey<'a> {
-    /// The file that it describes.
-    pub source: &'a dyn Store,
-    /// The kind of index, with every option that changes it.
-    pub kind: &'a str,
-    /// Raised whenever the code that builds this kind would write something else.
-    pub revision: u32,
-}
-
-impl IndexKey<'_> {
-    fn file_name(self) -> String {
-        format!(
-            "{:032x}.{SAVED}",
-            xxh3_128(format!("{}\0{}", self.source.name(), self.kind).as_bytes())
-        )
-    }
-}
+/// Builds an index, and returns its encoded catalogue.
+type Build<'a> = Box<dyn FnOnce(&mut IndexWriter) -> Result<Vec<u8>> + 'a>;
 
 /// A saved index.
 #[derive(Clone, Debug, Serialize)]
@@ -58,22 +36,21 @@ pub struct CacheEntry {
 pub struct IndexCache {
     folder: Option<PathBuf>,
     failure: OnceLock<String>,
-    /// Is looked in before the folder.
+    /// Takes the indexes of small files while a source of many files is being opened.
+    shared: Mutex<Option<Arc<SharedIndex>>>,
+    /// A portable index, which is searched before the folder.
     pub portable: Option<Arc<Portable>>,
-    /// Is given each index that is used.
+    /// Receives each index that is used, to write a portable index of them.
     pub recorder: Option<Arc<Recorder>>,
 }
 
 impl IndexCache {
     /// The cache in `folder`, else in `$BATCHWELL_CACHE`, else in the user's cache folder.
     pub fn new(folder: Option<&Path>) -> Self {
-        let variable = || std::env::var_os("BATCHWELL_CACHE").filter(|value| !value.is_empty());
-        let folder = folder.map(PathBuf::from).or_else(|| variable().map(PathBuf::from));
-        let usual = || choose_native_strategy().ok().map(|own| own.cache_dir().join("batchwell"));
-        let folder = folder.or_else(usual);
         Self {
-            folder: folder.and_then(|f| std::path::absolute(f).ok()),
+            folder: cache_folder::find(folder),
             failure: OnceLock::new(),
+            shared: Mutex::default(),
             portable: None,
             recorder: None,
         }
@@ -81,10 +58,10 @@ impl IndexCache {
 
     /// Where the indexes are.
     pub fn folder(&self) -> Result<&Path> {
-        self.folder.as_deref().ok_or_else(|| error!(Io, "this user has no cache folder"))
+        self.folder.as_deref().ok_or_else(no_cache_folder)
     }
 
-    /// A warning, if some index could not be saved, or was not in the portable one.
+    /// A warning, if some index could not be saved, or was not in the portable index.
     pub fn warning(&self) -> Option<&str> {
         self.failure.get().map(String::as_str)
     }
@@ -95,6 +72,16 @@ impl IndexCache {
         wanted: IndexKey<'_>,
         build: impl FnOnce(&mut IndexWriter) -> Result<C>,
     ) -> Result<Index> {
+        // One copy of the code below serves every type of catalogue.
+        self.get_or_build_encoded(
+            wanted,
+            Box::new(|writer| {
+                postcard::to_stdvec(&build(writer)?).map_err(|cause| error!(Internal, "{cause}"))
+            }),
+        )
+    }
+
+    fn get_or_build_encoded(&self, wanted: IndexKey<'_>, build: Build<'_>) -> Result<Index> {
         let shipped = self.portable.as_ref().and_then(|portable| portable.index(wanted));
         if self.portable.is_some() && shipped.is_none() {
             self.failure.get_or_init(|| format!(
@@ -106,35 +93,98 @@ impl IndexCache {
         self.recorder.iter().try_for_each(|recorder| recorder.add(wanted, &index)).map(|()| index)
     }
 
-    fn own<C: Serialize>(
+    fn own(&self, wanted: IndexKey<'_>, build: Build<'_>) -> Result<Index> {
+        let key = wanted.digest();
+        let shared = self.shared().filter(|shared| shared.admits(wanted.source));
+        if let Some(index) = shared.as_ref().and_then(|shared| shared.find(key)) {
+            return Ok(index);
+        }
+        let path = self.folder().map(|folder| folder.join(wanted.file_name()));
+        let load = || Index::load(&path.clone()?, key);
+        if let Ok(index) = load() {
+            return Ok(index);
+        }
+        let build_in = |file| {
+            let mut writer = IndexWriter::new(file);
+            let catalogue = build(&mut writer)?;
+            writer.finish(key, wanted.source.name(), &catalogue)
+        };
+        let lock = || path.clone().and_then(|path| Draft::lock(&path));
+        let publish = |draft: Result<Draft>, write: &dyn Fn(&fs::File) -> Result<()>| {
+            let saved = draft.and_then(|draft| {
+                write(&draft.file)?;
+                draft.publish(&path.clone()?)
+            });
+            saved.inspect_err(|cause| self.warn(cause)).and_then(|()| load())
+        };
+
+        if let Some(shared) = shared {
+            if let Some(index) = shared.find_after_waiting(key).or_else(|| load().ok()) {
+                return Ok(index);
+            }
+            let index = build_in(None)?.unsaved()?;
+            if shared.add(wanted.source, key, &index) {
+                return Ok(index);
+            }
+            let write =
+                |mut file: &fs::File| index.write_to(&mut file).and_then(|_| Ok(file.sync_data()?));
+            return Ok(publish(lock(), &write).unwrap_or(index));
+        }
+        let draft = lock();
+        if let Ok(index) = load() {
+            return Ok(index);
+        }
+        let built = build_in(draft.as_ref().ok().and_then(|draft| draft.file.try_clone().ok()))?;
+        publish(draft, &|file| built.write_to(file)).or_else(|_| built.unsaved())
+    }
+
+    fn shared(&self) -> Option<Arc<SharedIndex>> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Runs `open`, which indexes the files of `manifest`. If they are many, the indexes of the
+    /// small ones go into one shared index, which is returned too. `source` names them as a whole.
+    pub fn sharing<T>(
+        &self,
+        source: &[PathBuf],
+        manifest: &Manifest,
+        open: impl FnOnce() -> T,
+    ) -> (T, Option<Arc<SharedIndex>>) {
+        // A portable index already holds every file's index in one place.
+        let folder =
+            self.folder.as_deref().filter(|_| self.portable.is_none() && self.recorder.is_none());
+        let shared =
+            folder.and_then(|folder| SharedIndex::open(folder, source, manifest)).map(Arc::new);
+        let set = |shared| *self.shared.lock().unwrap_or_else(PoisonError::into_inner) = shared;
+        set(shared.clone());
+        let opened = open();
+        set(None);
+        // After a failure too, so that the next try indexes only what is left.
+        if let Some(Err(cause)) = shared.as_ref().map(|shared| shared.save()) {
+            self.warn(&cause);
+        }
+        (opened, shared)
+    }
+
+    /// A short fact about a file, such as its format. `find` is called unless a shared index has it.
+    pub fn fact(
         &self,
         wanted: IndexKey<'_>,
-        build: impl FnOnce(&mut IndexWriter) -> Result<C>,
-    ) -> Result<Index> {
-        let (IndexKey { source, revision, .. }, name) = (wanted, wanted.file_name());
-        let key = xxh3_128(format!("{name}\0{}\0{revision}", source.version()).as_bytes());
-        let path = self.folder().map(|folder| folder.join(name));
-        let load = || Index::load(&path.clone()?, key);
+        find: impl FnOnce() -> Result<String>,
+    ) -> Result<String> {
+        match self.shared().filter(|shared| shared.admits(wanted.source)) {
+            Some(shared) => shared.fact(wanted, find),
+            None => find(),
+        }
+    }
 
-        if let Ok(index) = load() {
-            return Ok(index);
-        }
-        let draft = path.clone().and_then(|path| Draft::lock(&path));
-        if let Ok(index) = load() {
-            return Ok(index);
-        }
-        let file = draft.as_ref().ok().and_then(|draft| draft.file.try_clone().ok());
-        let mut writer = IndexWriter::new(file);
-        let catalogue = build(&mut writer)?;
-        let built = writer.finish(key, source.name(), &catalogue)?;
-        let saved = draft.and_then(|draft| {
-            built.write_to(&draft.file)?;
-            draft.publish(&path.clone()?)
-        });
-        if let Err(cause) = &saved {
-            self.warn(cause);
-        }
-        saved.and_then(|()| load()).or_else(|_| built.unsaved())
+    /// Opens the portable index in `store`. The processes of a machine fetch it once between them.
+    pub fn open_portable(&self, store: &dyn Store) -> Result<Portable> {
+        let key = IndexKey { source: store, kind: "a copy of a portable index", revision: 1 };
+        self.get_or_build(key, |writer| Portable::copy(store, writer))
+            .and_then(|copy| Portable::from_copy(&copy))
+            .inspect_err(|_| self.discard(key))
+            .in_file(|| store.name())
     }
 
     /// Deletes an index whose bulk proved damaged, so that it is built again.
@@ -186,61 +236,6 @@ impl IndexCache {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => removed.at(|| entry.path.display()),
         }
-    }
-}
-
-/// An empty file that this process alone writes to. It is deleted unless it is published.
-pub(crate) struct Draft {
-    pub(crate) file: File,
-    path: PathBuf,
-}
-
-impl Draft {
-    pub(crate) fn lock(index: &Path) -> Result<Self> {
-        let folder = index.parent().unwrap_or(index);
-        fs::create_dir_all(folder)?;
-        let path = index.with_extension(DRAFT);
-        loop {
-            let mut options = OpenOptions::new();
-            let file = options.read(true).write(true).create(true).truncate(false).open(&path)?;
-            match file.lock() {
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
-                // Some cluster file systems have no locks. There, each process builds its own.
-                Err(_) => return Self::private(folder),
-                Ok(()) => {}
-            }
-            let draft = Self { file, path: path.clone() };
-            if draft.is_at_its_path() {
-                draft.file.set_len(0)?;
-                return Ok(draft);
-            }
-        }
-    }
-
-    fn private(folder: &Path) -> Result<Self> {
-        let file = tempfile::Builder::new().suffix(&format!(".{DRAFT}")).tempfile_in(folder)?;
-        let (file, path) = file.keep().map_err(|failure| failure.error)?;
-        Ok(Self { file, path })
-    }
-
-    /// False once the lock's last holder has renamed or deleted the file.
-    fn is_at_its_path(&self) -> bool {
-        matches!((self.file.metadata(), self.path.metadata()), (Ok(a), Ok(b)) if a.ino() == b.ino())
-    }
-
-    pub(crate) fn publish(self, index: &Path) -> Result<()> {
-        batchwell_column::ensure!(self.is_at_its_path(), Io, "the cache was cleared meanwhile");
-        Ok(fs::rename(&self.path, index)?)
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        if self.is_at_its_path() {
-            let _ = fs::remove_file(&self.path);
-        }
-        // Closing is not enough while a forked child shares the descriptor.
-        let _ = self.file.unlock();
     }
 }
 

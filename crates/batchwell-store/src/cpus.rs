@@ -20,14 +20,6 @@ pub fn default_threads() -> usize {
 }
 
 /// Whether the launcher has shared the CPUs out already, by giving each rank its own.
-#[cfg(target_os = "linux")]
 fn is_pinned(ranks: usize) -> bool {
-    let allowed = |process| rustix::thread::sched_getaffinity(process).map(|cpus| cpus.count());
-    let both = allowed(None).ok().zip(allowed(rustix::process::getppid()).ok());
-    both.is_some_and(|(own, launcher)| own as usize <= launcher as usize / ranks)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn is_pinned(_: usize) -> bool {
-    false
+    crate::os::own_and_parent_cpus().is_some_and(|(own, launcher)| own <= launcher / ranks)
 }

@@ -12,9 +12,8 @@
 //! one read.
 
 use std::{
-    fs::{self, File, OpenOptions},
+    fs::{self, File},
     ops::Range,
-    os::unix::fs::{FileExt, OpenOptionsExt},
     path::Path,
     time::SystemTime,
 };
@@ -23,7 +22,10 @@ use batchwell_column::{Context, Result, ensure};
 use bytemuck::{Pod, Zeroable};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::cache::BLOCKS;
+use crate::os::{self, FileExt};
+
+/// The extension of the cache's file.
+pub(crate) const BLOCKS: &str = "bwblocks";
 
 const PAGE: usize = DiskCache::PAGE_BYTES as usize;
 const WAYS: usize = 8;
@@ -103,12 +105,11 @@ impl DiskCache {
                 other.extension().is_some_and(|ending| ending == BLOCKS) && *other != path
             })
             .for_each(|other| _ = fs::remove_file(other));
-        let file = OpenOptions::new()
+        let file = os::private_file()
             .read(true)
             .write(true)
             .create(true)
             .truncate(false)
-            .mode(0o600)
             .open(&path)
             .at(|| path.display())?;
         Ok(Self { file, sets, opened: now() })

@@ -18,17 +18,16 @@
 use std::{
     fs::File,
     ops::{Deref, Range},
-    os::unix::fs::FileExt,
     path::Path,
     sync::Arc,
 };
 
-use batchwell_column::{Buffer, Context, Result, ensure, error, packed::SharedBytes};
+use batchwell_column::{Buffer, Result, ensure, error, packed::SharedBytes};
 use memmap2::{Mmap, MmapOptions};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{LocalFile, Store};
+use crate::{DiskCache, LocalFile, Store, os::FileExt};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"BWINDEX\0");
 const VERSION: u64 = 1;
@@ -189,10 +188,19 @@ impl Index {
         Ok(Self { header, body: Arc::new(Body::Part(body)), bulk: Bulk::Part(whole) })
     }
 
+    pub(crate) fn has_bulk(&self) -> bool {
+        self.header.bulk_bytes > 0
+    }
+
+    /// The length of its index file.
+    pub(crate) fn file_bytes(&self) -> u64 {
+        self.header.body_start() + self.body.len() as u64
+    }
+
     /// Writes it as an index file, and gives the length of that.
     pub(crate) fn write_to(&self, file: &mut impl std::io::Write) -> Result<usize> {
         file.write_all(bytemuck::bytes_of(&self.header))?;
-        if self.header.bulk_bytes > 0 {
+        if self.has_bulk() {
             file.write_all(
                 &(*self.mapped_bulk()?).as_ref()
                     [HEADER_BYTES as usize..self.header.body_start() as usize],
@@ -234,6 +242,14 @@ impl Index {
             Bulk::Part(part) => {
                 Ok(Arc::new(crate::MemoryStore::over("a portable index", part.clone())))
             }
+        }
+    }
+
+    /// Like [`Index::bulk`], for blocks whose decoded form may go into `disk_cache`.
+    pub fn bulk_cached_in(&self, disk_cache: Option<&Arc<DiskCache>>) -> Result<Arc<dyn Store>> {
+        match &self.bulk {
+            Bulk::File(file) => Ok(Arc::new(LocalFile::clone(file).cached_in(disk_cache.cloned()))),
+            _ => self.bulk(),
         }
     }
 
@@ -284,6 +300,10 @@ pub struct IndexWriter {
 
 const WRITING_BULK: &str = "writing to the cache (free some space, or set cache_dir=)";
 
+fn unwritable(cause: std::io::Error) -> batchwell_column::Error {
+    batchwell_column::Error::from(cause).at(WRITING_BULK).suggesting(&["cache_dir"])
+}
+
 /// Bulk that threads fill in any order. Its reader must check all of it before use.
 pub struct Region<'a> {
     file: &'a File,
@@ -294,7 +314,7 @@ pub struct Region<'a> {
 impl Region<'_> {
     /// Writes `bytes` at `offset` in the region.
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.file.write_all_at(bytes, self.address + offset).at(|| WRITING_BULK)
+        self.file.write_all_at(bytes, self.address + offset).map_err(unwritable)
     }
 }
 
@@ -326,13 +346,12 @@ impl IndexWriter {
     fn set_aside(&mut self, bytes: u64) -> Result<Region<'_>> {
         let address = HEADER_BYTES + self.bulk_bytes;
         self.bulk_bytes += bytes.next_multiple_of(8);
-        let file = self.file.take().map_or_else(tempfile::tempfile, Ok).at(|| WRITING_BULK)?;
+        let file = self.file.take().map_or_else(tempfile::tempfile, Ok).map_err(unwritable)?;
         Ok(Region { file: self.file.insert(file), address })
     }
 
-    pub(crate) fn finish(self, key: u128, name: &str, catalogue: &impl Serialize) -> Result<Built> {
-        let catalogue = postcard::to_stdvec(catalogue).map_err(|e| error!(Internal, "{e}"))?;
-        let parts = [bytemuck::cast_slice(&self.words), name.as_bytes(), &catalogue];
+    pub(crate) fn finish(self, key: u128, name: &str, catalogue: &[u8]) -> Result<Built> {
+        let parts = [bytemuck::cast_slice(&self.words), name.as_bytes(), catalogue];
         let mut body = Buffer::zeroed(parts.iter().map(|part| part.len()).sum())?;
         let mut at = 0;
         for part in parts {

@@ -10,9 +10,8 @@ use std::{
 };
 
 use batchwell_column::Result;
-use rustix::process::{Resource, getrlimit};
 
-use crate::{ReadAt, Spawner, Task, Threads};
+use crate::{ReadAt, Spawner, Task, Threads, os};
 
 /// Open files, and threads for reads that wait.
 pub struct Io {
@@ -26,7 +25,7 @@ struct Shared {
     descriptor_limit: usize,
     /// The most recently used come first.
     descriptors: Mutex<VecDeque<(u64, Arc<dyn ReadAt>)>>,
-    pace: Arc<Pace>,
+    latency: Arc<ReadLatency>,
 }
 
 impl Default for Io {
@@ -38,14 +37,13 @@ impl Default for Io {
 impl Io {
     /// Holds nothing until it is used, and then at most an eighth of the descriptor limit.
     pub fn new() -> Self {
-        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let descriptor_limit = (limit / 8).clamp(2, 256) as usize;
+        let descriptor_limit = (os::descriptor_limit() / 8).clamp(2, 256) as usize;
         let threads = Threads::new("batchwell-read", descriptor_limit.min(32));
         let shared = Shared {
             spawner: threads.spawner().clone(),
             descriptor_limit,
             descriptors: Mutex::default(),
-            pace: Arc::default(),
+            latency: Arc::default(),
         };
         Self { shared: Arc::new(shared), _threads: Some(threads) }
     }
@@ -86,20 +84,20 @@ impl Io {
         Ok(file)
     }
 
-    pub(crate) fn pace(&self) -> Arc<Pace> {
-        self.shared.pace.clone()
+    pub(crate) fn latency(&self) -> Arc<ReadLatency> {
+        self.shared.latency.clone()
     }
 
     pub(crate) fn is_quick(&self) -> bool {
-        self.shared.pace.0.load(Relaxed) < Pace::SLOW
+        self.shared.latency.0.load(Relaxed) < ReadLatency::SLOW
     }
 }
 
 /// Tells the page cache from a disk or a network by how long recent reads took.
 #[derive(Default)]
-pub(crate) struct Pace(AtomicU32);
+pub(crate) struct ReadLatency(AtomicU32);
 
-impl Pace {
+impl ReadLatency {
     /// A slow read scores 4 and a quick one -1, so one in five tips the balance, and the odd read
     /// that the scheduler interrupts does not.
     const SLOW: u32 = 16;
@@ -122,7 +120,7 @@ mod tests {
     fn slow_reads_move_to_the_background_and_back() {
         let io = Io::new();
         let record = |micros, times| {
-            (0..times).for_each(|_| io.pace().record(Duration::from_micros(micros), 4096));
+            (0..times).for_each(|_| io.latency().record(Duration::from_micros(micros), 4096));
             io.is_quick()
         };
         assert_eq!([record(900, 2), record(900, 4), record(2, 30)], [true, false, true]);

@@ -1,4 +1,5 @@
-//! Bytes: positioned reads of files and objects, the threads that wait for them, and index files on disk.
+//! This crate reads bytes from files and objects, runs the threads that wait for them, and keeps
+//! index files in the cache folder.
 //!
 //! ```
 //! use batchwell_store::{Io, MemoryStore, Store};
@@ -9,37 +10,49 @@
 //! ```
 
 mod cache;
+mod cache_folder;
 mod cpus;
 mod disk_cache;
+mod draft;
 mod index;
+mod index_key;
 mod io;
 mod listing;
 mod local;
 mod memory;
+mod objects;
+mod os;
 mod per_process;
 mod portable;
+mod read_at;
 #[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
 mod remote;
 mod replace;
 mod scoped;
 mod storage;
+mod storage_options;
 mod store;
 mod threads;
 mod wait;
 
-pub use cache::{CacheEntry, IndexCache, IndexKey};
+pub use cache::{CacheEntry, IndexCache};
 pub use cpus::default_threads;
 pub use disk_cache::DiskCache;
 pub use index::{Index, IndexWriter, Region, Table, TableRef};
+pub use index_key::IndexKey;
 pub use io::Io;
 pub use listing::{Listing, list_files, natural_order};
 pub use local::LocalFile;
 pub use memory::MemoryStore;
+pub use objects::{Manifest, Objects, OneObject, SharedIndex};
+pub use os::FileExt;
 pub use per_process::PerProcess;
 pub use portable::{Portable, Recorder};
+pub use read_at::{ReadAt, Stream};
 pub use replace::replace_file;
 pub use scoped::in_parallel;
-pub use storage::{Storage, StorageOptions, url_of};
-pub use store::{ReadAt, Store, Stream};
+pub use storage::{Storage, url_of};
+pub use storage_options::StorageOptions;
+pub use store::Store;
 pub use threads::{Spawner, Task, Threads};
 pub use wait::{block_on, check_interrupt, set_interrupt_check};

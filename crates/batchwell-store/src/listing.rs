@@ -34,7 +34,7 @@ pub fn list_files(source: &Path) -> Result<Listing> {
         return Ok(Listing::File(source.into()));
     }
     let files = matches(&name)?;
-    ensure!(!files.is_empty(), NotFound, "{name}: no file matches this pattern");
+    ensure!(!files.is_empty(), NotFound, file = name, "no file matches this pattern");
     Ok(Listing::Glob(files))
 }
 

@@ -3,7 +3,6 @@
 use std::{
     fs::{File, Metadata},
     io,
-    os::unix::fs::{FileExt, MetadataExt},
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -14,9 +13,14 @@ use std::{
 
 use batchwell_column::{Context, Error, Result, bail, ensure, error};
 
-use crate::{DiskCache, Io, ReadAt, Store, io::Pace};
+use crate::{
+    DiskCache, Io, ReadAt, Store,
+    io::ReadLatency,
+    os::{self, FileExt, modified},
+};
 
 /// A file on this machine. It holds no descriptor: those belong to an [`Io`].
+#[derive(Clone)]
 pub struct LocalFile {
     id: u64,
     path: PathBuf,
@@ -43,34 +47,30 @@ impl Known {
         };
         bail!(
             Stale,
-            "{}: the file changed after it was opened ({change}); open it again",
-            self.name
+            file = self.name,
+            "the file changed after it was opened ({change}); open it again"
         )
     }
-}
-
-fn modified(metadata: &Metadata) -> (i64, i64) {
-    (metadata.mtime(), metadata.mtime_nsec())
 }
 
 impl LocalFile {
     /// Notes the size and time of the file at `path`.
     pub fn new(path: &Path) -> Result<Self> {
-        let path = std::path::absolute(path).at(|| path.display())?;
+        let path = std::path::absolute(path).in_file(|| path.display())?;
         let metadata = path.metadata().map_err(|cause| match cause.kind() {
-            io::ErrorKind::NotFound => error!(NotFound, "{}: no such file", path.display()),
-            _ => Error::from(cause).at(path.display()),
+            io::ErrorKind::NotFound => error!(NotFound, file = path.display(), "no such file"),
+            _ => Error::from(cause).in_file(path.display()),
         })?;
-        ensure!(metadata.is_file(), Value, "{}: this is not a regular file", path.display());
+        ensure!(metadata.is_file(), Value, file = path.display(), "this is not a regular file");
         Ok(Self::with_metadata(path, &metadata))
     }
 
     pub(crate) fn with_metadata(path: PathBuf, metadata: &Metadata) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (size, modified) = (metadata.len(), modified(metadata));
+        let (size, modified, changed) = (metadata.len(), modified(metadata), os::changed(metadata));
         Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
-            version: format!("{size} {modified:?} {} {}", metadata.ctime(), metadata.ctime_nsec()),
+            version: format!("{size} {modified:?} {} {}", changed.0, changed.1),
             known: Arc::new(Known { name: path.display().to_string(), size, modified }),
             path,
             held: None,
@@ -102,13 +102,17 @@ impl LocalFile {
         if let Some(file) = &self.held {
             return Ok(file.clone());
         }
-        let name = &self.known.name;
-        File::open(&self.path).map(Arc::new).map_err(|cause| match cause.kind() {
+        File::open(&self.path).map(Arc::new).map_err(|cause| self.unreachable(cause))
+    }
+
+    fn unreachable(&self, cause: io::Error) -> Error {
+        let error = match cause.kind() {
             io::ErrorKind::NotFound => {
-                error!(NotFound, "{name}: the file was moved or deleted after it was opened")
+                error!(NotFound, "the file was moved or deleted after it was opened")
             }
-            _ => Error::from(cause).at(name),
-        })
+            _ => Error::from(cause),
+        };
+        error.in_file(&self.known.name)
     }
 }
 
@@ -131,11 +135,19 @@ impl Store for LocalFile {
 
     fn open(&self, io: &Io) -> Result<Arc<dyn ReadAt>> {
         io.descriptor(self.id, || {
-            let file =
-                OpenFile { file: self.open_file()?, known: self.known.clone(), pace: io.pace() };
+            let file = OpenFile {
+                file: self.open_file()?,
+                known: self.known.clone(),
+                latency: io.latency(),
+            };
             file.verify()?;
             Ok(Arc::new(file))
         })
+    }
+
+    fn check_unchanged(&self) -> Result<()> {
+        let now = self.held.as_ref().map_or_else(|| self.path.metadata(), |file| file.metadata());
+        self.known.check(&now.map_err(|cause| self.unreachable(cause))?)
     }
 
     fn disk_cache(&self) -> Option<&Arc<DiskCache>> {
@@ -150,7 +162,7 @@ impl Store for LocalFile {
 struct OpenFile {
     file: Arc<File>,
     known: Arc<Known>,
-    pace: Arc<Pace>,
+    latency: Arc<ReadLatency>,
 }
 
 impl ReadAt for OpenFile {
@@ -162,15 +174,18 @@ impl ReadAt for OpenFile {
         let started = Instant::now();
         if let Err(cause) = self.file.read_exact_at(into, offset) {
             self.verify()?;
-            let place = format!("{}: reading {} bytes at {offset}", self.known.name, into.len());
-            ensure!(cause.kind() != io::ErrorKind::UnexpectedEof, Format, "{place}: the file ends");
-            return Err(Error::from(cause).at(place));
+            let error = match cause.kind() {
+                io::ErrorKind::UnexpectedEof => error!(Format, "the file ends"),
+                _ => Error::from(cause),
+            };
+            let place = format!("reading {} bytes at {offset}", into.len());
+            return Err(error.at(place).in_file(&self.known.name));
         }
-        self.pace.record(started.elapsed(), into.len());
+        self.latency.record(started.elapsed(), into.len());
         Ok(())
     }
 
     fn verify(&self) -> Result<()> {
-        self.known.check(&self.file.metadata().at(|| &self.known.name)?)
+        self.known.check(&self.file.metadata().in_file(|| &self.known.name)?)
     }
 }

@@ -58,7 +58,7 @@ impl ReadAt for MemoryStore {
 
     fn read_into(&self, offset: u64, into: &mut [u8]) -> Result<()> {
         let bytes = self.bytes().get(offset as usize..).and_then(|rest| rest.get(..into.len()));
-        let past_end = || error!(Format, "{}: byte {offset} is past the end", self.name);
+        let past_end = || error!(Format, file = self.name, "byte {offset} is past the end");
         into.copy_from_slice(bytes.ok_or_else(past_end)?);
         Ok(())
     }

@@ -15,12 +15,12 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use batchwell_column::{Buffer, Context, Result, ensure, error, packed::SharedBytes};
+use batchwell_column::{Buffer, Result, ensure, error, packed::SharedBytes};
 use futures_util::{FutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Index, IndexCache, IndexKey, IndexWriter, Io, ReadAt, Store, index::Part};
+use crate::{Index, IndexKey, IndexWriter, Io, ReadAt, Store, index::Part};
 
 const MAGIC: &[u8; 8] = b"BWPORT01";
 const COPIED_BYTES: u64 = 16 << 20;
@@ -65,32 +65,26 @@ impl Portable {
         Ok(store.open(&Io::new())?.read(0..store.size().min(6))?[..] == MAGIC[..6])
     }
 
-    /// The processes of a machine fetch it once between them.
-    pub fn open(store: &dyn Store, cache: &IndexCache) -> Result<Self> {
-        let copy = |writer: &mut IndexWriter| {
-            let (file, size) = (store.open(&Io::new())?, store.size());
-            let head = file.read(0..size.min(COPIED_BYTES))?;
-            ensure!(
-                head.starts_with(&MAGIC[..6]),
-                Format,
-                "it is not a portable index; `batchwell index SOURCE --out PLACE` writes one"
-            );
-            ensure!(head.starts_with(MAGIC), Format, "a later release wrote it; upgrade batchwell");
-            let address = writer.bulk(&head)?;
-            for start in (COPIED_BYTES..size).step_by(COPIED_BYTES as usize) {
-                writer.bulk(&file.read(start..size.min(start + COPIED_BYTES))?)?;
-            }
-            file.verify().map(|()| address as usize..(address + size) as usize)
-        };
-        let key = IndexKey { source: store, kind: "a copy of a portable index", revision: 1 };
-        let parse = |index: Index| {
-            Self::parse(Arc::new(Part::of(index.mapped_bulk()?, index.catalogue()?)?))
-        };
-        cache
-            .get_or_build(key, copy)
-            .and_then(parse)
-            .inspect_err(|_| cache.discard(key))
-            .at(|| store.name())
+    /// Copies the portable index in `store` into a local index, and returns where it lies there.
+    pub(crate) fn copy(store: &dyn Store, writer: &mut IndexWriter) -> Result<Range<usize>> {
+        let (file, size) = (store.open(&Io::new())?, store.size());
+        let head = file.read(0..size.min(COPIED_BYTES))?;
+        ensure!(
+            head.starts_with(&MAGIC[..6]),
+            Format,
+            "it is not a portable index; `batchwell index SOURCE --out PLACE` writes one"
+        );
+        ensure!(head.starts_with(MAGIC), Format, "a later release wrote it; upgrade batchwell");
+        let address = writer.bulk(&head)?;
+        for start in (COPIED_BYTES..size).step_by(COPIED_BYTES as usize) {
+            writer.bulk(&file.read(start..size.min(start + COPIED_BYTES))?)?;
+        }
+        file.verify().map(|()| address as usize..(address + size) as usize)
+    }
+
+    /// Opens the copy that [`Portable::copy`] made.
+    pub(crate) fn from_copy(copy: &Index) -> Result<Self> {
+        Self::parse(Arc::new(Part::of(copy.mapped_bulk()?, copy.catalogue()?)?))
     }
 
     fn parse(bytes: SharedBytes) -> Result<Self> {
@@ -121,13 +115,12 @@ impl Portable {
             self.members.get(&(last_part(store.name()).into(), store.portable_version()))?;
         // A local file's time proves less than an object's tag, and its ends cost little to read.
         let own = alike.iter().find(|member| member.name == store.name());
-        own.filter(|own| store.is_far() || ends(store).is_ok_and(|ends| ends == own.ends)).or_else(
-            || {
+        own.filter(|own| store.is_remote() || ends(store).is_ok_and(|ends| ends == own.ends))
+            .or_else(|| {
                 let ends = ends(store).ok()?;
                 let mut moved = alike.iter().filter(|member| member.ends == ends);
                 moved.next().filter(|_| moved.next().is_none())
-            },
-        )
+            })
     }
 
     pub(crate) fn index(&self, wanted: IndexKey<'_>) -> Option<Index> {
@@ -140,7 +133,8 @@ impl Portable {
 
     /// The store, answering from this what it can.
     pub fn remembering(&self, store: Arc<dyn Store>) -> Arc<dyn Store> {
-        match self.member(&*store).filter(|member| store.is_far() && member.name == store.name()) {
+        match self.member(&*store).filter(|member| store.is_remote() && member.name == store.name())
+        {
             Some(member) => Arc::new(Noted { notes: Notes::Read(member.clone()), inner: store }),
             None => store,
         }
@@ -194,7 +188,7 @@ impl Recorder {
     /// The store, noting the small reads that are made of it.
     pub fn noting(&self, store: Arc<dyn Store>) -> Result<Arc<dyn Store>> {
         let spans = self.with(&*store, |own| own.spans.clone())?;
-        Ok(if store.is_far() {
+        Ok(if store.is_remote() {
             Arc::new(Noted { notes: Notes::Written(spans), inner: store })
         } else {
             store
@@ -284,11 +278,15 @@ impl Store for Noted<Arc<dyn Store>> {
         Ok(Arc::new(Noted { inner: self.inner.open(io)?, notes: self.notes.clone() }))
     }
 
+    fn check_unchanged(&self) -> Result<()> {
+        self.inner.check_unchanged()
+    }
+
     fn is_quick(&self, _: &Io) -> bool {
         false
     }
 
-    fn is_far(&self) -> bool {
+    fn is_remote(&self) -> bool {
         true
     }
 
@@ -342,7 +340,7 @@ impl ReadAt for Noted<Arc<dyn ReadAt>> {
         self.inner.prefetch(ranges)
     }
 
-    fn is_far(&self) -> bool {
+    fn is_remote(&self) -> bool {
         true
     }
 

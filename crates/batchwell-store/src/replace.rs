@@ -7,7 +7,7 @@ use std::{
 
 use batchwell_column::{Context, Result};
 
-use crate::cache::Draft;
+use crate::draft::Draft;
 
 /// Replaces the file at `path` with what `write` writes. What a killed writer leaves, the next one reuses.
 pub fn replace_file(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {

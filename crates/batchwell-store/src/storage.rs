@@ -9,18 +9,12 @@ use std::{
 use batchwell_column::{Context, Result};
 
 use crate::{
-    DiskCache, IndexCache, Listing, LocalFile, Store, list_files, remote::Remote, replace_file,
+    DiskCache, Listing, LocalFile, StorageOptions, Store,
+    cache_folder::{self, no_cache_folder},
+    list_files,
+    remote::Remote,
+    replace_file,
 };
-
-/// How objects are reached.
-#[derive(Clone, Default)]
-#[non_exhaustive]
-pub struct StorageOptions {
-    /// Credentials, an endpoint and the like, by name.
-    pub settings: Vec<(String, String)>,
-    /// The size of the machine's cache of fetched bytes and decoded blocks; none by default.
-    pub disk_cache_bytes: u64,
-}
 
 /// The URL, if this is one.
 pub fn url_of(path: &Path) -> Option<&str> {
@@ -40,12 +34,20 @@ pub struct Storage {
 impl Storage {
     /// Any disk cache is kept with the indexes, in `cache_dir` or the usual place.
     pub fn new(options: &StorageOptions, cache_dir: Option<&Path>) -> Result<Self> {
-        let open =
-            || DiskCache::open(IndexCache::new(cache_dir).folder()?, options.disk_cache_bytes);
+        let open = || {
+            DiskCache::open(
+                &cache_folder::find(cache_dir).ok_or_else(no_cache_folder)?,
+                options.disk_cache_bytes,
+            )
+        };
         let disk_cache = (options.disk_cache_bytes > 0).then(|| open().map(Arc::new));
         let disk_cache =
             disk_cache.transpose().at(|| "the disk cache (disk_cache_bytes, in cache_dir)")?;
         Ok(Self { options: options.clone(), disk_cache, remote: OnceLock::new() })
+    }
+
+    pub(crate) fn disk_cache(&self) -> Option<&Arc<DiskCache>> {
+        self.disk_cache.as_ref()
     }
 
     fn remote(&self) -> Result<&Arc<Remote>> {

@@ -1,15 +1,15 @@
-//! What a source of bytes must do.
+//! The interface of one file or object.
 
-use std::{io, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
-use batchwell_column::{Buffer, Result, ensure, zeros};
+use batchwell_column::{Buffer, Result};
 use futures_util::{FutureExt, future::BoxFuture};
 
-use crate::{DiskCache, Io};
+use crate::{DiskCache, Io, ReadAt};
 
 /// One file or object, as it was when it was opened.
 pub trait Store: Send + Sync + 'static {
-    /// What messages call it. For a file, the path from the root.
+    /// The name that messages use. For a file, it is the absolute path.
     fn name(&self) -> &str;
 
     /// Its length in bytes.
@@ -18,13 +18,13 @@ pub trait Store: Send + Sync + 'static {
     /// Text that differs once the contents have changed.
     fn version(&self) -> String;
 
-    /// Likewise, but the same for a faithful copy.
+    /// Like [`Store::version`], but equal for a faithful copy in another place.
     fn portable_version(&self) -> String {
         self.version()
     }
 
     /// Whether each read is a request over a network.
-    fn is_far(&self) -> bool {
+    fn is_remote(&self) -> bool {
         false
     }
 
@@ -35,6 +35,11 @@ pub trait Store: Send + Sync + 'static {
 
     /// A handle for blocking reads.
     fn open(&self, io: &Io) -> Result<Arc<dyn ReadAt>>;
+
+    /// Fails if the contents have changed, where that can be told without a request or a descriptor.
+    fn check_unchanged(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether reads are likely to return at once, so that a decoding thread may make them itself.
     fn is_quick(&self, io: &Io) -> bool;
@@ -60,75 +65,5 @@ pub trait Store: Send + Sync + 'static {
             })
         };
         futures_util::future::try_join_all(ranges.into_iter().map(start)).boxed()
-    }
-}
-
-/// Positioned, blocking reads.
-pub trait ReadAt: Send + Sync {
-    /// The length in bytes.
-    fn size(&self) -> u64;
-
-    /// Fills `into` with the bytes from `offset` on.
-    fn read_into(&self, offset: u64, into: &mut [u8]) -> Result<()>;
-
-    /// Says which ranges are about to be read, so that they can be fetched together.
-    fn prefetch(&self, _ranges: &[Range<u64>]) -> Result<()> {
-        Ok(())
-    }
-
-    /// Whether a read may be a request over a network.
-    fn is_far(&self) -> bool {
-        false
-    }
-
-    /// Fails if the contents may have changed. What was read counts only once this has passed.
-    fn verify(&self) -> Result<()>;
-
-    /// The bytes of `range`, which is checked against the length before anything is allocated.
-    fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
-        ensure!(
-            range.start <= range.end && range.end <= self.size(),
-            Format,
-            "bytes {range:?} are needed, but the file has only {}; it is damaged or cut short",
-            self.size()
-        );
-        let mut bytes = zeros((range.end - range.start) as usize)?;
-        self.read_into(range.start, &mut bytes).map(|()| bytes)
-    }
-}
-
-/// A [`ReadAt`] for libraries that want `Read` and `Seek`.
-pub struct Stream<'a> {
-    file: &'a dyn ReadAt,
-    position: u64,
-}
-
-impl<'a> Stream<'a> {
-    /// Reads `file` from `position` on.
-    pub fn new(file: &'a dyn ReadAt, position: u64) -> Self {
-        Self { file, position }
-    }
-}
-
-impl io::Read for Stream<'_> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let len = self.file.size().saturating_sub(self.position).min(into.len() as u64) as usize;
-        if len > 0 {
-            self.file.read_into(self.position, &mut into[..len]).map_err(io::Error::other)?;
-        }
-        self.position += len as u64;
-        Ok(len)
-    }
-}
-
-impl io::Seek for Stream<'_> {
-    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            io::SeekFrom::Start(position) => Some(position),
-            io::SeekFrom::End(by) => self.file.size().checked_add_signed(by),
-            io::SeekFrom::Current(by) => self.position.checked_add_signed(by),
-        };
-        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
     }
 }

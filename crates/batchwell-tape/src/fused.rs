@@ -4,7 +4,8 @@ use batchwell_column::{Cast, DType, Result, Shape};
 use smallvec::SmallVec;
 
 use crate::{
-    Function, Tensor,
+    Tensor,
+    kernels::{Function, Kernel},
     lanes::{Lane, with_lane},
     run::{Env, PART_VALUES},
     tensor::broadcast,
@@ -92,7 +93,7 @@ impl<'a, T: Lane> Supply<'a, T> {
     }
 }
 
-fn run_in<T: Lane>(
+fn run_in<T: Kernel>(
     links: &[Link],
     leaves: &[&Tensor],
     dtype: DType,
@@ -118,9 +119,9 @@ fn run_in<T: Lane>(
             for ((function, operands), register) in links.iter().zip(free) {
                 let operands = [0, 1, 2].map(|nth| filled[operands[nth.min(operands.len() - 1)]]);
                 if dtype == T::DTYPE && filled.len() + 1 == leaves.len() + links.len() {
-                    function.over(operands, bytemuck::cast_slice_mut(out));
+                    function.apply_to_slices(operands, bytemuck::cast_slice_mut(out));
                 } else {
-                    function.over(operands, register);
+                    function.apply_to_slices(operands, register);
                     filled.push(register);
                 }
             }

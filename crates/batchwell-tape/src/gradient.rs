@@ -4,21 +4,13 @@ use batchwell_column::{Result, ensure};
 
 use crate::{
     Function,
-    ops::Internal,
-    tape::{Record, Table},
+    ops::{GradientNodes, Internal, Recorder},
+    record::{Node, Record, Table},
 };
 
-/// The nodes around an operation whose operand's gradient is wanted.
-#[derive(Clone, Copy)]
-pub(crate) struct Around<'a> {
-    pub(crate) operands: &'a [usize],
-    pub(crate) output: usize,
-    /// That of the output.
-    pub(crate) gradient: usize,
-}
-
 impl Record {
-    /// Records the gradient of `loss` for each parameter. One that `loss` does not depend on has none.
+    /// Records the gradient of `loss` for each parameter. The result is `None` for a
+    /// parameter that `loss` does not depend on.
     pub(crate) fn differentiate(&mut self, loss: usize) -> Result<Vec<Option<usize>>> {
         let parameters = self.tables[Table::Parameters as usize].clone();
         ensure!(
@@ -32,9 +24,9 @@ impl Record {
                 || self.nodes[at].operands().iter().any(|&operand| is_trained[operand]);
         }
         let mut gradients = vec![None; self.nodes.len()];
-        gradients[loss] = Some(self.apply(Internal::One, &[loss]));
+        gradients[loss] = Some(self.record(Internal::One.into(), &[loss]));
         for output in (0..=loss).rev() {
-            let (crate::tape::Node::Apply(op, operands), Some(gradient)) =
+            let (Node::Apply(op, operands), Some(gradient)) =
                 (self.nodes[output].clone(), gradients[output])
             else {
                 continue;
@@ -42,11 +34,14 @@ impl Record {
             for (which, &operand) in
                 operands.iter().enumerate().filter(|&(_, &operand)| is_trained[operand])
             {
-                if let Some(part) =
-                    op.gradient(self, which, Around { operands: &operands, output, gradient })
-                {
-                    let sum =
-                        |earlier| self.apply(Internal::Anywhere(Function::Add), &[earlier, part]);
+                if let Some(part) = op.gradient(
+                    self,
+                    which,
+                    GradientNodes { operands: &operands, output, gradient },
+                ) {
+                    let sum = |earlier| {
+                        self.record(Internal::Anywhere(Function::Add).into(), &[earlier, part])
+                    };
                     gradients[operand] = Some(gradients[operand].map_or(part, sum));
                 }
             }

@@ -21,11 +21,13 @@
 
 mod fused;
 mod gradient;
+mod kernels;
 mod lanes;
 pub mod ops;
 mod optimizer;
 mod plan;
 mod program;
+mod record;
 mod run;
 mod slots;
 mod tape;

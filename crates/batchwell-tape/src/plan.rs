@@ -7,8 +7,8 @@ use batchwell_column::{Buffers, Result, ensure, error, text};
 use crate::{
     Run, Slots, Tensor, Value,
     program::{Program, interpret},
+    record::{Node, Record, Table},
     run::Env,
-    tape::{Node, Record, Table},
 };
 
 /// The most memory that a plan keeps for its next run.
@@ -29,11 +29,11 @@ impl Compiled {
     fn run(
         &self,
         [inputs, parameters]: [&Slots; 2],
-        is_plain: bool,
+        is_interpreted: bool,
         env: &Env<'_>,
     ) -> Result<Vec<Value>> {
         let tables = [inputs, parameters, &self.record.tables[Table::Constants as usize]];
-        if is_plain {
+        if is_interpreted {
             interpret(&self.record, &self.roots, tables, env)
         } else {
             self.program.run(tables, env)
@@ -58,7 +58,7 @@ struct Shared {
 pub struct Plan {
     shared: Arc<Shared>,
     pub(crate) parameters: Slots,
-    is_plain: bool,
+    is_interpreted: bool,
 }
 
 impl Plan {
@@ -80,7 +80,7 @@ impl Plan {
             is_used,
             buffers: Buffers::pooled(POOL_BYTES),
         };
-        Self { shared: Arc::new(shared), parameters, is_plain: false }
+        Self { shared: Arc::new(shared), parameters, is_interpreted: false }
     }
 
     /// The names of the outputs.
@@ -136,7 +136,7 @@ impl Plan {
 
     /// The same plan, run by the plain interpreter that the compiled one is checked against.
     pub fn interpreted(&self) -> Self {
-        Self { is_plain: true, ..self.clone() }
+        Self { is_interpreted: true, ..self.clone() }
     }
 
     /// What each step does. The functions of a fused chain are joined by `+`.
@@ -152,7 +152,7 @@ impl Plan {
             is_so[at] = match node {
                 Node::Load(..) => at == self.inputs().nodes()[slot],
                 Node::Apply(op, operands) => {
-                    op.keeps_places() && operands.iter().any(|&operand| is_so[operand])
+                    op.preserves_positions() && operands.iter().any(|&operand| is_so[operand])
                 }
             };
         }
@@ -166,7 +166,11 @@ impl Plan {
     /// The outputs, for inputs that came from [`Plan::inputs`] or [`Plan::feeds`].
     pub fn run(&self, inputs: &Slots, run: &Run<'_>) -> Result<Vec<Value>> {
         self.check(inputs)?;
-        self.shared.forward.run([inputs, &self.parameters], self.is_plain, &self.env(run, false))
+        self.shared.forward.run(
+            [inputs, &self.parameters],
+            self.is_interpreted,
+            &self.env(run, false),
+        )
     }
 
     fn check(&self, inputs: &Slots) -> Result<()> {
@@ -209,7 +213,7 @@ impl Plan {
         self.check(inputs)?;
         let (compiled, has_gradient) = self.backward(loss)?;
         let mut results = compiled
-            .run([inputs, &self.parameters], self.is_plain, env)?
+            .run([inputs, &self.parameters], self.is_interpreted, env)?
             .into_iter()
             .map(|value| value.data);
         let loss = results.next().map_or(Ok(0.0), |loss| loss.number())?;

@@ -6,12 +6,12 @@ use smallvec::SmallVec;
 use crate::{
     Op, Slots, Value,
     fused::{self, Link},
+    record::{Node, Record, Table},
     run::Env,
-    tape::{Node, Record, Table},
 };
 
 /// Longer chains would push their registers out of the CPU's cache.
-const MOST_LINKS: usize = 12;
+const MAX_LINKS: usize = 12;
 
 /// The inputs, the parameters and the constants.
 pub(crate) type Tables<'a> = [&'a Slots; 3];
@@ -37,7 +37,9 @@ pub(crate) fn interpret(
         values.push(match node {
             _ if !is_needed => None,
             Node::Load(table, slot) => Some(tables[*table as usize].get(*slot)?.clone()),
-            Node::Apply(op, places) => Some(op.plainly(&operands(&values, places)?, env)?),
+            Node::Apply(op, places) => {
+                Some(op.compute_reference(&operands(&values, places)?, env)?)
+            }
         });
     }
     Ok(operands(&values, roots)?.into_iter().cloned().collect())
@@ -83,7 +85,7 @@ impl Program {
             let joins = |&end: &usize| {
                 function(at).and(function(end)).is_some()
                     && !roots.contains(&at)
-                    && chains[end].len() < MOST_LINKS
+                    && chains[end].len() < MAX_LINKS
             };
             let end = only.filter(joins).unwrap_or(at);
             chains[end].insert(0, at);

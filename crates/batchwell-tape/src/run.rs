@@ -16,6 +16,10 @@ pub struct Run<'a> {
     pub is_training: bool,
 }
 
+/// Fills one part of an output, given the part's offset. It is a trait object, so that Rayon's
+/// generic code is compiled once for each element type, and not once for each operation.
+type PartWork<'a, T> = &'a (dyn Fn(usize, &mut [T]) -> Result<()> + Sync);
+
 pub(crate) struct Env<'a> {
     pub(crate) run: Run<'a>,
     pub(crate) buffers: &'a Buffers,
@@ -39,13 +43,13 @@ impl Env<'_> {
         &self,
         out: &mut [T],
         part: usize,
-        work: &(impl Fn(usize, &mut [T]) -> Result<()> + Sync),
+        work: PartWork<'_, T>,
     ) -> Result<()> {
         fn split<T: Send>(
             start: usize,
             out: &mut [T],
             part: usize,
-            work: &(impl Fn(usize, &mut [T]) -> Result<()> + Sync),
+            work: PartWork<'_, T>,
         ) -> Result<()> {
             if out.len() <= part {
                 return work(start, out);

@@ -1,4 +1,4 @@
-//! Recording.
+//! The tape, which checks operations and records them.
 
 use std::sync::{
     Arc,
@@ -7,68 +7,11 @@ use std::sync::{
 
 use batchwell_column::{DType, Result, ensure};
 
-use crate::{Op, Plan, Slots, Tensor, Value};
-
-/// Which table a value is loaded from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Table {
-    Inputs,
-    Parameters,
-    Constants,
-}
-
-/// One recorded step. Its operands are earlier nodes.
-#[derive(Clone, Debug)]
-pub(crate) enum Node {
-    Load(Table, usize),
-    Apply(Op, Vec<usize>),
-}
-
-impl Node {
-    pub(crate) fn operands(&self) -> &[usize] {
-        match self {
-            Self::Load(..) => &[],
-            Self::Apply(_, operands) => operands,
-        }
-    }
-}
-
-/// Everything that was recorded.
-#[derive(Clone, Debug)]
-pub(crate) struct Record {
-    pub(crate) nodes: Vec<Node>,
-    /// In the order of [`Table`].
-    pub(crate) tables: [Slots; 3],
-}
-
-impl Record {
-    pub(crate) fn load(&mut self, table: Table, name: &str, value: Option<Value>) -> usize {
-        let slot = self.tables[table as usize].push(name, self.nodes.len(), value);
-        self.nodes.push(Node::Load(table, slot));
-        self.nodes.len() - 1
-    }
-
-    pub(crate) fn apply(&mut self, op: impl Into<Op>, operands: &[usize]) -> usize {
-        self.nodes.push(Node::Apply(op.into(), operands.into()));
-        self.nodes.len() - 1
-    }
-
-    pub(crate) fn number(&mut self, value: f64) -> usize {
-        self.load(Table::Constants, "", Some(Tensor::weak(value).into()))
-    }
-
-    /// Whether each node is one of `roots`, or needed for one.
-    pub(crate) fn needed(&self, roots: &[usize]) -> Vec<bool> {
-        let mut needed = vec![false; self.nodes.len()];
-        roots.iter().for_each(|&root| needed[root] = true);
-        for (at, node) in self.nodes.iter().enumerate().rev() {
-            if needed[at] {
-                node.operands().iter().for_each(|&operand| needed[operand] = true);
-            }
-        }
-        needed
-    }
-}
+use crate::{
+    Op, Plan, Slots, Tensor, Value,
+    ops::Recorder,
+    record::{Record, Table},
+};
 
 /// A value that a tape will compute.
 #[derive(Clone, Copy, Debug)]
@@ -152,7 +95,7 @@ impl Tape {
         let (name, count) = (op.rule().name(), operands.len());
         ensure!(op.rule().operands().contains(&count), Value, "{name} cannot take {count} values");
         let operands = self.nodes(&name, operands.iter().copied())?;
-        self.add(|record| record.apply(op, &operands))
+        self.add(|record| record.record(op, &operands))
     }
 
     /// Seals the tape, and gives the plan that computes these values.

@@ -128,6 +128,7 @@ impl TryFrom<Values> for Value {
             }
             _ => bail!(
                 Type,
+                suggest = ["types"],
                 "a tape takes numbers, and this is text; open it with types={{name: \"category\"}}"
             ),
         }

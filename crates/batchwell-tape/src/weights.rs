@@ -77,7 +77,7 @@ impl Weights {
         std::fs::read(path)
             .map_err(Into::into)
             .and_then(|bytes| Self::parse(&bytes))
-            .at(|| path.display())
+            .in_file(|| path.display())
     }
 
     /// Likewise, from the bytes of one.

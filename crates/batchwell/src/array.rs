@@ -4,7 +4,7 @@ use batchwell_column::{Buffers, Column, Kind, Result, ensure};
 use batchwell_engine::{Picks, Reader};
 use batchwell_formats::{Attributes, Axis};
 
-use crate::reading::Reading;
+use crate::dataset::Reading;
 
 /// The indices that are wanted along one axis.
 #[derive(Clone, Debug, PartialEq, Eq)]

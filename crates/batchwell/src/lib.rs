@@ -13,54 +13,61 @@
 //! # Ok::<(), batchwell::Error>(())
 //! ```
 //!
-//! `examples/resume.rs` runs as it is.
+//! `docs/rust.md` in the repository is a guide, and `examples/resume.rs` runs as it is.
 
 mod array;
-mod constants;
+mod arrow;
 mod dataset;
+mod float_text;
 mod graph;
-mod labels;
 mod loader;
-mod memory;
 mod open;
 mod packing;
-mod reading;
-mod saved;
+mod recipe;
 mod stats;
 mod train;
-mod value;
 mod verify;
 mod views;
 
 pub use array::{Array, Indices};
+pub use arrow_array;
 pub use batchwell_column::{
-    Buffer, Column, DType, Dense, Error, ErrorKind, Field, Kind, NOT_A_TIME, Offsets, Ragged,
-    Result, Scalar, Sparse, Strings, TimeUnit, Values,
+    Buffer, Buffers, Cast, Column, Conversion, DType, Dense, Error, ErrorKind, Field, Kind,
+    Location, NOT_A_TIME, Offsets, Ragged, Reason, Result, Scalar, Shape, Side, Sparse, Strings,
+    TimeUnit, Values,
     packed::{Match, Pattern},
 };
 pub use batchwell_engine::{Batch, Stats};
 pub use batchwell_formats::{
-    Attribute, Attributes, Entry, Header, Skipped, Slice, Stream, TextOptions,
+    Attribute, Attributes, Entry, Header, OptionKind, OptionScope, OptionSpec, Skipped, Slice,
+    Stream, TextOptions, from_arrow, path_from_value, path_to_value,
 };
-pub use batchwell_graph::{Choice, CompactIds};
+pub use batchwell_graph::{Choice, CompactIds, Id};
 pub use batchwell_order::Order;
 pub use batchwell_store::{
     CacheEntry, IndexCache, default_threads, replace_file, set_interrupt_check,
 };
 pub use batchwell_tape as tape;
-pub use constants::Constant;
-pub use dataset::{Dataset, ReadCost};
+pub use dataset::{Constant, Dataset, Literal, ReadCost};
 pub use graph::{
     Direction, EdgeType, Graph, GraphOptions, LinkSeeds, NodeSeeds, NodeType, Sampling,
 };
+pub use half;
 pub use loader::{Lengths, Loader, LoaderOptions, Pass, Ranks, Shuffle, State, Step, Weights};
 pub use open::{FileInfo, Genes, Open, Source, Type};
 pub use packing::PackedStrings;
+pub use recipe::{Recipe, View};
 pub use stats::ColumnStats;
-pub use train::{Architecture, Fit, Metric, Model, ModelOptions, Progress, Task, batch_inputs};
-pub use value::Literal;
+pub use train::{
+    Architecture, Fit, Inputs, Metric, Model, ModelOptions, Progress, Task, batch_inputs,
+};
 pub use verify::{Damage, Verdict};
 pub use views::{Comparison, Condition, Join, Patches, Shares, SplitOptions, Windows};
+
+/// Runs the examples of the Rust guide as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Guide;
 
 /// Opens every column of a file, folder or glob. [`Open`] has the options.
 pub fn open(source: impl Into<Source>) -> Result<Dataset> {

@@ -4,7 +4,7 @@ use batchwell_column::{Column, Context, Kind, Result, Values, bail, ensure};
 use batchwell_engine::Scanner;
 use serde::{Deserialize, Serialize};
 
-use crate::{Dataset, saved::Saved};
+use crate::{Dataset, dataset::Saved};
 
 const REVISION: u32 = 1;
 
@@ -133,7 +133,11 @@ impl Dataset {
                 shape.to_vec()
             }
             Kind::Sparse(_, width) => vec![*width],
-            _ => bail!(Type, "statistics need real numbers, and {column:?} is {kind}; use types="),
+            _ => bail!(
+                Type,
+                suggest = ["types"],
+                "statistics need real numbers, and {column:?} is {kind}; use types="
+            ),
         };
         let mut shape = vec![1; row.len()];
         for &axis in keep_axes {

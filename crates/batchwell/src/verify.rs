@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use batchwell_column::{ErrorKind, Result};
+use batchwell_column::{ErrorKind, Reason, Result};
 use batchwell_engine::{ColumnOf, Reader, Resources, Scanner};
 use batchwell_formats::OpenedFile;
 use batchwell_store::default_threads;
@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::Open;
 
-/// Beyond this, a column is a ruin and a longer list would help no one.
+/// The search of a column stops after this many damaged ranges, since a longer list helps no one.
 const MOST_DAMAGES: usize = 1000;
 
 /// Something that cannot be read.
@@ -51,7 +51,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Every reason why `rows` cannot be read.
+    /// The message of every error that reading `rows` gives.
     fn reasons(&self, rows: Range<u64>) -> Result<Vec<String>> {
         let failures = Arc::new(Mutex::new(Vec::new()));
         let scanner = Scanner::new(Resources {
@@ -120,10 +120,9 @@ fn verify(file: &OpenedFile, progress: &dyn Fn(f64)) -> Result<Verdict> {
         };
         let reader = match (&entry.kind, nth < listed.len()) {
             (Err(refusal), _) => {
-                let is_unsupported = ["not supported", "null dataspace", "allow_folders"]
-                    .iter()
-                    .any(|sign| refusal.to_string().contains(sign));
-                if is_unsupported { &mut verdict.unchecked } else { &mut verdict.damaged }
+                let is_unchecked =
+                    matches!(refusal.reason(), Some(Reason::Unsupported | Reason::LinkNotAllowed));
+                if is_unchecked { &mut verdict.unchecked } else { &mut verdict.damaged }
                     .push(damage(None, refusal.to_string()));
                 continue;
             }
@@ -143,7 +142,7 @@ fn verify(file: &OpenedFile, progress: &dyn Fn(f64)) -> Result<Verdict> {
             }
         };
         let (share, all) = ((entry.stored_bytes as f64 + 1.0) / total, search.reader.rows());
-        // What was never written has nothing to decode, however large it is.
+        // An array that was never written has nothing to decode, however large it is.
         for rows in Scanner::stretches(&search.reader)
             .take_while(|_| entry.stored_bytes > 0 || entry.chunks.is_none())
         {
@@ -171,10 +170,7 @@ impl Open {
         let stored = self.clone().decode(false);
         let opener = stored.opener()?;
         let paths = stored.files(paths, &opener)?;
-        let one = |(nth, path): (usize, &PathBuf)| match stored
-            .each_file(vec![path.clone()], &opener, Ok)?
-            .remove(0)
-        {
+        let one = |(nth, path): (usize, &PathBuf)| match stored.one_file(path, &opener, Ok)? {
             Ok(file) => verify(&file, &|done| progress((nth as f64 + done) / paths.len() as f64)),
             Err(failure) if failure.kind() != ErrorKind::Format => Err(failure),
             Err(failure) => {

@@ -17,7 +17,8 @@ const MOST_PATTERN_BYTES: usize = 255;
 const RUN_ROWS: usize = 512;
 
 /// How a string is to match a pattern.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[expect(missing_docs)]
 pub enum Match {
     Equals,

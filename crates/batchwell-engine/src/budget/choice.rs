@@ -37,13 +37,14 @@ pub fn choose_order(
     let runs = mixed_runs(ranks);
     let window = layout.rows_in_runs(runs);
     let easy = layout.easy_run(window, runs);
-    let block = layout.leader().filter(|cost| cost.encoded).map_or(1, |cost| cost.block_rows);
+    let block =
+        layout.dominant_column().filter(|cost| cost.encoded).map_or(1, |cost| cost.block_rows);
     let run = match window / runs {
         short if short >= easy => easy,
         short if short > 0 && short * MOST_DECODES_FOR_MIXING >= block => short,
         _ => block.min(window),
     };
-    let small = (SMALL_WINDOW_BYTES / layout.held_bytes) as u64 / run;
+    let small = (SMALL_WINDOW_BYTES / layout.buffered_bytes) as u64 / run;
     let mix = (layout.window_rows(run) / run).max(1).min(small.clamp(AMPLE_RUNS, MOST_RUNS)) * run;
     let order = Order::Blocks { rows: run, mix };
     let exact_factor = layout.decode_factor(1, layout.listed_rows());

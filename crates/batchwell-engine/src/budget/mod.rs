@@ -1,10 +1,10 @@
 //! How `memory_bytes` is spent.
 //!
 //! ```text
-//! | window 1/4 | window 1/4 | kept blocks 5/16 | batches ahead 1/8 | reads 1/16 |
+//! | window 1/4 | window 1/4 | cached blocks 5/16 | batches ahead 1/8 | reads 1/16 |
 //! ```
 //!
-//! Without windows, their half goes to kept blocks too.
+//! Without windows, their half goes to cached blocks too.
 
 mod choice;
 mod plan;
@@ -33,11 +33,11 @@ const LISTED_ROW_BYTES: f64 = 128.0;
 struct Layout {
     rows: u64,
     memory: f64,
-    /// Whether each column is kept in the block cache.
-    kept: Vec<bool>,
-    held_bytes: f64,
+    /// Whether each column is cached in the block cache.
+    cached: Vec<bool>,
+    buffered_bytes: f64,
     halo_bytes: f64,
-    /// The columns that are not kept, and cost anything to read.
+    /// The columns that are not cached, and cost anything to read.
     streamed: Vec<Cost>,
 }
 
@@ -53,23 +53,23 @@ impl Layout {
         let mut by_size: Vec<usize> =
             (0..costs.len()).filter(|&c| costs[c].is_scattered || worth(&costs[c])).collect();
         by_size.sort_by(|&a, &b| costs[a].decoded_bytes.total_cmp(&costs[b].decoded_bytes));
-        let mut kept = vec![false; costs.len()];
+        let mut cached = vec![false; costs.len()];
         let mut room = memory * share - costs.iter().map(|cost| cost.lookup_bytes).sum::<f64>();
         for column in by_size {
             room -= costs[column].decoded_bytes - costs[column].lookup_bytes;
-            kept[column] = room >= 0.0;
+            cached[column] = room >= 0.0;
         }
         let streamed = costs
             .iter()
-            .zip(&kept)
-            .filter(|(c, kept)| !**kept && c.decoded_bytes > 0.0 && !c.is_scattered);
+            .zip(&cached)
+            .filter(|(c, cached)| !**cached && c.decoded_bytes > 0.0 && !c.is_scattered);
         Self {
             rows,
             memory,
-            held_bytes: costs.iter().map(|cost| cost.held_bytes).sum::<f64>().max(16.0),
+            buffered_bytes: costs.iter().map(|cost| cost.buffered_bytes).sum::<f64>().max(16.0),
             halo_bytes: costs.iter().map(|cost| cost.halo_bytes).sum(),
             streamed: streamed.map(|(cost, _)| *cost).collect(),
-            kept,
+            cached,
         }
     }
 
@@ -89,7 +89,7 @@ impl Layout {
 
     /// What a row takes in a window, where rows come in runs of `run`.
     fn row_bytes(&self, run: u64) -> f64 {
-        self.held_bytes + self.halo_bytes / run as f64
+        self.buffered_bytes + self.halo_bytes / run as f64
     }
 
     /// The rows that a window holds, where they come in runs of `run`.
@@ -105,12 +105,12 @@ impl Layout {
     /// The rows that a window holds, where they come in `runs` runs.
     fn rows_in_runs(&self, runs: u64) -> u64 {
         let room = self.memory * WINDOW_SHARE - runs as f64 * self.halo_bytes;
-        ((room / self.held_bytes) as u64).max(self.window_rows(1))
+        ((room / self.buffered_bytes) as u64).max(self.window_rows(1))
     }
 
     /// The streamed column whose blocks decide the length of a run: the one with the most rows in
     /// a block, of those that are large enough to matter.
-    fn leader(&self) -> Option<&Cost> {
+    fn dominant_column(&self) -> Option<&Cost> {
         let total: f64 = self.streamed.iter().map(|cost| cost.decoded_bytes).sum();
         let least = total / (4 * self.streamed.len()) as f64;
         let large = self.streamed.iter().filter(|cost| cost.decoded_bytes >= least);
@@ -144,9 +144,9 @@ impl Layout {
 
     /// The length of a run that wastes little decoding, in a window with room for `runs` of them.
     fn easy_run(&self, window: u64, runs: u64) -> u64 {
-        let bytes: f64 = self.streamed.iter().map(|cost| cost.held_bytes).sum();
+        let bytes: f64 = self.streamed.iter().map(|cost| cost.buffered_bytes).sum();
         let efficient = ((RUN_BYTES / bytes.max(1.0)) as u64).min(window / (4 * runs)).max(1);
-        match self.leader() {
+        match self.dominant_column() {
             Some(cost) if cost.encoded && cost.aligned => {
                 efficient.next_multiple_of(cost.block_rows)
             }
@@ -166,7 +166,11 @@ fn allow_for_peaks(costs: &[Cost], order: Order) -> Vec<Cost> {
     let allowing = |cost: &Cost| {
         let spread = 2.0 * ((cost.peak - 1.25).max(0.0) / MIXED_RUNS as f64).sqrt();
         let factor = if order == Order::Sequential { cost.peak } else { 1.0 + spread };
-        Cost { row_bytes: cost.row_bytes * factor, held_bytes: cost.held_bytes * factor, ..*cost }
+        Cost {
+            row_bytes: cost.row_bytes * factor,
+            buffered_bytes: cost.buffered_bytes * factor,
+            ..*cost
+        }
     };
     costs.iter().map(allowing).collect()
 }

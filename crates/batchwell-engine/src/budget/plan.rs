@@ -28,7 +28,7 @@ pub struct Plan {
     /// The size of the block cache.
     pub cache_bytes: u64,
     /// The size of the cache for blocks that two runs share, which would otherwise be decoded for each.
-    pub seam_bytes: u64,
+    pub boundary_bytes: u64,
     /// The memory of windows and of batches made ahead.
     pub buffer_bytes: u64,
     /// The most bytes being fetched at one time.
@@ -42,7 +42,7 @@ pub struct Plan {
     pub bundle_steps: u64,
     /// Bundles that are made ahead of the caller.
     pub bundles_ahead: usize,
-    /// How many times over the blocks that are not kept are decoded in an epoch.
+    /// How many times over the blocks that are not cached are decoded in an epoch.
     pub decode_factor: f64,
     /// What to tell the user, if that is too often.
     pub warning: Option<String>,
@@ -60,7 +60,7 @@ impl Plan {
     ) -> Self {
         let memory = memory_bytes as f64;
         let costs = &allow_for_peaks(costs, order);
-        // A kept raw block would be read whole, though most of it may be other ranks' rows.
+        // A cached raw block would be read whole, though most of it may be other ranks' rows.
         let keep_raw = split.ranks == 1 || order == Order::Exact;
         let direct = Layout::without_windows(costs, rows, memory, keep_raw);
         let has_windows = direct.is_none();
@@ -76,11 +76,11 @@ impl Plan {
         let cache_share = if has_windows { CACHE_SHARE_BESIDE_WINDOWS } else { CACHE_SHARE_ALONE };
         let window_share = if has_windows { 2.0 * WINDOW_SHARE } else { 0.0 };
         let mut plan = Self {
-            keep: layout.kept.clone(),
+            keep: layout.cached.clone(),
             cache_bytes: (memory * cache_share) as u64,
             buffer_bytes: (memory * (window_share + AHEAD_SHARE) + 2.0 * batch_bytes) as u64,
             in_flight_bytes: (memory * IN_FLIGHT_SHARE).min(f64::from(256 << 20)) as u64,
-            seam_bytes: 0,
+            boundary_bytes: 0,
             window_rows: None,
             windows: 2,
             bundle_steps,
@@ -90,11 +90,11 @@ impl Plan {
         };
         if has_windows {
             plan.size_windows(&layout, order, threads, decoded_bytes(costs));
-            plan.set_seams_aside(costs, &layout, order, split.ranks);
+            plan.reserve_for_boundaries(costs, &layout, order, split.ranks);
         } else if order != Order::Sequential {
             plan.group_reads(costs, &layout, split.batch_size);
         }
-        if costs.iter().zip(&plan.keep).any(|(cost, is_kept)| cost.is_scattered && !is_kept) {
+        if costs.iter().zip(&plan.keep).any(|(cost, is_cached)| cost.is_scattered && !is_cached) {
             let needed: f64 =
                 costs.iter().filter(|cost| cost.is_scattered).map(|cost| cost.decoded_bytes).sum();
             plan.warning = Some(format!(
@@ -106,17 +106,25 @@ impl Plan {
         plan
     }
 
-    /// A rank seldom has both of the runs that share a block, unless it is the only one.
-    fn set_seams_aside(&mut self, costs: &[Cost], layout: &Layout, order: Order, ranks: u64) {
-        let has_seams = layout.leader().is_some_and(|cost| cost.encoded && !cost.aligned);
-        if has_seams && ranks == 1 && matches!(order, Order::Blocks { .. }) {
-            let kept = |(cost, &is_kept): (&Cost, &bool)| {
-                if is_kept { cost.decoded_bytes } else { cost.lookup_bytes }
+    /// Reserves memory for blocks that span two shuffled runs. With several ranks, those runs
+    /// usually go to different processes, so it reserves none.
+    fn reserve_for_boundaries(
+        &mut self,
+        costs: &[Cost],
+        layout: &Layout,
+        order: Order,
+        ranks: u64,
+    ) {
+        let has_boundary_blocks =
+            layout.dominant_column().is_some_and(|cost| cost.encoded && !cost.aligned);
+        if has_boundary_blocks && ranks == 1 && matches!(order, Order::Blocks { .. }) {
+            let cached = |(cost, &is_cached): (&Cost, &bool)| {
+                if is_cached { cost.decoded_bytes } else { cost.lookup_bytes }
             };
             let needed =
-                1.25 * costs.iter().zip(&self.keep).map(kept).sum::<f64>() + layout.memory / 32.0;
-            self.seam_bytes = self.cache_bytes.saturating_sub(needed as u64);
-            self.cache_bytes -= self.seam_bytes;
+                1.25 * costs.iter().zip(&self.keep).map(cached).sum::<f64>() + layout.memory / 32.0;
+            self.boundary_bytes = self.cache_bytes.saturating_sub(needed as u64);
+            self.cache_bytes -= self.boundary_bytes;
         }
     }
 
@@ -129,7 +137,7 @@ impl Plan {
         if parts >= 16
             && rows >= 4 * batch_size
             && rows >= 2 * parts
-            && layout.held_bytes <= SMALL_ROW_BYTES
+            && layout.buffered_bytes <= SMALL_ROW_BYTES
         {
             self.window_rows = Some((rows, rows));
             // The windows take nearly all of the share of the batches ahead.
@@ -144,13 +152,13 @@ impl Plan {
             Order::Blocks { rows, .. } => layout.window_rows(rows),
             _ => layout.rows_in_runs(1),
         };
-        let leader = layout.leader();
-        let block = leader.map_or(1, |cost| cost.block_rows);
+        let dominant_column = layout.dominant_column();
+        let block = dominant_column.map_or(1, |cost| cost.block_rows);
         // Enough to keep every thread busy. More only delays the first batch.
-        let busy = (4.0 * BUNDLE_BYTES * threads as f64 / layout.held_bytes) as u64;
+        let busy = (4.0 * BUNDLE_BYTES * threads as f64 / layout.buffered_bytes) as u64;
         let (run_rows, run, window) = match order {
             Order::Sequential => {
-                let blocks = if leader.is_some_and(|cost| cost.aligned) { 1 } else { 8 };
+                let blocks = if dominant_column.is_some_and(|cost| cost.aligned) { 1 } else { 8 };
                 let rows = busy.max(blocks * block * threads as u64).min(most);
                 let rows = if rows >= block { rows / block * block } else { rows };
                 (rows, rows, rows)
@@ -171,8 +179,9 @@ impl Plan {
     }
 
     fn explain(&self, layout: &Layout, order: Order, decoded: f64) -> String {
-        let (block, band) = layout.leader().map_or((1, 0.0), |c| (c.block_rows, c.band_bytes));
-        let holding = |rows: u64| rows as f64 * layout.held_bytes / WINDOW_SHARE;
+        let (block, band) =
+            layout.dominant_column().map_or((1, 0.0), |c| (c.block_rows, c.band_bytes));
+        let holding = |rows: u64| rows as f64 * layout.buffered_bytes / WINDOW_SHARE;
         let all = decoded / CACHE_SHARE_ALONE;
         let (enough, other) = match order {
             Order::Sequential => (holding(2 * block), ""),
@@ -180,7 +189,7 @@ impl Plan {
             Order::Blocks { mix, .. } if holding(mix) > layout.memory => (holding(mix), ""),
             Order::Blocks { .. } => (holding(2 * MIXED_RUNS * block), " under shuffle=True"),
         };
-        let (cause, work) = match layout.leader().is_some_and(|cost| cost.encoded) {
+        let (cause, work) = match layout.dominant_column().is_some_and(|cost| cost.encoded) {
             true => (
                 format!(
                     "the chunks under one row span {block} rows and {}",

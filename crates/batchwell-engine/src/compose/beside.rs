@@ -2,64 +2,18 @@
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
-use batchwell_column::{Conversion, Field, Result, Shape, ensure};
+use batchwell_column::{Field, Result, Shape, ensure};
 use futures_util::{
     FutureExt,
     future::{BoxFuture, try_join_all},
 };
 
 use crate::{
-    ColumnReader, Context, Cost, Fingerprint, Held, Picks, Reader, Target, Wanted, hold_as_served,
+    Buffered, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, Wanted,
+    hold_as_served,
 };
 
-/// One column of a reader, as it is to be served.
-#[derive(Clone)]
-pub struct ColumnOf {
-    /// The reader.
-    pub reader: Reader,
-    /// The column's place among its fields.
-    pub column: usize,
-    /// Its name and type after conversion.
-    pub field: Field,
-    conversion: Conversion,
-}
-
 impl ColumnOf {
-    /// The column as it is.
-    pub fn new(reader: Reader, column: usize) -> Self {
-        let field = reader.fields()[column].clone();
-        Self { reader, column, field, conversion: Conversion::default() }
-    }
-
-    /// The only column of `reader`.
-    pub fn only(reader: impl ColumnReader) -> Self {
-        Self::new(Arc::new(reader), 0)
-    }
-
-    /// Every column of `reader`.
-    pub fn all(reader: &Reader) -> Vec<Self> {
-        (0..reader.fields().len()).map(|column| Self::new(reader.clone(), column)).collect()
-    }
-
-    /// The same column under another name.
-    pub fn renamed(self, name: impl Into<String>) -> Self {
-        Self { field: self.field.renamed(name), ..self }
-    }
-
-    /// The column after `conversion`, which turns its values into those of `field`.
-    pub fn converted(self, conversion: &Conversion, field: Field) -> Self {
-        Self { conversion: self.conversion.then(conversion), field, ..self }
-    }
-
-    fn is_unconverted(&self) -> bool {
-        self.conversion.is_identity() && self.field.kind == self.reader.fields()[self.column].kind
-    }
-
-    /// The number of rows.
-    pub fn rows(&self) -> u64 {
-        self.reader.rows()
-    }
-
     /// A reader of this column alone.
     pub fn alone(self) -> Result<Reader> {
         Beside::new(self.reader.rows(), vec![self])
@@ -72,7 +26,7 @@ pub struct Beside {
     fields: Vec<Field>,
     columns: Vec<ColumnOf>,
     /// For each column, the first column that has the same reader.
-    leaders: Vec<usize>,
+    first_with_reader: Vec<usize>,
 }
 
 impl Beside {
@@ -81,17 +35,18 @@ impl Beside {
     pub fn new(rows: u64, columns: Vec<ColumnOf>) -> Result<Reader> {
         ensure!(columns.iter().all(|c| c.reader.rows() == rows), Internal, "rows disagree");
         let mut first_with = HashMap::new();
-        let leader = |(nth, column): (usize, &ColumnOf)| {
+        let first = |(nth, column): (usize, &ColumnOf)| {
             *first_with.entry(Arc::as_ptr(&column.reader).cast::<()>()).or_insert(nth)
         };
-        let leaders = columns.iter().enumerate().map(leader).collect();
+        let first_with_reader = columns.iter().enumerate().map(first).collect();
         let fields = columns.iter().map(|column| column.field.clone()).collect();
-        Ok(Arc::new(Self { rows, fields, columns, leaders }))
+        Ok(Arc::new(Self { rows, fields, columns, first_with_reader }))
     }
 
     /// The places in `columns`, ordered so that those which share a reader are neighbours.
     fn by_reader(&self, columns: impl Iterator<Item = usize>) -> Vec<(usize, usize)> {
-        let mut places: Vec<_> = columns.map(|column| self.leaders[column]).zip(0..).collect();
+        let mut places: Vec<_> =
+            columns.map(|column| self.first_with_reader[column]).zip(0..).collect();
         places.sort_unstable();
         places
     }
@@ -101,7 +56,7 @@ impl Beside {
         picks: &Picks,
         wanted: &[Wanted],
         cx: &Context,
-    ) -> Result<Vec<Box<dyn Held>>> {
+    ) -> Result<Vec<Box<dyn Buffered>>> {
         let places = self.by_reader(wanted.iter().map(|wanted| wanted.column));
         let hold = |group: &[(usize, usize)]| {
             let inner = |&(_, at): &(usize, usize)| Wanted {
@@ -119,10 +74,10 @@ impl Beside {
             }
         };
         let holds: Vec<_> = places.chunk_by(|a, b| a.0 == b.0).map(hold).collect();
-        let held = try_join_all(holds).await?.into_iter().flatten();
-        let mut held: Vec<_> = places.iter().map(|&(_, at)| at).zip(held).collect();
-        held.sort_unstable_by_key(|(at, _)| *at);
-        Ok(held.into_iter().map(|(_, held)| held).collect())
+        let buffered = try_join_all(holds).await?.into_iter().flatten();
+        let mut buffered: Vec<_> = places.iter().map(|&(_, at)| at).zip(buffered).collect();
+        buffered.sort_unstable_by_key(|(at, _)| *at);
+        Ok(buffered.into_iter().map(|(_, buffered)| buffered).collect())
     }
 }
 
@@ -141,7 +96,7 @@ impl ColumnReader for Beside {
         let (cost, growth) = (reader.cost(*column), size(field) / size(&reader.fields()[*column]));
         Cost {
             row_bytes: cost.row_bytes * growth,
-            held_bytes: cost.held_bytes * growth,
+            buffered_bytes: cost.buffered_bytes * growth,
             halo_bytes: cost.halo_bytes * growth,
             ..cost
         }
@@ -202,7 +157,7 @@ impl ColumnReader for Beside {
         picks: &'a Picks,
         wanted: &'a [Wanted],
         cx: &'a Context,
-    ) -> BoxFuture<'a, Result<Vec<Box<dyn Held>>>> {
+    ) -> BoxFuture<'a, Result<Vec<Box<dyn Buffered>>>> {
         self.hold_each(picks, wanted, cx).boxed()
     }
 }

@@ -3,7 +3,7 @@
 use batchwell_column::{Column, Field, Result, Span, interleave};
 use futures_util::{FutureExt, future::BoxFuture};
 
-use crate::{ColumnOf, ColumnReader, Context, Cost, Fingerprint, Held, Picks, Target, Wanted};
+use crate::{Buffered, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Target, Wanted};
 
 /// Rows in memory.
 pub struct InMemory {
@@ -57,8 +57,9 @@ impl ColumnReader for InMemory {
         picks: &'a Picks,
         wanted: &'a [Wanted],
         cx: &'a Context,
-    ) -> BoxFuture<'a, Result<Vec<Box<dyn Held>>>> {
-        let held = wanted.iter().map(|_| Ok(Box::new(self.take(picks, cx)?) as Box<dyn Held>));
-        std::future::ready(held.collect()).boxed()
+    ) -> BoxFuture<'a, Result<Vec<Box<dyn Buffered>>>> {
+        let buffered =
+            wanted.iter().map(|_| Ok(Box::new(self.take(picks, cx)?) as Box<dyn Buffered>));
+        std::future::ready(buffered.collect()).boxed()
     }
 }

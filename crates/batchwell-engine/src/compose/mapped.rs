@@ -54,7 +54,7 @@ impl ColumnReader for Mapped {
     fn cost(&self, _: usize) -> Cost {
         let source = self.source.cost(0);
         let row_bytes = self.change.row_bytes(source.row_bytes);
-        Cost { row_bytes, held_bytes: row_bytes + 16.0, ..source }
+        Cost { row_bytes, buffered_bytes: row_bytes + 16.0, ..source }
     }
 
     fn describe(&self, _: usize, to: &mut Fingerprint) {
@@ -88,6 +88,6 @@ impl ColumnReader for Mapped {
                 Target::put_all(&targets, &picks, change.map(rows, cx.buffers())?)
             }
         };
-        cx.in_stretches(picks, self.source.cost(0), work).boxed()
+        cx.in_tasks(picks, self.source.cost(0), work).boxed()
     }
 }

@@ -8,7 +8,7 @@ mod one_row;
 mod selection;
 mod subset;
 
-pub use beside::{Beside, ColumnOf};
+pub use beside::Beside;
 pub use end_to_end::EndToEnd;
 pub use in_memory::InMemory;
 pub use mapped::{MapRows, Mapped};

@@ -94,7 +94,7 @@ impl ColumnReader for OneRow {
                 )
             }
         };
-        cx.in_stretches(picks, self.cost(0), work).boxed()
+        cx.in_tasks(picks, self.cost(0), work).boxed()
     }
 
     fn crop(&self, _: usize, _: u64, region: &[Range<u64>]) -> Result<Option<(ColumnOf, u64)>> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Held, Picks, Reader, Target,
+    BoxFuture, Buffered, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target,
     Wanted,
 };
 use batchwell_column::{Field, Result, Shape};
@@ -38,7 +38,7 @@ impl Subset {
             return whole;
         }
         if rows == 0 || whole.decoded_bytes == 0.0 {
-            return Cost { held_bytes: whole.held_bytes, ..Cost::free(whole.row_bytes) };
+            return Cost { buffered_bytes: whole.buffered_bytes, ..Cost::free(whole.row_bytes) };
         }
         let all = self.source.rows();
         let band_rows = match whole.encoded {
@@ -51,7 +51,7 @@ impl Subset {
         let bookkeeping = RUN_BYTES * runs.len() as f64 / rows as f64 / self.costs.len() as f64;
         let is_stretch = runs.len() == 1;
         Cost {
-            held_bytes: whole.held_bytes + bookkeeping,
+            buffered_bytes: whole.buffered_bytes + bookkeeping,
             decoded_bytes: whole.lookup_bytes
                 + (whole.decoded_bytes - whole.lookup_bytes) * touched as f64 / bands as f64,
             block_rows: match whole.encoded && !is_stretch {
@@ -111,7 +111,7 @@ impl ColumnReader for Subset {
         picks: &'a Picks,
         wanted: &'a [Wanted],
         cx: &'a Context,
-    ) -> BoxFuture<'a, Result<Vec<Box<dyn Held>>>> {
+    ) -> BoxFuture<'a, Result<Vec<Box<dyn Buffered>>>> {
         async move { self.source.hold(&self.selection.map(picks), wanted, cx).await }.boxed()
     }
 }

@@ -9,12 +9,12 @@ use futures_channel::oneshot;
 use futures_util::{FutureExt, future::Shared};
 
 use super::Source;
-use crate::{Context, Held, Picks, Wanted};
+use crate::{Buffered, Context, Picks, Wanted};
 
 /// The rows of a window, in memory.
 struct Loaded {
     window: Arc<Window>,
-    columns: Vec<Box<dyn Held>>,
+    columns: Vec<Box<dyn Buffered>>,
     /// Dropped after the columns, which tells a later window that their memory is free.
     _in_memory: oneshot::Sender<()>,
 }
@@ -119,14 +119,17 @@ pub(super) async fn gather(
         let load = loads.front().ok_or_else(|| error!(Internal, "no window holds {places:?}"))?;
         let loaded = load.loaded.clone().await?;
         let end = load.places.end.min(places.end);
-        cx.counters().gathering.time(|| {
+        let slots = cx.gathering(|| {
             let slots = loaded.window.slots(places.start..end);
             rows.extend(slots.iter().map(|&slot| loaded.window.row(slot)));
-            parts.resize_with(loaded.columns.len(), Vec::new);
-            parts.iter_mut().zip(&loaded.columns).try_for_each(|(parts, held)| {
-                held.gather(&slots, cx.buffers()).map(|column| parts.push(column))
-            })
-        })?;
+            slots
+        });
+        let started: Vec<_> = cx
+            .gathering(|| loaded.columns.iter().map(|column| column.gather(&slots, cx)).collect());
+        parts.resize_with(started.len(), Vec::new);
+        for (parts, gathering) in parts.iter_mut().zip(started) {
+            parts.push(gathering.await?);
+        }
         places.start = end;
         if end == load.places.end {
             loads.pop_front();

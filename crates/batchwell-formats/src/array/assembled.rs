@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{Dense, Field, Kind, Offsets, Ragged, Result, Values, error};
+use batchwell_column::{Dense, Field, Kind, Location, Offsets, Ragged, Result, Values, error};
 use batchwell_engine::{
     BoxFuture, ColumnReader, Context, Cost, Fingerprint, Output, Picks, Reader, Target, Wanted,
 };
@@ -21,13 +21,13 @@ pub(crate) trait Assemble: Send + Sync {
         false
     }
 
-    /// Adds what the elements do not tell.
+    /// Adds to the fingerprint whatever the elements themselves do not cover.
     fn describe(&self, _to: &mut Fingerprint) {}
 
     /// The file and the array, for errors.
-    fn place(&self) -> &str;
+    fn location(&self) -> &Location;
 
-    /// A value for each row of `elements`, which are bytes. `row_of` places an element, for errors.
+    /// Makes a value from each row of bytes in `elements`. `row_of` gives an element's row, for errors.
     /// Strings are not yet checked as text.
     fn assemble<'a>(
         &'a self,
@@ -66,7 +66,7 @@ impl Assembled {
         self.cells.read(&picks.packed(), &staged, cx).await?;
 
         let finish = async |(target, staged): (&Target, &Target)| {
-            let elements = staged.output.finish()?.into_column(cx.buffers())?;
+            let elements = staged.output.finish()?.into_column(cx).await?;
             let Some(assemble) = &self.assemblers[target.wanted.column] else {
                 return target.output.put(picks, elements);
             };
@@ -80,12 +80,12 @@ impl Assembled {
             let values = assemble.assemble(flat, &row_of, target.wanted.keep, cx).await?;
             let mut values =
                 values.with_strings_as_text(target.output.wants_text()).map_err(|nth| {
-                    let fix = "give the column the type \"bytes\" in types=";
                     error!(
                         Format,
-                        "{}, row {}: this is not valid text; {fix}",
-                        assemble.place(),
-                        row_of(nth)
+                        reason = NotUtf8,
+                        suggest = ["types"],
+                        location = &assemble.location().and(format_args!("row {}", row_of(nth))),
+                        "this is not valid text; give the column the type \"bytes\" in types="
                     )
                 })?;
             while let (Some(len), false) = (shape.pop(), shape.is_empty()) {

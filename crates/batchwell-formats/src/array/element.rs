@@ -18,7 +18,7 @@ pub(crate) enum Meaning {
 }
 
 impl Meaning {
-    /// A number that is stored as it is served, but perhaps for its byte order.
+    /// A number that needs no conversion, except perhaps of its byte order.
     pub(crate) fn number(dtype: DType, big_endian: bool) -> Self {
         let (size, unit) = (dtype.size(), dtype.complex_part().unwrap_or(dtype).size());
         match big_endian && size > 1 {

@@ -4,22 +4,26 @@
 //! an [`Array`] is both with a name. A list of [`Axis`] picks a part of it, with the rows first.
 
 mod assembled;
+mod chunk_map;
 mod copy;
 mod element;
-mod on_disk;
+mod geometry;
 mod reader;
 mod sink;
 mod stored;
 mod strings;
 mod table;
+#[cfg(test)]
+mod tests;
 mod tiles;
 
 use std::{collections::HashMap, sync::Arc};
 
 pub(crate) use assembled::Assemble;
-use batchwell_column::{DType, Field, Kind, Result, ensure};
+use batchwell_column::{DType, Field, Kind, Location, Result, ensure};
 use batchwell_engine::{ColumnOf, OneRow, Reader, Selection, Subset};
 use batchwell_store::Store;
+pub(crate) use chunk_map::{ChunkMap, NoChunks};
 pub(crate) use element::{Element, Meaning, Part};
 pub(crate) use stored::{Blocks, StoredArray};
 pub(crate) use strings::{Encoding, FixedStrings, Padding};
@@ -154,8 +158,8 @@ impl Array {
         matches!(&self.element.meaning, Meaning::Assembled(assemble) if assemble.is_lookup())
     }
 
-    /// A view of an array of characters, with its last axis made into strings. `place` is for errors.
-    pub(crate) fn characters_as_text(&self, view: &[Axis], place: String) -> Result<ColumnOf> {
+    /// A view of an array of characters, with its last axis made into strings. Errors name `location`.
+    pub(crate) fn characters_as_text(&self, view: &[Axis], location: Location) -> Result<ColumnOf> {
         let bytes = Self {
             element: Element { meaning: Meaning::number(DType::U8, false), ..self.element.clone() },
             ..self.clone()
@@ -166,7 +170,7 @@ impl Array {
         }
         let kind = (2..view.len()).fold(Kind::Text, |kind, _| Kind::Ragged(kind.into()));
         let strings: Arc<dyn Assemble> =
-            Arc::new(FixedStrings { place, padding: Padding::Zeros, encoding: Encoding::Utf8 });
+            Arc::new(FixedStrings { location, padding: Padding::Zeros, encoding: Encoding::Utf8 });
         let column = (Field::new(&self.name, kind), Some(strings));
         Ok(ColumnOf::only(assembled::Assembled::new(cells.alone()?, std::iter::once(column))))
     }

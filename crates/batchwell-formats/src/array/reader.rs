@@ -1,61 +1,56 @@
 //! From picked rows to the blocks that hold them.
 
-use std::{mem::take, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
-use batchwell_column::{Field, Kind, Piece, Result, ensure, scatter_pieces};
+use batchwell_column::{Field, Kind, Piece, Result, scatter_pieces};
 use batchwell_engine::{
-    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, IN_PLACE_BYTES, Picks, Request,
-    Shelf, Target,
+    BlockSeries, BoxFuture, Caches, ColumnOf, ColumnReader, Context, Cost, Fingerprint,
+    MemoryCache, Picks, Request, Target, WantedBlock,
 };
 use futures_util::FutureExt;
 
 use super::{
     Axis, Part, StoredArray, copy,
-    sink::{Need, Sink, Supply},
+    geometry::{Geometry, slots_spanned},
+    sink::{Fetched, Need, Sink},
     tiles::{Segment, TileBox, Tiles},
 };
 
 /// Reading fewer bytes than this costs as much as reading this many.
 const LEAST_READ_BYTES: f64 = 4096.0;
 
-/// A view of an array, and the parts of its elements that are columns.
-pub(super) struct Geometry {
-    pub(super) array: Arc<StoredArray>,
-    pub(super) tiles: Tiles,
-    pub(super) parts: Vec<Part>,
-}
-
 pub(super) struct ArrayReader {
     geometry: Arc<Geometry>,
     fields: Vec<Field>,
-    /// For each part whose row is one stretch of one block, its box.
-    stretches: Vec<Option<TileBox>>,
+    /// For each part whose row is one byte range of one block, the box of that row.
+    contiguous_rows: Vec<Option<TileBox>>,
 }
 
 impl ArrayReader {
     pub(super) fn new(array: Arc<StoredArray>, view: &[Axis], parts: Vec<Part>) -> Result<Self> {
         let tiles = Tiles::new(&array, view)?;
-        let stretch = |part: &Part| {
+        let contiguous_row = |part: &Part| {
             let row = (tiles.count == 1).then(|| tiles.tile_box(0, part, &array.strides));
             row.filter(|row| copy::is_packed(&row.dims, part.bytes, |dim| dim.from))
         };
-        let stretches = parts.iter().map(stretch).collect();
+        let contiguous_rows = parts.iter().map(contiguous_row).collect();
         let fields = parts.iter().map(|part| part.field.clone()).collect();
-        Ok(Self { geometry: Arc::new(Geometry { array, tiles, parts }), fields, stretches })
+        Ok(Self { geometry: Arc::new(Geometry { array, tiles, parts }), fields, contiguous_rows })
     }
 
-    /// Copies the rows whose blocks are kept, and gives the rest. This is the whole of a batch's
+    /// Copies the rows whose blocks are cached, and returns the rest. This is the whole of a batch's
     /// work once a dataset is in memory, so it sorts nothing and makes no requests.
-    fn copy_kept(
+    fn copy_cached(
         &self,
         picks: &Picks,
         target: &Target,
-        shelf: &Shelf<Piece>,
+        caches: &Caches<Piece>,
     ) -> Result<Option<Vec<Segment>>> {
         let Geometry { array, tiles, parts } = &*self.geometry;
         let part = &parts[target.wanted.column];
         let is_plain = part.conversion.is_identity() && target.output.conversion().is_identity();
-        let Some(row) = self.stretches[target.wanted.column].as_ref().filter(|_| is_plain) else {
+        let Some(row) = self.contiguous_rows[target.wanted.column].as_ref().filter(|_| is_plain)
+        else {
             return Ok(None);
         };
         let (row_bytes, row_stride) = (row.dims[0].to * part.bytes, row.dims[0].from);
@@ -64,7 +59,7 @@ impl ArrayReader {
         let mut point = tiles.point(0, 0);
         for segment in picks.iter().flat_map(|&pick| tiles.segments(pick)) {
             point[tiles.view[0].axis] = segment.band;
-            match array.find(&point).and_then(|number| shelf.get(number)) {
+            match array.find(&point).and_then(|number| caches.get(number)) {
                 Some(block) if segment.len == 1 || row_stride == row_bytes => {
                     let bytes =
                         &block[row.from + segment.row * row_stride..][..segment.len * row_bytes];
@@ -81,161 +76,63 @@ impl ArrayReader {
 
     async fn read_rows(&self, picks: &Picks, targets: &[Target], cx: &Context) -> Result<()> {
         let Geometry { array, tiles, .. } = &*self.geometry;
-        let keep = targets.iter().all(|target| target.wanted.keep);
-        let shelf = keep.then(|| cx.cache().shelf(array.shelf, array.stored_blocks())).flatten();
-        if shelf.is_some() {
-            cx.recheck(&*array.store)?;
+        let (objects, keep) = (&*array.objects, targets.iter().all(|target| target.wanted.keep));
+        let mut caches = Caches::default();
+        if keep {
+            caches = caches.in_memory(array.series, MemoryCache::Whole, objects, cx)?;
         }
-        let unkept = match (&shelf, targets) {
-            (Some(shelf), [only]) => self.copy_kept(picks, only, shelf)?,
+        let not_copied = match targets {
+            [only] if caches.is_in_memory() => self.copy_cached(picks, only, &caches)?,
             _ => None,
         };
         let all = || picks.iter().flat_map(|&pick| tiles.segments(pick)).collect();
-        let mut segments: Vec<Segment> = unkept.unwrap_or_else(all);
+        let mut segments: Vec<Segment> = not_copied.unwrap_or_else(all);
         if segments.is_empty() || tiles.count == 0 {
             return Ok(());
         }
         segments.sort_unstable_by_key(|segment| (segment.band, segment.row));
 
-        let mut sink = Sink::new(self.geometry.clone(), targets, segments, shelf, cx);
-        if sink.on_disk.is_some() && !array.store.is_far() {
-            // Whether a change is noticed must not depend on what the disk cache happens to hold.
-            array.store.open(cx.io())?.verify()?;
+        if !array.filters().is_empty() && array.stored_blocks() > 0 {
+            let label = || format!("{} at {}", array.name, array.block(0).address);
+            caches = caches.on_disk(objects, array.block_bytes(), label, cx)?;
+            if !keep && !caches.disk().is_some_and(|disk| disk.has_room_for(array.series)) {
+                caches = caches.in_memory(array.series, MemoryCache::Boundaries, objects, cx)?;
+            }
         }
-        let is_all_on_disk =
-            sink.on_disk.as_ref().is_some_and(|on_disk| on_disk.has_room_for(array));
-        if !keep && !is_all_on_disk && !array.filters().is_empty() {
-            sink.shelf = cx.seams().shelf(array.shelf, array.stored_blocks());
-            sink.keeps_seams_only = true;
-        }
-        let sink = Arc::new(sink);
-        let gap_bytes = cx.merge_gap_bytes(&*array.store, self.stored_row_bytes());
-        let mut plan = Planned { gap_bytes, ..Planned::default() };
-        let mut first = 0;
+        let sink = Arc::new(Sink::new(self.geometry.clone(), targets, segments, caches));
+        let (mut wanted, mut unwritten, mut first) = (Vec::new(), Vec::new(), 0);
         for band in sink.segments.chunk_by(|a, b| a.band == b.band) {
+            let segments = first..first + band.len();
+            let rows: usize = band.iter().map(|segment| segment.len).sum();
+            let copied_bytes = (array.block_bytes() / tiles.band_rows).saturating_mul(rows as u64);
+            // No other run needs a block that this read uses up.
+            let is_worth_caching = keep || !sink.spans_its_band(&segments);
             for tile in 0..tiles.count {
-                plan.add(&sink, tile, first..first + band.len(), cx)?;
-            }
-            first += band.len();
-        }
-        // Blocks that another task was decoding come last, when they are most likely there.
-        loop {
-            let (requests, elsewhere) = (take(&mut plan.requests), take(&mut plan.elsewhere));
-            cx.fetch(&array.store, requests, self.stored_row_bytes(), &sink).await?;
-            cx.fetch(&array.store, sink.take_missed(), self.stored_row_bytes(), &sink).await?;
-            let Some(shelf) = sink.shelf.as_ref().filter(|_| !elsewhere.is_empty()) else {
-                return Ok(());
-            };
-            for &(number, ..) in &elsewhere {
-                shelf.settled(number).await;
-            }
-            for (_, tile, segments) in elsewhere {
-                plan.add(&sink, tile, segments, cx)?;
-            }
-        }
-    }
-
-    /// The least that one row is likely to take between two blocks in the file.
-    fn stored_row_bytes(&self) -> f64 {
-        let Geometry { array, tiles, .. } = &*self.geometry;
-        let middle = (array.stored_blocks() > 0).then(|| array.block(array.stored_blocks() / 2));
-        middle.map_or(0.0, |block| block.size as f64 / tiles.band_rows as f64)
-    }
-}
-
-pub(super) fn slots_spanned(slots: impl Iterator<Item = Range<usize>>) -> Range<usize> {
-    slots.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
-}
-
-#[derive(Default)]
-struct Planned {
-    gap_bytes: u64,
-    requests: Vec<Request<Need>>,
-    /// Blocks that another task is decoding for the cache: number, tile and segments.
-    elsewhere: Vec<(u64, usize, Range<usize>)>,
-}
-
-impl Planned {
-    /// Plans one block: a tile of the band that `segments` are in.
-    fn add(
-        &mut self,
-        sink: &Sink,
-        tile: usize,
-        segments: Range<usize>,
-        cx: &Context,
-    ) -> Result<()> {
-        let Geometry { array, tiles, .. } = &*sink.geometry;
-        let rows: usize = sink.segments[segments.clone()].iter().map(|segment| segment.len).sum();
-        let copied_bytes = (array.block_bytes() / tiles.band_rows).saturating_mul(rows as u64);
-        let mut push = |range, work_bytes, segments, supply| {
-            let item = Need { tile, segments, supply };
-            self.requests.push(Request { range, work_bytes, in_place: false, item });
-        };
-        let Some(number) = array.find(&tiles.point(sink.segments[segments.start].band, tile))
-        else {
-            push(0..0, copied_bytes, segments, Supply::Fill);
-            return Ok(());
-        };
-        let block = array.block(number);
-        let decoded_bytes = array.decoded_bytes(&block);
-        let claim = match &sink.shelf {
-            Some(shelf) if shelf.get(number).is_some() => {
-                push(0..0, copied_bytes, segments, Supply::Kept(number));
-                return Ok(());
-            }
-            Some(_) if sink.keeps_seams_only && sink.spans_its_band(&segments) => None,
-            Some(shelf) => match shelf.claim(number, decoded_bytes, sink.cache(cx)) {
-                None if shelf.is_claimed(number) => {
-                    self.elsewhere.push((number, tile, segments));
-                    return Ok(());
+                let need = Need { tile, segments: segments.clone() };
+                match array.find(&tiles.point(band[0].band, tile)) {
+                    Some(number) => {
+                        let decoded_bytes = array.decoded_bytes(number);
+                        wanted.push(WantedBlock {
+                            number,
+                            decoded_bytes,
+                            copied_bytes,
+                            is_worth_caching,
+                            need,
+                        });
+                    }
+                    None => unwritten.push(Request {
+                        object: 0,
+                        range: 0..0,
+                        work_bytes: copied_bytes,
+                        in_place: false,
+                        item: Fetched::Fill(need),
+                    }),
                 }
-                claim => claim.map(Arc::new),
-            },
-            None => None,
-        };
-        if sink.on_disk.is_some() {
-            push(0..0, decoded_bytes, segments, Supply::OnDisk(number, claim));
-            return Ok(());
-        }
-        if claim.is_some() || !array.filters().is_empty() {
-            push(block.range(), decoded_bytes, segments, Supply::Whole(number, claim));
-            return Ok(());
-        }
-
-        let (place, size) = (|| sink.place(number), block.size);
-        ensure!(
-            size == decoded_bytes,
-            Format,
-            "{}: it has {size} bytes, not {decoded_bytes}",
-            place()
-        );
-        let boxes = sink.boxes(tile, &array.strides);
-        let first_request = self.requests.len();
-        for nth in segments {
-            let span = slots_spanned(sink.spans(&boxes, &sink.segments[nth]));
-            let at = |byte: usize| block.address.saturating_add(byte as u64);
-            let in_place = span.len() as u64 >= IN_PLACE_BYTES
-                && sink.is_verbatim(&boxes, &sink.segments[nth]);
-            // Where many blocks lie under a row, a request for each segment would outweigh the rows.
-            if let Some(last) = self.requests[first_request..].last_mut()
-                && !(last.in_place || in_place)
-                && at(span.start) <= last.range.end + self.gap_bytes
-            {
-                last.range.end = last.range.end.max(at(span.end));
-                last.item.segments.end = nth + 1;
-                last.work_bytes = last.range.end - last.range.start;
-                continue;
             }
-            let item = Need { tile, segments: nth..nth + 1, supply: Supply::Partial(span.start) };
-            let work_bytes = span.len() as u64;
-            self.requests.push(Request {
-                range: at(span.start)..at(span.end),
-                work_bytes,
-                in_place,
-                item,
-            });
+            first = segments.end;
         }
-        Ok(())
+        cx.blocks(&sink, wanted).await?;
+        cx.fetch(&array.objects, unwritten, 0.0, &sink).await
     }
 }
 
@@ -269,7 +166,7 @@ impl ColumnReader for ArrayReader {
             true => tiles.band_rows.min(rows.len),
             false => (LEAST_READ_BYTES / stride.max(span) as f64).ceil() as u64,
         };
-        let block_bytes = (array.block_bytes() + Shelf::<Piece>::OVERHEAD_BYTES) as f64;
+        let block_bytes = (array.block_bytes() + BlockSeries::overhead_bytes::<Piece>()) as f64;
         Cost {
             decoded_bytes: blocks * block_bytes,
             block_rows,

@@ -1,46 +1,38 @@
 //! From a block's stored bytes to the rows of the outputs.
 
-use std::{
-    cell::RefCell,
-    ops::Range,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{cell::RefCell, ops::Range, sync::Arc};
 
-use batchwell_column::{Context as _, Conversion, Lease, Piece, Result, error, text};
-use batchwell_engine::{BlockCache, BlockSink, Claim, Context, Output, Request, Shelf, Target};
+use batchwell_column::{Context as _, Conversion, Error, Lease, Piece, Result, error, text};
+use batchwell_engine::{
+    BlockSink, BlockSource, BoxFuture, Caches, Context, DiskBlocks, IN_PLACE_BYTES, Miss, Output,
+    Request, Target,
+};
+use futures_util::FutureExt;
 use smallvec::SmallVec;
 
 use super::{
     Blocks,
     copy::{self, Mover},
-    on_disk::OnDisk,
-    reader::{Geometry, slots_spanned},
+    geometry::{Geometry, slots_spanned},
     tiles::{Segment, TileBox},
 };
 use crate::filters::{self, Scratch};
 
-/// The right to keep a block in memory, if there is room for it.
-type Keeping = Option<Arc<Claim<Piece>>>;
-
-/// Where the elements of a block come from.
-pub(super) enum Supply {
-    /// It was never written.
-    Fill,
-    /// This block is in the cache.
-    Kept(u64),
-    /// All stored bytes of this block are fetched, and it is kept if there is a claim.
-    Whole(u64, Keeping),
-    /// This block may be in the disk cache. If it is not, it is asked for again, whole.
-    OnDisk(u64, Keeping),
-    /// It has no filters, and its bytes from this one on are fetched.
-    Partial(usize),
-}
-
-/// Rows that one block holds.
+/// The rows that are wanted from one block.
 pub(super) struct Need {
     pub(super) tile: usize,
+    /// Positions in [`Sink::segments`].
     pub(super) segments: Range<usize>,
-    pub(super) supply: Supply,
+}
+
+/// What the bytes of one request are.
+pub(super) enum Fetched {
+    /// There are none, since the block was never written.
+    Fill(Need),
+    /// All stored bytes of a block.
+    Whole(Miss<Sink>),
+    /// The bytes of a block without filters, from this one on.
+    Partial(Need, usize),
 }
 
 struct Destination {
@@ -52,15 +44,11 @@ struct Destination {
 /// One for each destination.
 type Boxes = SmallVec<[TileBox; 1]>;
 
+/// One read of an array: the rows that it wants, and the outputs that they go to.
 pub(super) struct Sink {
-    pub(super) geometry: Arc<Geometry>,
+    geometry: Arc<Geometry>,
     pub(super) segments: Vec<Segment>,
-    pub(super) shelf: Option<Arc<Shelf<Piece>>>,
-    /// Whether the shelf is only for the blocks that another run needs the other end of.
-    pub(super) keeps_seams_only: bool,
-    pub(super) on_disk: Option<OnDisk>,
-    /// What the disk cache turned out to lack.
-    missed: Mutex<Vec<Request<Need>>>,
+    caches: Caches<Piece>,
     destinations: Vec<Destination>,
 }
 
@@ -73,8 +61,7 @@ impl Sink {
         geometry: Arc<Geometry>,
         targets: &[Target],
         segments: Vec<Segment>,
-        shelf: Option<Arc<Shelf<Piece>>>,
-        cx: &Context,
+        caches: Caches<Piece>,
     ) -> Self {
         let destination = |Target { wanted, output }: &Target| Destination {
             part: wanted.column,
@@ -85,21 +72,7 @@ impl Sink {
             geometry.parts[target.wanted.column].field.kind.dense_bytes() != Some(0)
         };
         let destinations = targets.iter().filter(has_values).map(destination).collect();
-        let on_disk = OnDisk::of(&geometry.array, cx);
-        Self {
-            geometry,
-            segments,
-            shelf,
-            keeps_seams_only: false,
-            on_disk,
-            missed: Mutex::default(),
-            destinations,
-        }
-    }
-
-    /// The cache that the shelf is in.
-    pub(super) fn cache<'a>(&self, cx: &'a Context) -> &'a BlockCache {
-        if self.keeps_seams_only { cx.seams() } else { cx.cache() }
+        Self { geometry, segments, caches, destinations }
     }
 
     /// Whether these segments, of one band, have its first row and its last.
@@ -108,34 +81,33 @@ impl Sink {
         first.row == 0 && (last.row + last.len) as u64 == self.geometry.tiles.band_rows
     }
 
-    /// Requests for the blocks that the disk cache lacked.
-    pub(super) fn take_missed(&self) -> Vec<Request<Need>> {
-        std::mem::take(&mut self.missed.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    /// Names a block for an error.
-    pub(super) fn place(&self, number: u64) -> String {
+    /// Says in `cause` which block is damaged.
+    fn damaged(&self, number: u64, cause: Error) -> Error {
         let Geometry { array, tiles, .. } = &*self.geometry;
         let (offset, axis) = (array.offset_of(number), tiles.view[0].axis);
         let end = offset[axis].saturating_add(tiles.band_rows).min(array.shape[axis]);
-        format!(
-            "{}: the chunk of {:?} at {} (rows {} to {}, byte {}) is damaged",
-            array.store.name(),
+        let block = array.block(number);
+        let place = format!(
+            "the chunk of {:?} at {} (rows {} to {}, byte {}) is damaged",
             array.name,
             text::shape(&offset),
             offset[axis],
             end - 1,
-            array.block(number).address,
-        )
+            block.address,
+        );
+        match array.objects.open(block.object) {
+            Ok(store) => cause.at(place).in_file(store.name()),
+            Err(changed) => changed,
+        }
     }
 
-    pub(super) fn boxes(&self, tile: usize, strides: &[u64]) -> Boxes {
+    fn boxes(&self, tile: usize, strides: &[u64]) -> Boxes {
         let Geometry { tiles, parts, .. } = &*self.geometry;
         self.destinations.iter().map(|to| tiles.tile_box(tile, &parts[to.part], strides)).collect()
     }
 
     /// The bytes of a block that each destination takes for `segment`.
-    pub(super) fn spans<'a>(
+    fn spans<'a>(
         &'a self,
         boxes: &'a Boxes,
         segment: &'a Segment,
@@ -144,8 +116,8 @@ impl Sink {
         boxes.iter().zip(bytes).map(|(tile, bytes)| tile.span(segment, bytes))
     }
 
-    /// Whether the bytes of `segment` go to one stretch of one output, as they are.
-    pub(super) fn is_verbatim(&self, boxes: &Boxes, segment: &Segment) -> bool {
+    /// Whether the bytes of `segment` go to one range of one output, unchanged.
+    fn is_verbatim(&self, boxes: &Boxes, segment: &Segment) -> bool {
         let ([to], [tile]) = (&self.destinations[..], &boxes[..]) else { return false };
         let mut dims = tile.dims.clone();
         dims[0].len = segment.len;
@@ -154,7 +126,7 @@ impl Sink {
             && copy::is_packed(&dims, 1, |dim| dim.to)
     }
 
-    /// That stretch.
+    /// That range of the output.
     fn verbatim_place(&self, tile: &TileBox, segment: &Segment) -> Result<Lease<'_>> {
         let first = segment.slot * tile.dims[0].to + tile.to;
         let values = segment.len * copy::values(&tile.dims);
@@ -184,77 +156,132 @@ impl Sink {
                 dims[0].len = segment.len;
                 let source = &bytes[from + segment.row * dims[0].from - first_byte..];
                 let value = (segment.slot - slots.start) * dims[0].to + first_value;
-                mover.copy(&dims, source, &mut lease[value * to_bytes..]).at(|| {
-                    let row = segment.band * self.geometry.tiles.band_rows + segment.row as u64;
-                    let last = row + segment.len as u64 - 1;
-                    format!("{}: {:?}, rows {row} to {last}", array.store.name(), part.field.name)
-                })?;
+                mover
+                    .copy(&dims, source, &mut lease[value * to_bytes..])
+                    .at(|| {
+                        let row = segment.band * self.geometry.tiles.band_rows + segment.row as u64;
+                        let last = row + segment.len as u64 - 1;
+                        format!("{:?}, rows {row} to {last}", part.field.name)
+                    })
+                    .in_file(|| array.objects.name())?;
             }
         }
         Ok(())
     }
 
-    /// Has `fill` write `bytes` of a block in the best place, and takes the rows of `need` from there.
-    /// `fill` may give up, and then so does this.
+    /// Has `fill` write `bytes` of a block where they are needed soonest: into the cache, straight
+    /// into the output, or into scratch memory. Returns false if `fill` does.
     fn receive(
         &self,
-        need: &Need,
+        miss: &Miss<Self>,
         bytes: Range<usize>,
-        claim: &Keeping,
-        cx: &Context,
         fill: impl FnOnce(&mut [u8]) -> Result<bool>,
     ) -> Result<bool> {
-        let boxes = self.boxes(need.tile, &self.geometry.array.strides);
-        if claim.is_none()
+        let (need, array) = (&miss.need, &self.geometry.array);
+        let boxes = self.boxes(need.tile, &array.strides);
+        if miss.claim().is_none()
             && let [segment] = &self.segments[need.segments.clone()]
             && self.is_verbatim(&boxes, segment)
             && self.spans(&boxes, segment).eq([bytes.clone()])
         {
             return fill(&mut self.verbatim_place(&boxes[0], segment)?);
         }
-        let through = |place: &mut [u8]| match fill(place)? {
-            true => self.copy(need, boxes, place, bytes.start).map(|()| true),
+        let through = |memory: &mut [u8]| match fill(memory)? {
+            true => self.copy(need, boxes, memory, bytes.start).map(|()| true),
             false => Ok(false),
         };
-        let array = &self.geometry.array;
-        let chunk = || format!("{}: a chunk of {:?}", array.store.name(), array.name);
-        match claim {
-            Some(claim) => {
-                claim.fill(|| self.cache(cx).allocate(bytes.len()).at(chunk), |kept| through(kept))
-            }
-            None => BLOCK.with_borrow_mut(|scratch| {
-                let received = through(scratch.get(bytes.len()).at(chunk)?);
+        let in_chunk = |cause: Error| {
+            cause.at(format!("a chunk of {:?}", array.name)).in_file(array.objects.name())
+        };
+        let Some(claim) = miss.claim() else {
+            return BLOCK.with_borrow_mut(|scratch| {
+                let received = through(scratch.get(bytes.len()).map_err(in_chunk)?);
                 scratch.trim();
                 received
-            }),
+            });
+        };
+        let mut memory = claim.allocate().map_err(in_chunk)?;
+        let is_filled = through(&mut memory)?;
+        if is_filled {
+            claim.keep(memory)
+        } else {
+            claim.give_back(memory)
         }
+        Ok(is_filled)
     }
 
-    fn decode(
-        &self,
-        need: &Need,
-        number: u64,
-        stored: &[u8],
-        claim: &Keeping,
-        cx: &Context,
-    ) -> Result<()> {
-        let array = &self.geometry.array;
+    fn decode_block(&self, miss: &Miss<Self>, stored: &[u8], cx: &Context) -> Result<()> {
+        let (array, number) = (&self.geometry.array, miss.number);
         let block = array.block(number);
         let decode = |into: &mut [u8]| {
             cx.count_decoded(into.len());
             filters::decode(array.filters(), block.filter_mask, stored, into)
-                .at(|| self.place(number))?;
-            self.on_disk.iter().for_each(|on_disk| on_disk.write(number, into));
+                .map_err(|cause| self.damaged(number, cause))?;
+            self.caches.disk().inspect(|disk| disk.write(number, into));
             Ok(true)
         };
-        self.receive(need, 0..array.decoded_bytes(&block) as usize, claim, cx, decode).map(drop)
+        self.receive(miss, 0..array.decoded_bytes(number) as usize, decode).map(drop)
     }
 
-    fn look_on_disk(&self, need: &Need, number: u64, claim: &Keeping, cx: &Context) -> Result<()> {
-        let array = &self.geometry.array;
-        let on_disk =
-            self.on_disk.as_ref().ok_or_else(|| error!(Internal, "the disk cache is gone"))?;
-        let bytes = on_disk.around(match claim {
+    /// Requests only the wanted bytes of a block that has no filters and will not be cached.
+    fn request_parts(
+        &self,
+        miss: Miss<Self>,
+        gap_bytes: u64,
+        requests: &mut Vec<Request<Fetched>>,
+    ) -> Result<()> {
+        let (array, Need { tile, segments }) = (&self.geometry.array, miss.need);
+        let block = array.block(miss.number);
+        let (size, expected) = (block.size, array.decoded_bytes(miss.number));
+        if size != expected {
+            return Err(
+                self.damaged(miss.number, error!(Format, "it has {size} bytes, not {expected}"))
+            );
+        }
+        let (boxes, first_request) = (self.boxes(tile, &array.strides), requests.len());
+        let at = |byte: usize| block.address.saturating_add(byte as u64);
+        for nth in segments {
+            let span = slots_spanned(self.spans(&boxes, &self.segments[nth]));
+            let in_place = span.len() as u64 >= IN_PLACE_BYTES
+                && self.is_verbatim(&boxes, &self.segments[nth]);
+            // Where many blocks lie under a row, a request for each segment would outweigh the rows.
+            if let Some(last) = requests[first_request..].last_mut()
+                && let Fetched::Partial(need, _) = &mut last.item
+                && !(last.in_place || in_place)
+                && at(span.start) <= last.range.end + gap_bytes
+            {
+                last.range.end = last.range.end.max(at(span.end));
+                need.segments.end = nth + 1;
+                last.work_bytes = last.range.end - last.range.start;
+                continue;
+            }
+            requests.push(Request {
+                object: block.object,
+                range: at(span.start)..at(span.end),
+                work_bytes: span.len() as u64,
+                in_place,
+                item: Fetched::Partial(Need { tile, segments: nth..nth + 1 }, span.start),
+            });
+        }
+        Ok(())
+    }
+}
+
+impl BlockSource for Sink {
+    type Block = Piece;
+    type Need = Need;
+
+    fn caches(&self, _: &Need) -> &Caches<Piece> {
+        &self.caches
+    }
+
+    fn deliver(&self, need: &Need, block: &Piece, _: &Context) -> Result<()> {
+        self.copy(need, self.boxes(need.tile, &self.geometry.array.strides), block, 0)
+    }
+
+    fn restore(&self, miss: &Miss<Self>, disk: &DiskBlocks, _: &Context) -> Result<bool> {
+        let (array, need) = (&self.geometry.array, &miss.need);
+        let bytes = disk.around(match miss.claim() {
             Some(_) => 0..array.block_bytes() as usize,
             None => {
                 let (boxes, segments) =
@@ -263,51 +290,61 @@ impl Sink {
             }
         });
         let first_byte = bytes.start;
-        if !self
-            .receive(need, bytes, claim, cx, |into| Ok(on_disk.read(number, first_byte, into)))?
-        {
-            let item = Need {
-                tile: need.tile,
-                segments: need.segments.clone(),
-                supply: Supply::Whole(number, claim.clone()),
-            };
-            let (range, work_bytes) = (array.block(number).range(), array.block_bytes());
-            let mut missed = self.missed.lock().unwrap_or_else(PoisonError::into_inner);
-            missed.push(Request { range, work_bytes, in_place: false, item });
+        self.receive(miss, bytes, |into| Ok(disk.read(miss.number, first_byte, into)))
+    }
+
+    fn decode(self: Arc<Self>, misses: Vec<Miss<Self>>, cx: &Context) -> BoxFuture<'_, Result<()>> {
+        async move {
+            let (array, row_bytes) = (&self.geometry.array, self.geometry.stored_row_bytes());
+            let (mut requests, mut gap_bytes) = (Vec::with_capacity(misses.len()), None);
+            for miss in misses {
+                let block = array.block(miss.number);
+                if miss.claim().is_some() || !array.filters().is_empty() {
+                    let (object, range, work_bytes) =
+                        (block.object, block.range(), array.decoded_bytes(miss.number));
+                    requests.push(Request {
+                        object,
+                        range,
+                        work_bytes,
+                        in_place: false,
+                        item: Fetched::Whole(miss),
+                    });
+                    continue;
+                }
+                let gap_bytes = match gap_bytes {
+                    Some(known) => known,
+                    None => *gap_bytes
+                        .insert(cx.merge_gap_bytes(&*array.objects.open(block.object)?, row_bytes)),
+                };
+                self.request_parts(miss, gap_bytes, &mut requests)?;
+            }
+            cx.fetch(&array.objects, requests, row_bytes, &self).await
         }
-        Ok(())
+        .boxed()
     }
 }
 
-impl BlockSink<Need> for Sink {
-    fn accept(&self, need: &Need, bytes: &[u8], cx: &Context) -> Result<()> {
+impl BlockSink<Fetched> for Sink {
+    fn accept(&self, fetched: &Fetched, bytes: &[u8], cx: &Context) -> Result<()> {
         let array = &self.geometry.array;
-        let boxes = || self.boxes(need.tile, &array.strides);
-        match (&need.supply, &array.blocks) {
-            (Supply::Whole(number, claim), _) => self.decode(need, *number, bytes, claim, cx),
-            (Supply::OnDisk(number, claim), _) => self.look_on_disk(need, *number, claim, cx),
-            (Supply::Partial(first_byte), _) => {
+        match (fetched, &array.blocks) {
+            (Fetched::Whole(miss), _) => self.decode_block(miss, bytes, cx),
+            (Fetched::Partial(need, first_byte), _) => {
                 cx.count_decoded(bytes.len());
-                self.copy(need, boxes(), bytes, *first_byte)
-            }
-            (Supply::Kept(number), _) => {
-                let kept = self.shelf.as_ref().and_then(|shelf| shelf.get(*number));
-                self.copy(
-                    need,
-                    boxes(),
-                    kept.ok_or_else(|| error!(Internal, "a kept block is gone"))?,
-                    0,
-                )
+                self.copy(need, self.boxes(need.tile, &array.strides), bytes, *first_byte)
             }
             // With strides of zero, one element stands for the whole block.
-            (Supply::Fill, Blocks::Listed { fill, .. }) => {
+            (Fetched::Fill(need), Blocks::Listed { fill, .. }) => {
                 self.copy(need, self.boxes(need.tile, &vec![0; array.shape.len()]), fill, 0)
             }
-            (Supply::Fill, Blocks::Plain(_)) => Err(error!(Internal, "a plain array has a gap")),
+            (Fetched::Fill(_), Blocks::Plain(_)) => {
+                Err(error!(Internal, "a plain array has a gap"))
+            }
         }
     }
 
-    fn in_place(&self, need: &Need) -> Result<Option<Lease<'_>>> {
+    fn in_place(&self, fetched: &Fetched) -> Result<Option<Lease<'_>>> {
+        let Fetched::Partial(need, _) = fetched else { return Ok(None) };
         let boxes = self.boxes(need.tile, &self.geometry.array.strides);
         self.verbatim_place(&boxes[0], &self.segments[need.segments.start]).map(Some)
     }

@@ -1,13 +1,16 @@
-//! Where an array's blocks are in its file.
+//! An array whose blocks lie in one file, or in many objects.
 
 use std::sync::Arc;
 
 use batchwell_column::{Result, ensure, error, text};
-use batchwell_engine::{Fingerprint, Reader, ShelfId};
-use batchwell_store::Store;
-use smallvec::SmallVec;
+use batchwell_engine::{BlockSeries, Fingerprint, Reader};
+use batchwell_store::{Objects, OneObject, Store};
 
-use super::{Axis, Block, BlockTable, Cells, Part, reader::ArrayReader};
+use super::{
+    Axis, Cells, ChunkMap, Part,
+    chunk_map::{ChunkLocation, GridPoint},
+    reader::ArrayReader,
+};
 use crate::filters::Filter;
 
 /// The size of the blocks that an array without chunks is cut into.
@@ -16,27 +19,24 @@ const LONG_COLUMN_BYTES: u64 = 32 << 10;
 /// HDF5 before 2.0 could not write a larger chunk, and each decoding thread needs room for one.
 const MOST_BLOCK_BYTES: u64 = 4 << 30;
 
-/// The index of a block along each axis.
-pub(crate) type GridPoint = SmallVec<[u64; 6]>;
-
 pub(crate) enum Blocks {
-    /// Chunks, each where its record says. One without a record holds the fill value.
-    Listed { table: Option<BlockTable>, filters: Vec<Filter>, fill: Vec<u8> },
-    /// One stretch of the file from this address, with the array's own strides.
+    /// Chunks, each where the map says. A chunk that the map lacks holds the fill value.
+    Listed { chunks: Arc<dyn ChunkMap>, filters: Vec<Filter>, fill: Vec<u8> },
+    /// One byte range of the file from this address, with the array's own strides.
     Plain(u64),
 }
 
 /// A grid of elements in blocks.
 pub(crate) struct StoredArray {
     pub(crate) name: String,
-    pub(crate) store: Arc<dyn Store>,
+    pub(crate) objects: Arc<dyn Objects>,
     pub(crate) shape: Vec<u64>,
     pub(crate) element_bytes: usize,
     pub(crate) block_shape: Vec<u64>,
     /// The bytes from one index to the next along each axis, within a decoded block.
     pub(crate) strides: Vec<u64>,
     pub(crate) blocks: Blocks,
-    pub(crate) shelf: ShelfId,
+    pub(crate) series: BlockSeries,
     /// Whether `block_shape` is the file's own.
     is_chunked: bool,
     /// Whether every block is stored, so that its number is found by arithmetic.
@@ -77,7 +77,7 @@ impl StoredArray {
         shape.iter().zip(strides).map(len).collect()
     }
 
-    /// An array that lies in one stretch of `store`.
+    /// An array that lies in one byte range of `store`.
     pub(crate) fn plain(
         name: &str,
         store: Arc<dyn Store>,
@@ -100,13 +100,21 @@ impl StoredArray {
             );
         }
         let block_shape = Self::handy_block(&shape, &strides);
-        Self::new(name, store, shape, element_bytes, block_shape, strides, Blocks::Plain(address))
+        Self::new(
+            name,
+            OneObject::of(store),
+            shape,
+            element_bytes,
+            block_shape,
+            strides,
+            Blocks::Plain(address),
+        )
     }
 
     /// An array in listed blocks, each in C or Fortran order.
     pub(crate) fn listed(
         name: &str,
-        store: Arc<dyn Store>,
+        objects: Arc<dyn Objects>,
         (shape, block_shape): (Vec<u64>, Vec<u64>),
         element_bytes: usize,
         fortran: bool,
@@ -115,7 +123,7 @@ impl StoredArray {
         let fits = block_shape.len() == shape.len() && !block_shape.contains(&0);
         ensure!(fits, Format, "its chunk shape {} is impossible", text::shape(&block_shape));
         let strides = Self::packed_strides(&block_shape, element_bytes, fortran)?;
-        Self::new(name, store, shape, element_bytes, block_shape, strides, blocks)
+        Self::new(name, objects, shape, element_bytes, block_shape, strides, blocks)
     }
 
     /// Says that the blocks are the file's own chunks.
@@ -125,7 +133,7 @@ impl StoredArray {
 
     fn new(
         name: &str,
-        store: Arc<dyn Store>,
+        objects: Arc<dyn Objects>,
         shape: Vec<u64>,
         element_bytes: usize,
         block_shape: Vec<u64>,
@@ -137,20 +145,21 @@ impl StoredArray {
         elements.filter(|&elements| elements <= 1 << 62).ok_or_else(|| too_large(&shape))?;
         let grid: Vec<u64> =
             shape.iter().zip(&block_shape).map(|(len, of)| len.div_ceil(*of)).collect();
-        let mut array = Self {
+        let all = grid.iter().product();
+        let stored = if let Blocks::Listed { chunks, .. } = &blocks { chunks.count() } else { all };
+        let array = Self {
             name: name.into(),
-            store,
+            objects,
             shape,
             element_bytes,
             block_shape,
             strides,
             blocks,
-            shelf: ShelfId::unique(),
+            series: BlockSeries::new(stored),
             is_chunked: false,
-            is_complete: false,
+            is_complete: stored == all,
             grid,
         };
-        array.is_complete = array.stored_blocks() == array.grid.iter().product::<u64>();
         ensure!(
             array.block_bytes() <= MOST_BLOCK_BYTES,
             Format,
@@ -182,7 +191,7 @@ impl StoredArray {
     /// The number of blocks that are stored.
     pub(crate) fn stored_blocks(&self) -> u64 {
         match &self.blocks {
-            Blocks::Listed { table, .. } => table.as_ref().map_or(0, BlockTable::len),
+            Blocks::Listed { chunks, .. } => chunks.count(),
             Blocks::Plain(_) => self.grid.iter().product(),
         }
     }
@@ -191,9 +200,7 @@ impl StoredArray {
     #[inline]
     pub(crate) fn find(&self, point: &[u64]) -> Option<u64> {
         match &self.blocks {
-            Blocks::Listed { table, .. } if !self.is_complete => {
-                table.as_ref()?.search(&self.origin(point))
-            }
+            Blocks::Listed { chunks, .. } if !self.is_complete => chunks.find(&self.origin(point)),
             _ => Some(point.iter().zip(&self.grid).fold(0, |number, (at, len)| number * len + at)),
         }
     }
@@ -204,8 +211,8 @@ impl StoredArray {
 
     /// The index of the first element of a stored block.
     pub(crate) fn offset_of(&self, mut number: u64) -> GridPoint {
-        if let Blocks::Listed { table: Some(table), .. } = &self.blocks {
-            return table.offset(number).into();
+        if let Blocks::Listed { chunks, .. } = &self.blocks {
+            return chunks.origin(number);
         }
         let mut point = GridPoint::from_elem(0, self.grid.len());
         for (at, len) in point.iter_mut().zip(&self.grid).rev() {
@@ -215,24 +222,32 @@ impl StoredArray {
     }
 
     /// Where a stored block is. Plain blocks at the array's edges are short.
-    pub(crate) fn block(&self, number: u64) -> Block {
+    pub(crate) fn block(&self, number: u64) -> ChunkLocation {
         match &self.blocks {
-            Blocks::Listed { table: Some(table), .. } => table.get(number),
-            Blocks::Listed { table: None, .. } => Block { address: 0, size: 0, filter_mask: 0 },
+            Blocks::Listed { chunks, .. } => chunks.locate(number),
             Blocks::Plain(address) => {
                 let origin = self.offset_of(number);
                 let start: u64 =
                     origin.iter().zip(&self.strides).map(|(at, stride)| at * stride).sum();
                 let lengths =
                     (0..origin.len()).map(|a| self.block_shape[a].min(self.shape[a] - origin[a]));
-                Block { address: address + start, size: self.span(lengths), filter_mask: 0 }
+                ChunkLocation {
+                    object: 0,
+                    address: address + start,
+                    size: self.span(lengths),
+                    filter_mask: 0,
+                }
             }
         }
     }
 
     /// The size of a stored block once it is decoded.
-    pub(crate) fn decoded_bytes(&self, block: &Block) -> u64 {
-        if matches!(self.blocks, Blocks::Plain(_)) { block.size } else { self.block_bytes() }
+    pub(crate) fn decoded_bytes(&self, number: u64) -> u64 {
+        if matches!(self.blocks, Blocks::Plain(_)) {
+            self.block(number).size
+        } else {
+            self.block_bytes()
+        }
     }
 
     pub(crate) fn describe(&self, to: &mut Fingerprint) {
@@ -243,13 +258,15 @@ impl StoredArray {
                 to.bytes(fill);
                 to.numbers(self.chunks().unwrap_or_default());
                 to.stream((0..blocks).map(|number| self.block(number).size));
-                to.sample(&self.store, blocks, |number| self.block(number).range());
+                to.sample_objects(&self.objects, blocks, &|number| {
+                    let block = self.block(number);
+                    (block.object, block.range())
+                });
             }
             Blocks::Plain(_) if self.shape.contains(&0) => {}
             Blocks::Plain(address) => {
-                to.sample(&self.store, 1, |_| {
-                    *address..address + self.span(self.shape.iter().copied())
-                });
+                let end = address + self.span(self.shape.iter().copied());
+                to.sample_objects(&self.objects, 1, &|_| (0, *address..end));
             }
         }
     }

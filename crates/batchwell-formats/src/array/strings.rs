@@ -1,6 +1,8 @@
 //! Strings that are padded to one size.
 
-use batchwell_column::{Buffers, Dense, Kind, Offsets, Result, Strings, Values, check_room};
+use batchwell_column::{
+    Buffers, Dense, Kind, Location, Offsets, Result, Strings, Values, check_room,
+};
 use batchwell_engine::{BoxFuture, Context, Cost};
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
@@ -45,8 +47,8 @@ impl Encoding {
 }
 
 pub(crate) struct FixedStrings {
-    /// The file and the array.
-    pub(crate) place: String,
+    /// The file and the array, for errors.
+    pub(crate) location: Location,
     pub(crate) padding: Padding,
     pub(crate) encoding: Encoding,
 }
@@ -56,7 +58,7 @@ impl FixedStrings {
     pub(crate) fn cut(&self, elements: &Dense, buffers: &Buffers) -> Result<Strings> {
         let size = elements.row_bytes();
         check_room(elements.rows().saturating_mul(16 + 2 * size))
-            .map_err(|cause| cause.at(&self.place))?;
+            .map_err(|cause| cause.located(&self.location))?;
         let padded = (0..elements.rows()).map(|nth| &elements.bytes()[nth * size..][..size]);
         if let Encoding::Utf32 { big_endian } = self.encoding {
             return Ok(Strings::from_bytes(padded.map(|units| from_utf32(units, big_endian))));
@@ -71,7 +73,7 @@ impl FixedStrings {
     }
 }
 
-/// A unit that is no character becomes a byte that is no UTF-8, for the check to find.
+/// Converts to UTF-8. An invalid code unit becomes an invalid byte, which the later check reports.
 fn from_utf32(units: &[u8], big_endian: bool) -> Vec<u8> {
     let mut text = Vec::with_capacity(units.len() / 4);
     for &unit in units.as_chunks::<4>().0 {
@@ -92,14 +94,14 @@ impl Assemble for FixedStrings {
         self.encoding.kind()
     }
 
-    fn place(&self) -> &str {
-        &self.place
+    fn location(&self) -> &Location {
+        &self.location
     }
 
     fn cost(&self, elements: Cost, values: f64) -> Cost {
         // The padded bytes and the strings are both in memory for a moment.
         let row_bytes = elements.row_bytes + 8.0 * values;
-        Cost { row_bytes, held_bytes: 1.5 * row_bytes + 8.0, ..elements }
+        Cost { row_bytes, buffered_bytes: 1.5 * row_bytes + 8.0, ..elements }
     }
 
     fn assemble<'a>(

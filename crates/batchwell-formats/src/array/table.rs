@@ -1,29 +1,26 @@
-//! The block table of a chunked array: one record a chunk, ordered by offset.
+//! The chunk map of an array in one file: a record for each chunk, ordered by offset. This is a
+//! stored format.
 //!
 //! ```text
 //! | address | stored size | filter mask | offset 0 | ... | offset N-1 |     little-endian u64 each
 //! ```
 
-use std::{cmp::Ordering, ops::Range};
+use std::cmp::Ordering;
 
 use batchwell_column::{Result, ensure};
 use batchwell_store::Table;
 
+use super::chunk_map::{ChunkLocation, ChunkMap, GridPoint};
+
 const HEAD_WORDS: usize = 3;
 
-/// Where one chunk is stored.
+/// What the table records of one chunk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Block {
     pub(crate) address: u64,
     pub(crate) size: u64,
     /// A set bit says that the filter in that place was left out for this chunk.
     pub(crate) filter_mask: u32,
-}
-
-impl Block {
-    pub(crate) fn range(&self) -> Range<u64> {
-        self.address..self.address.saturating_add(self.size)
-    }
 }
 
 /// The chunks that were written, used in place from the index.
@@ -55,34 +52,40 @@ impl BlockTable {
         Ok(Self { words, record_words })
     }
 
-    pub(crate) fn len(&self) -> u64 {
-        (self.words.len() / self.record_words) as u64
-    }
-
     fn record(&self, number: u64) -> &[u64] {
         &self.words[number as usize * self.record_words..][..self.record_words]
     }
+}
 
-    pub(crate) fn get(&self, number: u64) -> Block {
-        let record = self.record(number);
-        Block { address: record[0], size: record[1], filter_mask: record[2] as u32 }
+impl ChunkMap for BlockTable {
+    fn count(&self) -> u64 {
+        (self.words.len() / self.record_words) as u64
     }
 
-    pub(crate) fn offset(&self, number: u64) -> &[u64] {
-        &self.record(number)[HEAD_WORDS..]
-    }
-
-    /// The number of the chunk at `offset`, if it was written.
-    pub(crate) fn search(&self, offset: &[u64]) -> Option<u64> {
-        let mut candidates = 0..self.len();
+    fn find(&self, origin: &[u64]) -> Option<u64> {
+        let mut candidates = 0..self.count();
         while !candidates.is_empty() {
             let middle = candidates.start.midpoint(candidates.end);
-            match self.offset(middle).cmp(offset) {
+            match self.record(middle)[HEAD_WORDS..].cmp(origin) {
                 Ordering::Equal => return Some(middle),
                 Ordering::Less => candidates.start = middle + 1,
                 Ordering::Greater => candidates.end = middle,
             }
         }
         None
+    }
+
+    fn origin(&self, chunk: u64) -> GridPoint {
+        self.record(chunk)[HEAD_WORDS..].into()
+    }
+
+    fn locate(&self, chunk: u64) -> ChunkLocation {
+        let record = self.record(chunk);
+        ChunkLocation {
+            object: 0,
+            address: record[0],
+            size: record[1],
+            filter_mask: record[2] as u32,
+        }
     }
 }

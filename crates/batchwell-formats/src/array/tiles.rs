@@ -7,8 +7,8 @@ use batchwell_engine::Pick;
 
 use super::{
     Axis, Part, StoredArray,
+    chunk_map::GridPoint,
     copy::{Dim, Dims},
-    stored::GridPoint,
 };
 
 /// No real array has more blocks under one row, and each takes a request.

@@ -23,7 +23,7 @@ pub(crate) enum Filter {
     Zlib,
     /// Bare deflate.
     Deflate,
-    /// The bytes of values of this size, regrouped by their place in the value.
+    /// The bytes of values of this size, regrouped by their position in the value.
     Shuffle(usize),
     /// A checksum after the bytes.
     Fletcher32,
@@ -71,7 +71,7 @@ impl Filter {
         }
     }
 
-    /// For a filter that only wraps bytes, what is inside.
+    /// The bytes inside, if this filter only wraps them in a header or checksum.
     fn unwrap<'a>(&self, bytes: &'a [u8]) -> Option<Result<&'a [u8]>> {
         match *self {
             Self::Fletcher32 => Some(fletcher32::verify(bytes)),
@@ -107,7 +107,7 @@ fn room(to: &mut [u8], len: usize) -> Result<&mut [u8]> {
 pub(crate) struct Scratch(Option<Buffer>);
 
 impl Scratch {
-    /// Larger scratch is given back after use, since the thread may be the caller's own.
+    /// A larger buffer is freed after use, since the thread may belong to the caller.
     const KEPT_BYTES: usize = 16 << 20;
 
     pub(crate) fn get(&mut self, len: usize) -> Result<&mut [u8]> {

@@ -4,26 +4,27 @@ mod rows;
 mod transpose;
 
 use batchwell_column::{
-    Cast, Conversion, Convert, DType, Field, Kind, Result, ensure, map_scalars, text,
+    Cast, Conversion, Convert, DType, Field, Kind, Location, Result, ensure, map_scalars, text,
 };
 use batchwell_engine::{ColumnOf, Peak, Reader, Scanner};
 use batchwell_store::{IndexKey, Store};
 
 use crate::{Array, Opener};
 
-/// With fewer pointers than this, checking them is quicker than opening a saved verdict.
+/// Below this many pointers, checking them is quicker than opening a saved result.
 const SAVED_CHECK_POINTERS: u64 = 1 << 18;
 const REVISION: u32 = 2;
 
 /// A matrix whose *lines* are its rows (CSR) or its columns (CSC).
 pub(crate) struct Compressed {
     /// The file and the matrix, for errors.
-    place: String,
-    /// What a line is called.
+    location: Location,
+    /// The word for a line in messages: "row" or "column".
     line: &'static str,
-    /// One more than there are lines, as int64. They never fall, and stay within the values.
+    /// The int64 offsets of the lines, and of their end. They are checked to ascend and to stay
+    /// within the values.
     pointers: Reader,
-    /// As int32, not yet checked.
+    /// The int32 indices, which are checked as they are read.
     indices: Reader,
     values: Reader,
     /// The length of a line.
@@ -31,7 +32,8 @@ pub(crate) struct Compressed {
     peak: Peak,
 }
 
-/// Narrows indices to int32. One that does not fit becomes negative, to be refused with its row.
+/// Narrows indices to int32. An index that does not fit becomes negative, so that the later check
+/// reports its row.
 struct NarrowIndices;
 
 impl Convert for NarrowIndices {
@@ -66,7 +68,7 @@ fn integers(array: &Array, to: DType) -> Result<Reader> {
     ensure!(from.is_integer(), Format, "{:?} should hold integers, not {from}", array.name());
     let conversion = match (from, to) {
         (DType::I64 | DType::U64, DType::I32) => Conversion::of(NarrowIndices),
-        // An unsigned value beyond the signed range reads as negative, and is refused as that.
+        // An unsigned value beyond the signed range reads as negative, and is then refused.
         _ if from.size() == to.size() => Conversion::default(),
         _ => Cast::between(from, to)?,
     };
@@ -74,7 +76,7 @@ fn integers(array: &Array, to: DType) -> Result<Reader> {
 }
 
 impl Compressed {
-    /// The matrix `name` of `shape`, from its pointers, indices and values.
+    /// Opens the matrix `name` from its pointers, indices and values.
     pub(crate) fn open(
         name: &str,
         [pointers, indices, values]: [Array; 3],
@@ -91,7 +93,7 @@ impl Compressed {
             text::shape(&shape)
         );
         let mut matrix = Self {
-            place: format!("{}: {name:?}", store.name()),
+            location: Location::of_column(store.name(), name),
             line: if by_column { "column" } else { "row" },
             pointers: integers(&pointers, DType::I64)?,
             indices: integers(&indices, DType::I32)?,
@@ -149,11 +151,12 @@ impl Compressed {
 
     /// The error for an index outside its line.
     fn out_of_range(&self, line: u64, index: i32) -> batchwell_column::Error {
-        let Self { place, line: noun, width, .. } = self;
+        let Self { location, line: noun, width, .. } = self;
         let index = if index == i32::MIN { "beyond 32 bits".into() } else { index.to_string() };
         batchwell_column::error!(
             Format,
-            "{place}, {noun} {line}: it has the index {index}, but a {noun} has {width} places; the matrix is damaged"
+            location = &location.and(format_args!("{noun} {line}")),
+            "it has the index {index}, but a {noun} has {width} places; the matrix is damaged"
         )
     }
 }

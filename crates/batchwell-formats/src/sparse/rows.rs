@@ -10,7 +10,7 @@ use futures_util::{FutureExt, future::try_join};
 
 use super::Compressed;
 
-/// Reading fewer bytes than this, for a row's indices and values, costs as much as reading this many.
+/// Reading a row's indices and values costs at least as much as reading this many bytes.
 const LEAST_READ_BYTES: f64 = 16.0 * 1024.0;
 
 struct Rows {
@@ -30,7 +30,7 @@ pub(super) fn column(name: &str, matrix: Compressed) -> Result<ColumnOf> {
         false => LEAST_READ_BYTES / row_bytes,
     };
     let cost = Cost {
-        held_bytes: row_bytes + 16.0,
+        buffered_bytes: row_bytes + 16.0,
         peak: matrix.peak.over(row_bytes),
         decoded_bytes: pointers.decoded_bytes + indices.decoded_bytes + values.decoded_bytes,
         lookup_bytes: pointers.decoded_bytes,
@@ -53,7 +53,7 @@ async fn read_one(
     read_only(&**reader, picks, keep, cx).await?.into_dense()
 }
 
-/// As unsigned numbers, so that a negative index is the largest of all.
+/// The largest index, compared as unsigned so that a negative one exceeds all others.
 #[multiversion::multiversion(targets("x86_64+avx2"))]
 fn largest(indices: &[i32]) -> u32 {
     indices.iter().fold(0, |largest, &index| largest.max(index as u32))
@@ -72,7 +72,12 @@ impl Compressed {
             let is_sound = own.is_sorted()
                 && own[0] >= 0
                 && own[pick.len] as u64 <= self.values.rows().min(self.indices.rows());
-            ensure!(is_sound, Stale, "{}: its pointers changed after it was opened", self.place);
+            ensure!(
+                is_sound,
+                Stale,
+                location = &self.location,
+                "its pointers changed after it was opened"
+            );
             entries.push(own[0] as u64..own[pick.len] as u64, offsets.items());
             own.windows(2).for_each(|ends| offsets.push((ends[1] - ends[0]) as usize));
         }
@@ -131,6 +136,6 @@ impl ColumnReader for Rows {
                 )
             }
         };
-        cx.in_stretches(picks, self.cost, work).boxed()
+        cx.in_tasks(picks, self.cost, work).boxed()
     }
 }

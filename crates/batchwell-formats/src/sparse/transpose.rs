@@ -1,13 +1,13 @@
-//! A copy by rows of a CSC matrix, built in the cache within the memory budget.
+//! Builds a CSR copy of a CSC matrix in the cache, within the memory budget.
 //!
-//! One pass counts each row's entries. A second deals the entries into a temporary file, in bands of
-//! rows that fit in memory. Each band is then sorted by row and written out.
+//! One pass counts each row's entries. A second spills the entries to a temporary file, grouped
+//! into bands of rows that fit in memory. Each band is then sorted by row and written out.
 
-use std::{fs::File, os::unix::fs::FileExt};
+use std::fs::File;
 
-use batchwell_column::{Context, DType, Result, text, zeros};
+use batchwell_column::{DType, Error, Result, text, zeros};
 use batchwell_engine::{Peak, Scanner};
-use batchwell_store::{IndexKey, IndexWriter};
+use batchwell_store::{FileExt, IndexKey, IndexWriter};
 use serde::{Deserialize, Serialize};
 
 use super::Compressed;
@@ -16,9 +16,11 @@ use crate::{
     unpacked::{Unpacked, UnpackedWriter},
 };
 
-/// A dealt entry is its row and its column, four bytes each, and then its value.
-const PLACE_BYTES: usize = 8;
+/// A spilled entry starts with its row and column, four bytes each. Its value follows.
+const COORDINATE_BYTES: usize = 8;
 
+/// The index of a transposed copy. This is a frozen stored format, so a change needs a new revision
+/// and a reader for the released one.
 #[derive(Serialize, Deserialize)]
 struct Saved {
     pointers: Unpacked,
@@ -27,7 +29,7 @@ struct Saved {
     peak: Peak,
 }
 
-/// Entries on their way to one band's part of the temporary file.
+/// A band of rows, with the entries that wait to be written to its part of the temporary file.
 struct Band {
     first_row: usize,
     address: u64,
@@ -36,8 +38,11 @@ struct Band {
 
 impl Band {
     fn flush(&mut self, file: &File) -> Result<()> {
-        file.write_all_at(&self.pending, self.address)
-            .at(|| "writing to the cache (free some space, or set cache_dir=)")?;
+        file.write_all_at(&self.pending, self.address).map_err(|cause| {
+            Error::from(cause)
+                .at("writing to the cache (free some space, or set cache_dir=)")
+                .suggesting(&["cache_dir"])
+        })?;
         self.address += self.pending.len() as u64;
         self.pending.clear();
         Ok(())
@@ -50,7 +55,7 @@ impl Compressed {
         let Saved { pointers, indices, values, peak } = index.catalogue()?;
         opener.warn(format!(
             "{} is stored by columns (CSC), so its rows come from a transposed copy of {} in the cache",
-            self.place,
+            self.location,
             text::bytes(pointers.bytes() + indices.bytes() + values.bytes())
         ));
         Ok(Self {
@@ -59,7 +64,7 @@ impl Compressed {
             indices: indices.numbers(&index, DType::I32)?,
             values: values.numbers(&index, self.dtype())?,
             width: self.pointers.rows() - 1,
-            place: self.place,
+            location: self.location,
             peak,
         })
     }
@@ -97,7 +102,7 @@ impl Compressed {
     fn write_by_rows(&self, writer: &mut IndexWriter, opener: &Opener) -> Result<Saved> {
         let (rows, value_bytes) = (self.width as usize, self.dtype().size());
         let (entry_bytes, mut starts, mut peak) =
-            (PLACE_BYTES + value_bytes, zeros::<usize>(rows + 1)?, Peak::default());
+            (COORDINATE_BYTES + value_bytes, zeros::<usize>(rows + 1)?, Peak::default());
         self.each_entry(false, |row, _, _| {
             starts[row + 1] += 1;
             Ok(())
@@ -106,7 +111,7 @@ impl Compressed {
             peak.add(1, (starts[row + 1] * (4 + value_bytes)) as f64);
             starts[row + 1] += starts[row];
         }
-        // A band is in memory twice, as it was dealt and sorted, beside what is being read.
+        // A band is in memory twice, unsorted and sorted, beside the blocks that are being read.
         let band_bytes = opener.options.memory_bytes as usize / 4;
         let mut bands: Vec<Band> = Vec::new();
         for row in 0..rows {
@@ -122,7 +127,7 @@ impl Compressed {
         }
         let in_cache =
             opener.cache.folder().ok().and_then(|folder| tempfile::tempfile_in(folder).ok());
-        let dealt = in_cache.map_or_else(tempfile::tempfile, Ok)?;
+        let spilled = in_cache.map_or_else(tempfile::tempfile, Ok)?;
         let pending_bytes = (band_bytes / bands.len().max(1)).min(1 << 20);
         self.each_entry(true, |row, column, value| {
             let band = bands.partition_point(|band| band.first_row <= row) - 1;
@@ -130,9 +135,9 @@ impl Compressed {
             [&(row as u32).to_le_bytes()[..], &column.to_le_bytes(), value]
                 .iter()
                 .for_each(|part| band.pending.extend_from_slice(part));
-            if band.pending.len() >= pending_bytes { band.flush(&dealt) } else { Ok(()) }
+            if band.pending.len() >= pending_bytes { band.flush(&spilled) } else { Ok(()) }
         })?;
-        bands.iter_mut().try_for_each(|band| band.flush(&dealt))?;
+        bands.iter_mut().try_for_each(|band| band.flush(&spilled))?;
         let edges: Vec<usize> =
             bands.into_iter().map(|band| band.first_row).chain([rows]).collect();
 
@@ -141,13 +146,13 @@ impl Compressed {
         for band in edges.windows(2) {
             let (first, count) = (starts[band[0]], starts[band[1]] - starts[band[0]]);
             let mut entries = zeros(count * entry_bytes)?;
-            dealt.read_exact_at(&mut entries, (first * entry_bytes) as u64)?;
+            spilled.read_exact_at(&mut entries, (first * entry_bytes) as u64)?;
             let (mut columns, mut numbers) = (zeros(count * 4)?, zeros(count * value_bytes)?);
             for entry in entries.chunks_exact(entry_bytes) {
                 let next = &mut starts[bytemuck::pod_read_unaligned::<u32>(&entry[..4]) as usize];
-                columns[(*next - first) * 4..][..4].copy_from_slice(&entry[4..PLACE_BYTES]);
+                columns[(*next - first) * 4..][..4].copy_from_slice(&entry[4..COORDINATE_BYTES]);
                 numbers[(*next - first) * value_bytes..][..value_bytes]
-                    .copy_from_slice(&entry[PLACE_BYTES..]);
+                    .copy_from_slice(&entry[COORDINATE_BYTES..]);
                 *next += 1;
             }
             indices.push(&columns, writer)?;

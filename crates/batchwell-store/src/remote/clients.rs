@@ -23,8 +23,8 @@ use super::{
 };
 use crate::StorageOptions;
 
-const USUAL_REQUESTS: usize = 128;
-const USUAL_RETRIES: u32 = 8;
+const DEFAULT_MAX_REQUESTS: usize = 128;
+const DEFAULT_RETRIES: u32 = 8;
 /// What fsspec calls the options that `object_store` has too.
 const ALIASES: [(&str, &str); 5] = [
     ("key", "access_key_id"),
@@ -56,6 +56,7 @@ impl Address {
         ensure!(
             !has_password && !has_key,
             Value,
+            suggest = ["storage_options"],
             "a URL must not hold a user or a password; use storage_options, or a signed URL"
         );
         let name = url.split(['?', '#']).next().unwrap_or_default().to_owned();
@@ -66,12 +67,13 @@ impl Address {
             }
             _ => bail!(
                 Value,
-                "{name}: the scheme is not known; use s3, gs, az, http or https, or a plain path"
+                file = name,
+                "the scheme is not known; use s3, gs, az, http or https, or a plain path"
             ),
         }
     }
 
-    /// The part of a query that may choose the object: all but a signature and its term.
+    /// The part of the query that may select the object: everything but a signature and its expiry.
     pub(super) fn choice(&self) -> String {
         let query = self.root.split_once('?').unwrap_or_default().1;
         let signs = |pair: &&str| {
@@ -159,14 +161,19 @@ impl Clients {
         let mut count = |name| {
             own(name)
                 .map(|text| {
-                    text.parse::<u16>()
-                        .map_err(|_| error!(Value, "{name} in storage_options must be a count"))
+                    text.parse::<u16>().map_err(|_| {
+                        error!(
+                            Value,
+                            suggest = ["storage_options"],
+                            "{name} in storage_options must be a count"
+                        )
+                    })
                 })
                 .transpose()
         };
         let (retries, requests) = (
-            count("retries")?.map_or(USUAL_RETRIES, u32::from),
-            count("max_requests")?.map_or(USUAL_REQUESTS, usize::from),
+            count("retries")?.map_or(DEFAULT_RETRIES, u32::from),
+            count("max_requests")?.map_or(DEFAULT_MAX_REQUESTS, usize::from),
         );
         let (profile, workers) = (own("profile"), crate::default_threads().div_ceil(4));
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -202,7 +209,7 @@ impl Clients {
         .boxed()
     }
 
-    /// Starts a request, which is tried again after a passing failure.
+    /// Starts a request, which is retried after a transient failure.
     pub(super) fn request<T: Send + 'static, F: Future<Output = Result<T, Failure>> + Send>(
         &self,
         address: &Address,
@@ -212,16 +219,17 @@ impl Clients {
         self.spawn(async move {
             let outcome = async {
                 let store = shared.store(&address).await?;
-                let _turn = shared.requests.acquire().await;
+                let _permit = shared.requests.acquire().await;
                 shared.retries.run(|| attempt(store.clone())).await
             };
-            outcome.await.at(|| &address.name)
+            outcome.await.in_file(|| &address.name)
         })
     }
 }
 
 impl Shared {
-    /// The settings as a builder names them. One that it does not know is an error, since it would be ignored.
+    /// Parses the settings into a builder's keys. An unknown name is an error, since the builder
+    /// would ignore it.
     fn keyed<K: FromStr>(&self) -> Result<Vec<(K, &String)>> {
         Self::parsed(self.settings.iter())
     }
@@ -233,6 +241,7 @@ impl Shared {
             name.parse().map_err(|_| {
                 error!(
                     Value,
+                    suggest = ["storage_options"],
                     "storage_options has {name:?}, which this kind of store does not take"
                 )
             })
@@ -245,7 +254,7 @@ impl Shared {
         if let Some(store) = stores.get(root) {
             return Ok(store.clone());
         }
-        // Requests are tried again here, where a short body counts too.
+        // `Retries` does the retrying, since it also retries a response whose body is cut short.
         let once = RetryConfig { max_retries: 0, ..RetryConfig::default() };
         fn shared(store: impl ObjectStore) -> Arc<dyn ObjectStore> {
             Arc::new(store)
@@ -266,7 +275,7 @@ impl Shared {
                 let start = HttpBuilder::new()
                     .with_config(ClientConfigKey::AllowHttp, "true")
                     .with_http_connector(self.http.clone());
-                // Those for S3 may be meant for other files of the dataset, or for its index.
+                // Settings for S3 may be meant for other files of the dataset, or for its index.
                 let is_own = |name: &str| {
                     name.parse::<ClientConfigKey>().is_ok() || name.parse::<S3Key>().is_err()
                 };
@@ -290,7 +299,12 @@ impl Shared {
                 .map(shared),
         };
         let store = built.map_err(|cause| {
-            error!(Value, "{}; check storage_options", self.retries.describe(&cause))
+            error!(
+                Value,
+                suggest = ["storage_options"],
+                "{}; check storage_options",
+                self.retries.describe(&cause)
+            )
         })?;
         Ok(stores.entry(root.clone()).or_insert(store).clone())
     }

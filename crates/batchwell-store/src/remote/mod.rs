@@ -2,6 +2,7 @@
 
 mod clients;
 mod object;
+#[cfg_attr(not(feature = "aws-profiles"), path = "no_profile.rs")]
 mod profile;
 mod reader;
 mod retry;
@@ -33,7 +34,7 @@ pub(crate) struct Remote {
     disk_cache: Option<Arc<DiskCache>>,
     clients: PerProcess<Result<Clients>>,
     extents: PerProcess<Extents>,
-    /// What listings said of objects, which spares each a request when it is opened.
+    /// The size and version of each object that was listed or opened, so that opening it takes no request.
     listed: Mutex<HashMap<String, ObjectMeta>>,
 }
 
@@ -81,7 +82,10 @@ impl Remote {
     }
 
     pub(crate) fn open(self: &Arc<Self>, url: &str) -> Result<Arc<dyn Store>> {
-        Ok(Arc::new(Object::new(self.clone(), Address::parse(url)?, self.listed(url))?))
+        let address = Address::parse(url)?;
+        let meta = self.listed(url).map_or_else(|| Object::find(self, &address), Ok)?;
+        self.listed.lock().unwrap_or_else(PoisonError::into_inner).insert(url.into(), meta.clone());
+        Ok(Arc::new(Object::new(self.clone(), address, meta)?))
     }
 
     /// The objects under `prefix`. After a failure it goes on from the last that it saw.
@@ -127,8 +131,8 @@ impl Remote {
             ensure!(
                 !address.name.contains('*'),
                 Value,
-                "{}: HTTP has no listings, and so no patterns; pass a list of URLs",
-                address.name
+                file = address.name,
+                "HTTP has no listings, and so no patterns; pass a list of URLs"
             );
             return itself();
         }
@@ -170,7 +174,8 @@ impl Remote {
         ensure!(
             !found.is_empty(),
             NotFound,
-            "{url}: {}",
+            file = url,
+            "{}",
             if wild.is_some() {
                 "no object matches this pattern"
             } else {

@@ -66,17 +66,12 @@ impl Object {
         }))
     }
 
-    pub(super) fn new(
-        remote: Arc<Remote>,
-        address: Address,
-        meta: Option<ObjectMeta>,
-    ) -> Result<Self> {
-        let meta = meta.map_or_else(|| Self::find(&remote, &address), Ok)?;
+    pub(super) fn new(remote: Arc<Remote>, address: Address, meta: ObjectMeta) -> Result<Self> {
         ensure!(
             meta.e_tag.is_some() || meta.version.is_some() || meta.last_modified.timestamp() != 0,
             Io,
-            "{}: the server gives no ETag and no Last-Modified, so a change would go unnoticed; download the file, or use another server",
-            address.name
+            file = address.name,
+            "the server gives no ETag and no Last-Modified, so a change would go unnoticed; download the file, or use another server"
         );
         // A tag may be only a size and a time, so the server and the query count too.
         let parts = [remote.server(), address.name.clone(), address.choice(), version(&meta)];
@@ -224,7 +219,7 @@ impl Store for Object {
         false
     }
 
-    fn is_far(&self) -> bool {
+    fn is_remote(&self) -> bool {
         true
     }
 

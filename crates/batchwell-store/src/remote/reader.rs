@@ -135,7 +135,7 @@ impl ReadAt for Reader {
         self.fetch(inside.collect()).map(drop)
     }
 
-    fn is_far(&self) -> bool {
+    fn is_remote(&self) -> bool {
         true
     }
 

@@ -1,4 +1,7 @@
-//! Which failures pass, how long to wait for them to, and how to tell of the others without a secret.
+//! Retries requests that may succeed later, and describes failures without revealing secrets.
+//!
+//! `object_store` gives some causes only as text. The tests here pin that text, so that an upgrade
+//! which rewords it fails.
 
 use std::{
     future::Future,
@@ -16,7 +19,7 @@ const SECRET_NAMES: [&str; 6] = ["key", "secret", "token", "password", "sas", "a
 pub(super) enum Failure {
     Store(object_store::Error),
     ShortBody,
-    /// No other attempt would do better.
+    /// An error that retrying would not mend.
     Lasting(Error),
 }
 
@@ -61,7 +64,8 @@ impl Retries {
         }
     }
 
-    /// The cause with no query, no secret, and of a server's answer only its code, since that may quote the request.
+    /// Describes `cause` without URL queries or secrets. Only the code of a server's answer is
+    /// shown, since its body may quote the request.
     pub(super) fn describe(&self, cause: &object_store::Error) -> String {
         let mut text = cause.to_string();
         let mut deepest: &dyn std::error::Error = cause;
@@ -86,7 +90,7 @@ impl Retries {
         self.secrets.iter().fold(words.join(" "), |text, secret| text.replace(secret, "***"))
     }
 
-    /// The error, and whether it may pass.
+    /// Converts a failure to an error, and says whether a retry may succeed.
     fn judge(&self, failure: Failure) -> (Error, bool) {
         use object_store::Error::*;
         let cause = match failure {
@@ -105,6 +109,7 @@ impl Retries {
             (PermissionDenied { .. } | Unauthenticated { .. }, _) | (_, Some(401 | 403)) => {
                 error!(
                     Permission,
+                    suggest = ["storage_options"],
                     "access is denied ({told}); check the credentials, or for a public bucket pass storage_options={{\"anonymous\": True}}"
                 )
             }
@@ -124,7 +129,8 @@ impl Retries {
         (lasting, false)
     }
 
-    /// Waits twice as long after each failure, and by a random part less, so that ranks fall out of step.
+    /// Runs `attempt` until it succeeds. The wait doubles after each failure, with random jitter so
+    /// that ranks do not retry together.
     pub(super) async fn run<T, F: Future<Output = Result<T, Failure>>>(
         &self,
         attempt: impl Fn() -> F,
@@ -140,6 +146,8 @@ impl Retries {
                 return Err(if may_pass {
                     error!(
                         Io,
+                        suggest = ["storage_options"],
+                        from = &error,
                         "{error}, after {tries} tries; \"retries\" in storage_options allows more"
                     )
                 } else {
@@ -154,3 +162,5 @@ impl Retries {
         }
     }
 }
+#[cfg(test)]
+mod tests;

@@ -44,7 +44,7 @@ impl Rule for Internal {
             }
             Self::Anywhere(function) => {
                 return function
-                    .on_stored(operands, false, env, |dense| function.quickly(dense, env));
+                    .on_stored(operands, false, env, |dense| function.compute(dense, env));
             }
             Self::SumTo => {
                 let like = operands[1];

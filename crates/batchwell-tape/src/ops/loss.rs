@@ -8,7 +8,8 @@ use serde::Deserialize;
 use super::{Back, Function, Rule, reduce::total};
 use crate::{
     Tensor, Value,
-    lanes::{Float, Lane},
+    kernels::Kernel,
+    lanes::Float,
     run::Env,
     tensor::{common_float, with_float},
 };
@@ -33,7 +34,7 @@ pub enum Loss {
 type Sum = (f64, usize);
 
 impl Loss {
-    fn cross_entropy<T: Float>(
+    fn cross_entropy<T: Float + Kernel>(
         scores: &Tensor,
         targets: &Tensor,
         which: usize,
@@ -108,7 +109,12 @@ impl Loss {
         Ok((sum, count))
     }
 
-    fn sum<T: Float>(self, operands: &[&Value], which: usize, slopes: &mut [T]) -> Result<Sum> {
+    fn sum<T: Float + Kernel>(
+        self,
+        operands: &[&Value],
+        which: usize,
+        slopes: &mut [T],
+    ) -> Result<Sum> {
         ensure!(
             operands[0].form == operands[1].form,
             Value,

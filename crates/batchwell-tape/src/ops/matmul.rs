@@ -4,6 +4,7 @@
 use std::ops::RangeInclusive;
 
 use batchwell_column::{Result, Shape, ensure};
+use gemm_common::Parallelism;
 use serde::Deserialize;
 
 use super::{Back, Rule};
@@ -44,13 +45,44 @@ impl<'a, T> Matrix<'a, T> {
         }
     }
 
-    fn transposed_if(self, is_so: bool) -> Self {
-        let swapped = |[a, b]: [usize; 2]| if is_so { [b, a] } else { [a, b] };
+    fn transposed_if(self, is_transposed: bool) -> Self {
+        let swapped = |[a, b]: [usize; 2]| if is_transposed { [b, a] } else { [a, b] };
         Self { shape: swapped(self.shape), strides: swapped(self.strides), ..self }
     }
 }
 
-fn product<T: Float>(
+/// Computes `out = alpha * out + beta * left * right`. The arguments are those of `gemm::gemm`.
+#[rustfmt::skip]
+type GemmKernel<T> = unsafe fn(
+    usize, usize, usize,        // Rows, columns and inner length.
+    *mut T, isize, isize, bool, // `out`, its column and row strides, and whether to read it.
+    *const T, isize, isize,     // `left`, and its column and row strides.
+    *const T, isize, isize,     // `right`, and its column and row strides.
+    T, T,                       // `alpha` and `beta`.
+    bool, bool, bool,           // Whether to conjugate each matrix.
+    Parallelism,
+);
+
+/// A float that has a matrix kernel. The kernels' crates are used directly, since the `gemm` crate
+/// that wraps them always compiles its kernels for complex numbers too.
+trait Gemm: Float {
+    /// The best kernel for this CPU.
+    fn kernel() -> GemmKernel<Self>;
+}
+
+impl Gemm for f32 {
+    fn kernel() -> GemmKernel<Self> {
+        gemm_f32::gemm::f32::get_gemm_fn()
+    }
+}
+
+impl Gemm for f64 {
+    fn kernel() -> GemmKernel<Self> {
+        gemm_f64::gemm::f64::get_gemm_fn()
+    }
+}
+
+fn product<T: Gemm>(
     a: Matrix<'_, T>,
     b: Matrix<'_, T>,
     out: &mut [T],
@@ -68,33 +100,43 @@ fn product<T: Float>(
     }
     let parts = (rows / 128).clamp(2, 16).min(rows * inner * columns / PART_WORK).max(1);
     env.in_parts(out, rows.div_ceil(parts).next_multiple_of(16) * columns, &|start, out| {
-        let [a_rows, a_columns, b_rows, b_columns] =
-            [a.strides[0], a.strides[1], b.strides[0], b.strides[1]].map(|stride| stride as isize);
-        let (first, zero, one) =
-            (a.values[start / columns * a.strides[0]..].as_ptr(), T::of(0.0), T::of(1.0));
+        let rows = out.len() / columns;
+        let a = Matrix {
+            values: &a.values[start / columns * a.strides[0]..],
+            shape: [rows, inner],
+            ..a
+        };
+        // The kernels are fastest on a column-major result. A result in C order is the column-major
+        // form of its transpose, which is the product of the transposed operands in reverse order.
+        let (left, right) = match columns > 1 {
+            true => (b.transposed_if(true), a.transposed_if(true)),
+            false => (a, b),
+        };
+        let [left_strides, right_strides] =
+            [left, right].map(|matrix| matrix.strides.map(|stride| stride as isize));
         // SAFETY: a `Matrix` has all the values that its shape and strides name, the shapes were just
         // checked, and `out` is whole rows of the result, which nothing else refers to.
         unsafe {
-            gemm::gemm(
-                out.len() / columns,
-                columns,
+            T::kernel()(
+                left.shape[0],
+                right.shape[1],
                 inner,
                 out.as_mut_ptr(),
-                1,
                 columns as isize,
+                1,
                 false,
-                first,
-                a_columns,
-                a_rows,
-                b.values.as_ptr(),
-                b_columns,
-                b_rows,
-                zero,
-                one,
+                left.values.as_ptr(),
+                left_strides[1],
+                left_strides[0],
+                right.values.as_ptr(),
+                right_strides[1],
+                right_strides[0],
+                T::of(0.0),
+                T::of(1.0),
                 false,
                 false,
                 false,
-                gemm::Parallelism::None,
+                Parallelism::None,
             );
         }
         Ok(())

@@ -17,7 +17,6 @@ mod structure;
 use std::ops::RangeInclusive;
 
 use batchwell_column::{Context, Result, bail};
-pub use function::Function;
 pub use internal::Internal;
 pub use join::Concatenate;
 pub use layout::{Index, Layout};
@@ -30,20 +29,39 @@ pub use segment::{Grouping, Segment};
 use serde::Deserialize;
 pub use structure::Structure;
 
-use crate::{Value, gradient::Around, run::Env, tape::Record};
+pub use crate::kernels::Function;
+use crate::{Value, run::Env};
 
-/// What a backward pass is given.
+/// Receives the nodes that compute a gradient. Each method returns the index of the new node.
+pub(crate) trait Recorder {
+    /// Appends an operation on earlier nodes.
+    fn record(&mut self, op: Op, operands: &[usize]) -> usize;
+
+    /// Appends a constant number.
+    fn number(&mut self, value: f64) -> usize;
+}
+
+/// The nodes that the gradient of an operation is computed from.
+#[derive(Clone, Copy)]
+pub(crate) struct GradientNodes<'a> {
+    pub(crate) operands: &'a [usize],
+    pub(crate) output: usize,
+    /// The gradient of the output.
+    pub(crate) gradient: usize,
+}
+
+/// The inputs of a backward pass.
 pub(crate) struct Back<'a> {
     /// The operand whose gradient is wanted.
     pub(crate) which: usize,
     pub(crate) operands: &'a [&'a Value],
     pub(crate) output: &'a Value,
-    /// That of the output, in its shape and type.
+    /// The gradient of the output, with the output's shape and type.
     pub(crate) gradient: &'a Value,
 }
 
 pub(crate) trait Rule {
-    /// As it is called in Python.
+    /// The name of the operation in Python.
     fn name(&self) -> String;
 
     fn operands(&self) -> RangeInclusive<usize>;
@@ -117,8 +135,8 @@ impl Op {
         }
     }
 
-    /// Whether each value of the result stands where the one that it came from did.
-    pub(crate) fn keeps_places(&self) -> bool {
+    /// True if each value of the result has the position of the value that it came from.
+    pub(crate) fn preserves_positions(&self) -> bool {
         matches!(
             self,
             Self::Function(_)
@@ -127,39 +145,41 @@ impl Op {
         )
     }
 
-    fn blame(&self, operands: &[&Value]) -> String {
+    fn describe_call(&self, operands: &[&Value]) -> String {
         let operands: Vec<String> = operands.iter().map(ToString::to_string).collect();
         format!("{} of {}", self.rule().name(), operands.join(" and "))
     }
 
     pub(crate) fn apply(&self, operands: &[&Value], env: &Env<'_>) -> Result<Value> {
-        self.rule().forward(operands, env).at(|| self.blame(operands))
+        self.rule().forward(operands, env).at(|| self.describe_call(operands))
     }
 
-    /// Likewise, with functions computed a value at a time.
-    pub(crate) fn plainly(&self, operands: &[&Value], env: &Env<'_>) -> Result<Value> {
+    /// Like [`Op::apply`], but computes element-wise functions one value at a time.
+    pub(crate) fn compute_reference(&self, operands: &[&Value], env: &Env<'_>) -> Result<Value> {
         let Some(function) = self.function() else { return self.apply(operands, env) };
         function
             .on_stored(operands, matches!(self, Self::Function(_)), env, |dense| {
-                function.plainly(dense)
+                function.compute_reference(dense)
             })
-            .at(|| self.blame(operands))
+            .at(|| self.describe_call(operands))
     }
 
     /// Records the gradient of an operand, if it has one.
     pub(crate) fn gradient(
         &self,
-        record: &mut Record,
+        recorder: &mut dyn Recorder,
         which: usize,
-        around: Around<'_>,
+        nodes: GradientNodes<'_>,
     ) -> Option<usize> {
         if let Some(function) = self.function() {
-            let stretched = function.gradient(record, which, around)?;
-            return Some(record.apply(Internal::SumTo, &[stretched, around.operands[which]]));
+            let broadcast = function.gradient(recorder, which, nodes)?;
+            return Some(
+                recorder.record(Internal::SumTo.into(), &[broadcast, nodes.operands[which]]),
+            );
         }
-        let operands = [&[around.gradient, around.output], around.operands].concat();
+        let operands = [&[nodes.gradient, nodes.output], nodes.operands].concat();
         self.rule()
             .has_gradient(which)
-            .then(|| record.apply(Internal::Back(self.clone().into(), which), &operands))
+            .then(|| recorder.record(Internal::Back(self.clone().into(), which).into(), &operands))
     }
 }

@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use batchwell_column::{DType, Result, Shape, ensure};
 use serde::Deserialize;
 
-use super::{Back, Function, Rule, function::at_places};
+use super::{Back, Function, Rule, function::at_stored_positions};
 use crate::{
     Tensor, Value,
+    kernels::Kernel,
     lanes::{Float, Lane, lane_of, with_lane},
     run::Env,
     tensor::{axes_of, float_for, promote, with_float},
@@ -208,7 +209,7 @@ impl Rule for Reduce {
         let gradient = back.gradient.data.reshaped(&kept)?;
         let each = match self.how {
             Reduction::Sum => gradient,
-            Reduction::Mean => Function::Divide.quickly(
+            Reduction::Mean => Function::Divide.compute(
                 &[
                     &gradient,
                     &Tensor::weak(axes.iter().map(|&axis| shape[axis] as f64).product::<f64>()),
@@ -217,17 +218,17 @@ impl Rule for Reduce {
             )?,
             _ => {
                 // Equal extremes share the gradient.
-                let is_extreme = Function::Equal.quickly(
+                let is_extreme = Function::Equal.compute(
                     &[&of.dense_items(env.buffers)?, &back.output.data.reshaped(&kept)?],
                     env,
                 )?;
                 let share = Function::Divide
-                    .quickly(&[&gradient, &Reduction::Sum.along(&is_extreme, &axes, env)?], env)?;
-                Function::Multiply.quickly(&[&share, &is_extreme], env)?
+                    .compute(&[&gradient, &Reduction::Sum.along(&is_extreme, &axes, env)?], env)?;
+                Function::Multiply.compute(&[&share, &is_extreme], env)?
             }
         };
         match &of.form.sparse {
-            Some(pattern) => at_places(&each, pattern, env),
+            Some(pattern) => at_stored_positions(&each, pattern, env),
             None => View::stretched(&each.shape, &shape).gather(&each, env.buffers),
         }
         .map(Value::from)

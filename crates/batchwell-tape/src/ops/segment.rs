@@ -8,7 +8,8 @@ use serde::Deserialize;
 use super::{Back, Function, Reduction, Rule, matmul::add_scaled};
 use crate::{
     Tensor, Value,
-    lanes::{Float, Lane},
+    kernels::Kernel,
+    lanes::Float,
     run::Env,
     tensor::{common_float, with_float},
 };

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Back, Function, Reduction, Rule,
-    function::at_places,
+    function::at_stored_positions,
     reduce::{argmax, total},
 };
 use crate::{
@@ -163,7 +163,7 @@ fn classes(of: &Value, env: &Env<'_>) -> Result<Tensor> {
             .along(&of.data.reshaped(&[rows, width])?, &[1], env)?
             .reshaped(&[rows]);
     }
-    let numbers = Function::NanToNum.quickly(&[&of.data, &Tensor::weak(-1i64)], env)?;
+    let numbers = Function::NanToNum.compute(&[&of.data, &Tensor::weak(-1i64)], env)?;
     let is_whole = !numbers.dtype.is_float()
         || numbers.to::<f64>()?.iter().all(|number| number.fract() == 0.0);
     ensure!(is_whole, Value, "a class must be a whole number");
@@ -263,7 +263,7 @@ impl Rule for Structure {
         of.form
             .sparse
             .as_ref()
-            .map_or(Ok(items.clone()), |pattern| at_places(&items, pattern, env))
+            .map_or(Ok(items.clone()), |pattern| at_stored_positions(&items, pattern, env))
             .map(Value::from)
     }
 }

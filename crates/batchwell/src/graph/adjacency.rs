@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use batchwell_column::{Context, Result, ensure, error, text};
+use batchwell_column::{Error, Result, ensure, error, text};
 use batchwell_engine::{Reader, Resources, Scanner};
 use batchwell_graph::{Adjacency, Build, Layout, Side, Stretch};
 use batchwell_store::IndexWriter;
 
 use super::{Inner, Relation, clock::Clock};
-use crate::{Dataset, dataset::Origin, saved::Saved, value::Value, views::Comparable};
+use crate::{Dataset, dataset::Origin, dataset::Saved, dataset::value::Value, views::Comparable};
 
 const REVISION: u32 = 1;
 
@@ -28,10 +28,15 @@ pub(super) fn one_each(dataset: &Dataset, rows: u64, what: &str) -> Result<Reade
     Ok(Comparable::of(dataset, &dataset.fields()[0].name, &format!("{what} cannot be"))?.reader)
 }
 
-/// Says which row of which column of which files.
-pub(super) fn place(dataset: &Dataset, column: &Reader, row: u64) -> String {
+/// Puts the files, the column and the row of an edge before the error's message.
+fn locate(error: Error, dataset: &Dataset, column: &Reader, row: u64) -> Error {
     let files = dataset.files().map(|file| format!("{file}: ")).take(3).collect::<String>();
-    format!("{files}{}, edge {row} (from 0)", text::names([&column.fields()[0].name]))
+    let name = text::names([&column.fields()[0].name]);
+    let error = error.at(format!("{files}{name}, edge {row} (from 0)"));
+    match dataset.files().next() {
+        Some(only) if dataset.files().len() == 1 => error.about_file(only),
+        _ => error,
+    }
 }
 
 impl Inner {
@@ -89,8 +94,8 @@ impl Inner {
         let read = |rows: Range<u64>| {
             let end = |nth: usize| {
                 let ids = &relation.ends[nth];
-                numberings[nth].numbers(scanner.read(ids, rows.clone())?, |at| {
-                    place(ends, ids, rows.start + at as u64)
+                numberings[nth].numbers(scanner.read(ids, rows.clone())?, |error, at| {
+                    locate(error, ends, ids, rows.start + at as u64)
                 })
             };
             let mut stretch = Stretch {
@@ -102,13 +107,17 @@ impl Inner {
             if let Some((given, column)) = times.zip(time.as_ref()) {
                 let (clock, values) =
                     (Clock::of(&column.fields()[0])?, scanner.read(column, rows.clone())?);
-                let tick = |(at, row)| clock.tick(&values, at).at(|| place(given, column, row));
+                let tick = |(at, row)| {
+                    clock.tick(&values, at).map_err(|error| locate(error, given, column, row))
+                };
                 stretch.times = rows.clone().enumerate().map(tick).collect::<Result<_>>()?;
             }
             if let Some((given, column)) = weights.zip(weight.as_ref()) {
                 let values = scanner.read(column, rows.clone())?;
-                let weigh =
-                    |(at, row)| weight_of(Value::at(&values, at)).at(|| place(given, column, row));
+                let weigh = |(at, row)| {
+                    weight_of(Value::at(&values, at))
+                        .map_err(|error| locate(error, given, column, row))
+                };
                 stretch.weights = rows.enumerate().map(weigh).collect::<Result<_>>()?;
             }
             Ok(stretch)

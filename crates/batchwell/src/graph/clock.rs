@@ -4,7 +4,7 @@ use batchwell_column::{Column, DType, Field, Result, bail, ensure, error};
 
 use crate::{
     Literal,
-    value::{Family, Value},
+    dataset::value::{Family, Value},
 };
 
 /// The type of the edges' times.
@@ -29,6 +29,7 @@ impl Clock {
             Some(dtype) => Ok(Self(dtype)),
             None => bail!(
                 Type,
+                suggest = ["types"],
                 "times must be numbers or dates, and {:?} is {}; use types=",
                 field.name,
                 field.kind

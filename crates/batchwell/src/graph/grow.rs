@@ -174,6 +174,7 @@ impl Grower {
         {
             bail!(
                 Value,
+                suggest = ["columns"],
                 "a batch would have two things called {name:?}; rename that column of features, with columns= or select"
             );
         }

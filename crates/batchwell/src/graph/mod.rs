@@ -216,6 +216,7 @@ impl Graph {
             ensure!(
                 is_new,
                 Value,
+                suggest = ["undirected"],
                 "there are two edge types ({}); undirected=True adds those called rev_NAME itself",
                 text::names(&given.name)
             );

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use batchwell_column::{
-    Column, Context, DType, Dense, Field, Kind, Result, Strings, bail, ensure, error, text,
+    Column, DType, Dense, Error, Field, Kind, Result, Strings, bail, ensure, error, text,
 };
 use batchwell_engine::{Reader, Scanner};
 use batchwell_graph::{CompactIds, Id};
@@ -11,7 +11,7 @@ use batchwell_store::in_parallel;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Inner, NodeType, Relation};
-use crate::{Dataset, Literal, labels, value::Value, views::Comparable};
+use crate::{Dataset, Literal, dataset::labels, dataset::value::Value, views::Comparable};
 
 /// With more nodes than this, ids that leave most of them unused are refused.
 const MOST_UNUSED: u64 = 1 << 24;
@@ -59,8 +59,12 @@ impl Numbering {
         Ok(Self { count: keys.len(), keys: Some(keys), integers })
     }
 
-    /// The node that each id names, as int64. `place` says where an id is from.
-    pub(super) fn numbers(&self, ids: Column, place: impl Fn(usize) -> String) -> Result<Dense> {
+    /// The node that each id names, as int64. `locate` adds an id's origin to an error.
+    pub(super) fn numbers(
+        &self,
+        ids: Column,
+        locate: impl Fn(Error, usize) -> Error,
+    ) -> Result<Dense> {
         if is_narrow_integer(&ids) && (self.keys.is_none() || self.integers.is_some()) {
             let ids = as_i64(ids)?;
             let values = ids.as_slice::<i64>()?;
@@ -68,7 +72,7 @@ impl Numbering {
                 Some(table) => {
                     let mut numbers = ids.clone();
                     table.map_into(values, numbers.as_mut_slice()?).map_err(|at| {
-                        self.unknown(Value::Integer(values[at].into())).at(place(at))
+                        locate(self.unknown(Value::Integer(values[at].into())), at)
                     })?;
                     Ok(numbers)
                 }
@@ -77,14 +81,14 @@ impl Numbering {
                     .all(|run| run.iter().fold(true, |all, &id| all & ((id as u64) < self.count)))
                 {
                     true => Ok(ids),
-                    false => self.one_by_one(&ids.into(), place),
+                    false => self.one_by_one(&ids.into(), locate),
                 },
             };
         }
-        self.one_by_one(&ids, place)
+        self.one_by_one(&ids, locate)
     }
 
-    fn one_by_one(&self, ids: &Column, place: impl Fn(usize) -> String) -> Result<Dense> {
+    fn one_by_one(&self, ids: &Column, locate: impl Fn(Error, usize) -> Error) -> Result<Dense> {
         let known = self.keys.as_ref().map(|keys| keys.keys(&keys.fields()[0].name)).transpose()?;
         let number = |row: usize| {
             let id = Value::at(ids, row).ok_or_else(|| {
@@ -96,21 +100,22 @@ impl Numbering {
                 (None, Value::Float(id)) => (id.fract() == 0.0 && id >= 0.0).then_some(id as u64),
                 (None, Value::Text(_)) => None,
             };
-            Ok::<_, crate::Error>(
+            Ok::<_, Error>(
                 found.filter(|&node| node < self.count).ok_or_else(|| self.unknown(id))? as i64,
             )
         };
-        let numbers = (0..ids.rows()).map(|row| number(row).at(|| place(row)));
+        let numbers = (0..ids.rows()).map(|row| number(row).map_err(|error| locate(error, row)));
         Ok(Dense::from_slice(&numbers.collect::<Result<Vec<_>>>()?))
     }
 
-    fn unknown(&self, id: Value<'_>) -> crate::Error {
+    fn unknown(&self, id: Value<'_>) -> Error {
         match self.keys.as_ref().map(|keys| &keys.fields()[0]) {
             Some(Field { name, kind, .. }) => {
                 error!(Key, "no node has the id {id} in {name:?}, which is {kind}")
             }
             None => error!(
                 Index,
+                suggest = ["key", "compact"],
                 "the id {id} is out of range: there are {} nodes, numbered from 0; other ids need key= or compact=True in the graph",
                 self.count
             ),
@@ -143,11 +148,16 @@ impl Inner {
                 Numbering::keyed(features.select([key])?, self.threads())?
             }
             (Some(key), None) => {
-                bail!(Value, "key={key:?} names a column of nodes=, which is not given")
+                bail!(
+                    Value,
+                    suggest = ["key", "nodes"],
+                    "key={key:?} names a column of nodes=, which is not given"
+                )
             }
             (None, Some(_)) if has_text || self.options.compact => {
                 bail!(
                     Value,
+                    suggest = ["nodes", "key"],
                     "these ids are not the row numbers of nodes=, so name the column that has them with key="
                 )
             }
@@ -163,11 +173,13 @@ impl Inner {
         ensure!(
             found == wanted,
             Value,
+            suggest = ["num_nodes"],
             "num_nodes is {wanted}, but there are {found} nodes; leave it out"
         );
         ensure!(
             found < 1 << 40,
             Value,
+            suggest = ["compact"],
             "{found} nodes are too many; ids that leave most numbers unused need compact=True"
         );
         Ok(numbering)
@@ -182,7 +194,7 @@ impl Inner {
     ) -> Result<T> {
         let (datasets, columns): (Vec<_>, Vec<_>) =
             ends.iter().map(|&(relation, ids)| (&relation.given.ends, ids.clone())).unzip();
-        crate::saved::Saved::remember(self.saved(kind, &columns, datasets)?, find)
+        crate::dataset::Saved::remember(self.saved(kind, &columns, datasets)?, find)
     }
 
     fn implied_count(&self, ends: &[End<'_>]) -> Result<u64> {
@@ -207,7 +219,7 @@ impl Inner {
                 "ids go up to {}, and the edges can use only {most_used} of them. compact=True numbers those that are used; num_nodes= keeps the others as isolated nodes",
                 count - 1
             );
-            ensure!(count <= MOST_UNUSED, Value, "{message}");
+            ensure!(count <= MOST_UNUSED, Value, suggest = ["compact", "num_nodes"], "{message}");
             self.warn(Some(message));
         }
         Ok(count)
@@ -226,6 +238,7 @@ impl Inner {
             ensure!(
                 kinds.iter().all(|kind| kind.dtype().is_none()),
                 Type,
+                suggest = ["types"],
                 "ids to be compacted must all be integers or all be text, and these are {}; use types=",
                 text::list(&kinds)
             );
@@ -247,7 +260,7 @@ impl Inner {
     ) -> Result<Dense> {
         let find = || {
             let once = |ids: &[T]| {
-                Ok::<_, crate::Error>(CompactIds::new(ids, 0, self.threads())?.unique().to_vec())
+                Ok::<_, Error>(CompactIds::new(ids, 0, self.threads())?.unique().to_vec())
             };
             let (mut ids, mut known) = (Vec::new(), 0);
             for (_, reader) in ends {

@@ -64,6 +64,7 @@ impl Sampling {
         ensure!(
             clocks.iter().all(|clock| *clock == clocks[0]),
             Type,
+            suggest = ["types"],
             "the times of all edge types need one type; use types="
         );
         Ok(clocks.first().copied())
@@ -91,6 +92,7 @@ impl Sampling {
         ensure!(
             !self.blocks || self.direction == Direction::In,
             Value,
+            suggest = ["direction"],
             "blocks pass messages toward the seeds, and so need direction=\"in\"; swap the graph's sources and targets, or make it undirected"
         );
         ensure!(

@@ -133,7 +133,9 @@ impl Graph {
             }
             Some(nodes) => {
                 let nodes = Numbering::plain(count)
-                    .numbers(Dense::from_slice(nodes).into(), |at| format!("seed {at}"))?
+                    .numbers(Dense::from_slice(nodes).into(), |error, at| {
+                        error.at(format!("seed {at}"))
+                    })?
                     .into();
                 batchwell_engine::InMemory::column(Field::of("node", &nodes), nodes).alone()?
             }
@@ -171,7 +173,7 @@ impl Graph {
                 &types,
                 relation.is_undirected,
             )?;
-            // Held-out edges are real too. This also checks their range.
+            // Buffered-out edges are real too. This also checks their range.
             known.push(match seeds.pairs_are_ids {
                 true => graph.adjacency(&own, own.usual_side(), None, None)?,
                 false => graph.build(

@@ -104,7 +104,9 @@ impl Links {
                 numbering
             };
             numbering
-                .numbers(batch.columns[nth].clone(), |at| format!("seed {}", batch.rows[at]))?
+                .numbers(batch.columns[nth].clone(), |error, at| {
+                    error.at(format!("seed {}", batch.rows[at]))
+                })?
                 .to_vec::<u64>()
         };
         Ok(end(0)?.into_iter().zip(end(1)?).map(<[u64; 2]>::from).collect())

@@ -47,14 +47,13 @@ impl Lengths {
                         && dense.dtype().is_integer()
                         && field.categories.is_none() =>
                 {
-                    lengths.extend(
-                        dense
-                            .to_vec::<u32>()
-                            .map_err(|failure| failure.at(format!("length={name:?}")))?,
-                    );
+                    lengths.extend(dense.to_vec::<u32>().map_err(|failure| {
+                        failure.at(format!("length={name:?}")).suggesting(&["length"])
+                    })?);
                 }
                 _ => bail!(
                     Type,
+                    suggest = ["length"],
                     "length={name:?} is {}; name a ragged, text or integer column, or give an array",
                     field.kind
                 ),

@@ -49,7 +49,7 @@ struct Mutable {
     group: Option<Ranks>,
     worker: Option<Ranks>,
     feeds: Feeds,
-    /// Every warning so far, and how many of them the caller has taken.
+    /// Every warning so remote, and how many of them the caller has taken.
     warnings: Vec<String>,
     taken: usize,
 }
@@ -94,16 +94,17 @@ impl Shared {
         self.mutable.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn is_far(&self) -> bool {
-        self.rows.dataset.table().origin.stores.iter().any(|store| store.is_far())
+    fn is_remote(&self) -> bool {
+        self.rows.dataset.table().origin.stores.iter().any(|store| store.is_remote())
     }
 
     /// Decoded blocks must not crowd fetched bytes out of the disk cache, since those cost more to get again.
-    fn keeps_on_disk(&self) -> bool {
-        let far = self.rows.dataset.table().origin.stores.iter().filter(|store| store.is_far());
-        let fetched: u64 = far.clone().map(|store| store.size()).sum();
+    fn uses_disk_cache(&self) -> bool {
+        let remote =
+            self.rows.dataset.table().origin.stores.iter().filter(|store| store.is_remote());
+        let fetched: u64 = remote.clone().map(|store| store.size()).sum();
         let decoded: f64 = self.rows.costs.iter().map(|cost| cost.decoded_bytes).sum();
-        let mut caches = far.filter_map(|store| store.disk_cache());
+        let mut caches = remote.filter_map(|store| store.disk_cache());
         caches.all(|cache| fetched as f64 + decoded <= cache.room_bytes() as f64)
     }
 
@@ -164,9 +165,9 @@ impl Shared {
 
     fn plan(&self, order: Order, split: Split) -> Plan {
         let (order, split) = self.rows.access(order, split);
-        // Over a network, a small raw column would cost as many requests as a large one, unless it is kept.
+        // Over a network, a small raw column would cost as many requests as a large one, unless it is cached.
         let is_small = |cost: &Cost| {
-            self.is_far()
+            self.is_remote()
                 && split.ranks == 1
                 && cost.block_rows > 1
                 && cost.decoded_bytes <= self.options.memory_bytes as f64 / 8.0
@@ -193,21 +194,22 @@ impl Shared {
     fn resources(&self, plan: &Plan, order: Order, split: Split) -> Resources {
         let mut memory =
             self.memory.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
-        let sizes = [plan.cache_bytes, plan.seam_bytes, plan.buffer_bytes];
+        let sizes = [plan.cache_bytes, plan.boundary_bytes, plan.buffer_bytes];
         memory.take_if(|(made_for, ..)| *made_for != sizes);
         let fresh = || {
-            let caches =
-                [plan.cache_bytes, plan.seam_bytes].map(|bytes| Arc::new(BlockCache::new(bytes)));
+            let caches = [plan.cache_bytes, plan.boundary_bytes]
+                .map(|bytes| Arc::new(BlockCache::new(bytes)));
             (sizes, caches, Buffers::pooled(plan.buffer_bytes as usize))
         };
-        let (_, [cache, seams], buffers) = memory.get_or_insert_with(fresh).clone();
+        let (_, [cache, boundaries], buffers) = memory.get_or_insert_with(fresh).clone();
         Resources {
             cache,
-            seams,
+            boundaries,
+            seed: self.options.seed,
             buffers,
             counters: self.counters.clone(),
-            is_far: self.is_far(),
-            keeps_on_disk: self.keeps_on_disk(),
+            is_remote: self.is_remote(),
+            uses_disk_cache: self.uses_disk_cache(),
             in_flight_bytes: plan.in_flight_bytes,
             foreign_rows: match order {
                 Order::Blocks { rows, .. } if split.ranks > 1 => Some(rows),

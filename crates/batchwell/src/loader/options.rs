@@ -108,6 +108,7 @@ impl LoaderOptions {
         ensure!(
             self.memory_bytes >= LEAST_MEMORY_BYTES,
             Value,
+            suggest = ["memory_bytes"],
             "memory_bytes={} is too little; it counts bytes, so 256 MiB is 256 << 20",
             self.memory_bytes
         );

@@ -5,7 +5,6 @@ use std::{process, sync::Arc};
 use batchwell_column::Result;
 use batchwell_engine::{Batch, BoxFuture, Context, Pipeline, Resources, Source, Stage, check_fit};
 use batchwell_order::{Key, Order, Split};
-use batchwell_store::Io;
 use futures_util::FutureExt;
 
 use super::{
@@ -55,7 +54,7 @@ impl<T: Send + 'static> Stage<T> for Work<T> {
 }
 
 /// What a pass serves. It is fixed when the pass begins.
-struct Course {
+struct Schedule {
     id: PassId,
     start: Position,
     source: Source,
@@ -87,46 +86,47 @@ pub struct Pass<T> {
     loader: Arc<Shared>,
     transform: Transform<T>,
     in_bundles: bool,
-    course: Option<Course>,
+    schedule: Option<Schedule>,
     running: Option<Running<T>>,
 }
 
 impl<T: Send + 'static> Pass<T> {
     pub(super) fn new(loader: Arc<Shared>, transform: Transform<T>, in_bundles: bool) -> Self {
-        Self { loader, transform, in_bundles, course: None, running: None }
+        Self { loader, transform, in_bundles, schedule: None, running: None }
     }
 
     /// Takes the loader's position and starts the threads, as asking for the first batch would.
     pub fn begin(&mut self) -> Result<()> {
         let loader = &self.loader;
-        let course = match &mut self.course {
-            Some(course) => course,
-            unbegun => unbegun.insert(Course::begin(loader)?),
+        let schedule = match &mut self.schedule {
+            Some(schedule) => schedule,
+            unbegun => unbegun.insert(Schedule::begin(loader)?),
         };
-        if course.steps.is_empty()
+        if schedule.steps.is_empty()
             || self.running.as_ref().is_some_and(|r| r.process == process::id())
         {
             return Ok(());
         }
-        let mut plan = loader.plan(course.order, course.split);
+        let mut plan = loader.plan(schedule.order, schedule.split);
         loader.lock().warn(plan.warning.take());
         // What a transform makes may be far larger than what it is given.
-        if !self.in_bundles || course.plan.is_some() {
+        if !self.in_bundles || schedule.plan.is_some() {
             plan.bundle_steps = 1;
         }
-        let (transform, epoch, key) = (self.transform.clone(), course.start.epoch, course.key);
+        let (transform, epoch, key) = (self.transform.clone(), schedule.start.epoch, schedule.key);
         let stage = Work {
             expansion: loader.expansion.clone(),
-            plan: course.plan.clone(),
+            plan: schedule.plan.clone(),
             transform,
             seed: loader.options.seed,
             epoch,
             key,
         };
-        let source = course.source.clone();
-        let resources = Resources { epoch, ..loader.resources(&plan, course.order, course.split) };
+        let source = schedule.source.clone();
+        let resources =
+            Resources { epoch, ..loader.resources(&plan, schedule.order, schedule.split) };
         let pipeline =
-            Pipeline::start(source, Arc::new(stage), course.steps.start, plan, resources);
+            Pipeline::start(source, Arc::new(stage), schedule.steps.start, plan, resources);
         self.running = Some(Running { process: process::id(), pipeline: Some(pipeline) });
         Ok(())
     }
@@ -134,17 +134,17 @@ impl<T: Send + 'static> Pass<T> {
     /// Whether the next batch can be had with no waiting, and is not the last.
     pub fn is_ready(&self) -> bool {
         let pipeline = self.running.as_ref().and_then(|running| running.pipeline.as_ref());
-        self.course.as_ref().is_some_and(|course| course.steps.end - course.steps.start > 1)
+        self.schedule.as_ref().is_some_and(|schedule| schedule.steps.end - schedule.steps.start > 1)
             && pipeline.is_some_and(Pipeline::has_batch)
     }
 
     /// Ends the pass as if its latest batch had failed, for a caller that could not use it.
     pub fn retract(&mut self) {
-        if let Some(course) = self.course.as_mut().filter(|course| course.handed_out > 0) {
-            let mut position = course.start.clone();
-            position.advance(course.split, course.handed_out - 1);
-            self.loader.lock().progress.retract(course.id, position);
-            (course.steps.start, self.running) = (course.steps.end, None);
+        if let Some(schedule) = self.schedule.as_mut().filter(|schedule| schedule.handed_out > 0) {
+            let mut position = schedule.start.clone();
+            position.advance(schedule.split, schedule.handed_out - 1);
+            self.loader.lock().progress.retract(schedule.id, position);
+            (schedule.steps.start, self.running) = (schedule.steps.end, None);
         }
     }
 
@@ -153,20 +153,22 @@ impl<T: Send + 'static> Pass<T> {
             self.begin()?;
         }
         let pipeline = self.running.as_mut().and_then(|running| running.pipeline.as_mut());
-        let (Some(course), Some(pipeline)) = (&mut self.course, pipeline) else { return Ok(None) };
+        let (Some(schedule), Some(pipeline)) = (&mut self.schedule, pipeline) else {
+            return Ok(None);
+        };
         pipeline.wait()?;
         let made = pipeline.take().transpose();
         let mut mutable = self.loader.lock();
         if made.is_ok() {
-            (course.steps.start, course.handed_out) =
-                (course.steps.start + 1, course.handed_out + 1);
-            mutable.progress.handed_out(course.id, course.split, course.handed_out);
+            (schedule.steps.start, schedule.handed_out) =
+                (schedule.steps.start + 1, schedule.handed_out + 1);
+            mutable.progress.handed_out(schedule.id, schedule.split, schedule.handed_out);
         } else {
-            course.steps.start = course.steps.end;
-            mutable.progress.fail(course.id);
+            schedule.steps.start = schedule.steps.end;
+            mutable.progress.fail(schedule.id);
         }
-        if course.steps.is_empty() {
-            mutable.progress.finish(course.id);
+        if schedule.steps.is_empty() {
+            mutable.progress.finish(schedule.id);
             drop(mutable);
             self.running = None;
         }
@@ -174,14 +176,14 @@ impl<T: Send + 'static> Pass<T> {
     }
 }
 
-impl Course {
+impl Schedule {
     fn begin(loader: &Shared) -> Result<Self> {
-        // Kept blocks are served without a look at their files, so look now.
+        // Cached blocks are served without reading their files, so check now that those have not changed.
         let stats = loader.counters.stats();
         if stats.reads + stats.batches > 0 {
-            let (stores, io) = (&loader.rows.dataset.table().origin.stores, Io::new());
+            let stores = &loader.rows.dataset.table().origin.stores;
             let more = loader.expansion.iter().flat_map(|expansion| expansion.stores());
-            stores.iter().cloned().chain(more).try_for_each(|store| store.open(&io).map(drop))?;
+            stores.iter().cloned().chain(more).try_for_each(|store| store.check_unchanged())?;
         }
         let (position, part) = {
             let mutable = &mut *loader.lock();
@@ -251,8 +253,8 @@ impl<T: Send + 'static> Iterator for Pass<T> {
 
 impl<T> Drop for Pass<T> {
     fn drop(&mut self) {
-        if let Some(course) = &self.course {
-            self.loader.lock().progress.leave(course.id);
+        if let Some(schedule) = &self.schedule {
+            self.loader.lock().progress.leave(schedule.id);
         }
     }
 }

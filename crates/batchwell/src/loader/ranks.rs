@@ -22,7 +22,7 @@ fn variable(name: &str) -> Result<Option<u64>> {
     };
     let number = value.to_str().and_then(|text| text.trim().parse().ok());
     number.map(Some).ok_or_else(|| {
-        error!(Value, "{name}={value:?} in the environment is not a count; mend it, or pass rank= and world_size=")
+        error!(Value, suggest = ["rank", "world_size"], "{name}={value:?} in the environment is not a count; mend it, or pass rank= and world_size=")
     })
 }
 
@@ -32,9 +32,15 @@ impl Ranks {
         ensure!(
             (1..=MOST_RANKS).contains(&world_size),
             Value,
+            suggest = ["world_size"],
             "world_size={world_size} is impossible"
         );
-        ensure!(rank < world_size, Value, "rank={rank} must be below world_size={world_size}");
+        ensure!(
+            rank < world_size,
+            Value,
+            suggest = ["rank", "world_size"],
+            "rank={rank} must be below world_size={world_size}"
+        );
         Ok(Self { rank, world_size })
     }
 
@@ -53,6 +59,7 @@ impl Ranks {
             ensure!(
                 own == size,
                 Value,
+                suggest = ["rank", "world_size"],
                 "world_size={own}, but this job has {size} ranks; pass rank= too"
             );
         }
@@ -62,11 +69,13 @@ impl Ranks {
             (Some(rank), None) => {
                 bail!(
                     Value,
+                    suggest = ["world_size"],
                     "this is rank {rank}, but of how many? Pass world_size=, or set WORLD_SIZE"
                 )
             }
             (None, Some(size)) => bail!(
                 Value,
+                suggest = ["rank", "world_size"],
                 "there are {size} ranks, but which is this? Pass rank=, or set RANK; \
                  world_size=1 turns sharding off"
             ),

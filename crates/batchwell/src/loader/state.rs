@@ -107,6 +107,7 @@ impl State {
         ensure!(
             seed == loader.seed,
             Value,
+            suggest = ["seed"],
             "the state was saved with seed={seed}, but the loader has seed={}",
             loader.seed
         );
@@ -114,6 +115,7 @@ impl State {
         ensure!(
             [saved, shuffle.into()].contains(&loader.shuffle),
             Value,
+            suggest = ["shuffle"],
             "the state was saved with shuffle={saved}, but the loader has shuffle={}",
             loader.shuffle
         );
@@ -131,11 +133,13 @@ impl State {
         ensure!(
             self.weights == loader.weights,
             Value,
+            suggest = ["weights"],
             "the state was saved with other weights= than the loader has"
         );
         ensure!(
             self.lengths == loader.lengths,
             Value,
+            suggest = ["length"],
             "the state was saved with another length= than the loader has; it cannot change between batch_size and max_tokens either"
         );
         Ok(Picked { order: shuffle, ranks: self.picked_for_ranks.unwrap_or(ranks) })

@@ -1,4 +1,4 @@
-//! Sources side by side.
+//! Opens several sources with the same rows, and puts their columns side by side.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,8 @@ impl Open {
         asked.filter_map(|(_, stored)| stored.strip_prefix(name)?.strip_prefix('/')).collect()
     }
 
-    /// A source with one column gives it its own name. Otherwise its columns are `name/column`.
+    /// Opens sources side by side. A source's only column takes the source's name, and otherwise
+    /// columns are called `name/column`.
     pub(super) fn beside(&self, sources: Vec<(String, Source)>) -> Result<Dataset> {
         ensure!(!sources.is_empty(), Value, "no sources were given");
         let plain = Self { columns: None, types: Vec::new(), ..self.clone() };

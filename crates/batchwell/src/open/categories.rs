@@ -1,17 +1,15 @@
-//! Category columns: making them, naming them, and giving a category one code in every file.
+//! Creates category columns, and gives each category the same code in every file.
 
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
 };
 
-use batchwell_column::{
-    Buffers, Cast, Column, DType, Dense, Field, Kind, Recode, Result, Values, bail, error,
-};
+use batchwell_column::{Buffers, Cast, Column, DType, Dense, Field, Recode, Result, Values, error};
 use batchwell_engine::{ColumnOf, Fingerprint, MapRows, Mapped, Scanner};
 
 use super::parts::Across;
-use crate::labels::{self, key};
+use crate::dataset::labels::{self, key};
 
 struct ToCodes(HashMap<Vec<u8>, i64>);
 
@@ -35,7 +33,8 @@ impl MapRows for ToCodes {
     fn describe(&self, _: &mut Fingerprint) {}
 }
 
-/// The column as codes of its distinct values, which are sorted. It is read once to find them.
+/// Replaces a column with codes into its sorted distinct values. The column is read once to find
+/// them.
 pub(super) fn categorize(column: ColumnOf) -> Result<ColumnOf> {
     if column.field.categories.is_some() {
         return Ok(column);
@@ -66,33 +65,7 @@ pub(super) fn categorize(column: ColumnOf) -> Result<ColumnOf> {
     Mapped::column(column, field, codes)
 }
 
-struct ToNames(Arc<Column>);
-
-impl MapRows for ToNames {
-    fn map(&self, codes: Column, buffers: &Buffers) -> Result<Column> {
-        labels::named(&codes, &self.0, buffers)
-    }
-
-    fn row_bytes(&self, _: f64) -> f64 {
-        self.0.values.bytes() as f64 / self.0.rows().max(1) as f64
-    }
-
-    fn describe(&self, to: &mut Fingerprint) {
-        to.column(&self.0);
-    }
-}
-
-/// A category column as what its codes stand for. Any other stays as it is.
-pub(crate) fn spell_out(column: ColumnOf) -> Result<ColumnOf> {
-    let Some(categories) = column.field.categories.clone() else { return Ok(column) };
-    let field = Field::new(
-        &column.field.name,
-        categories.dense().map_or(Kind::Text, |dense| Kind::scalar(dense.dtype())),
-    );
-    Mapped::column(column, field, ToNames(categories))
-}
-
-/// Keeps the codes where all files have one list. Otherwise codes follow the union.
+/// Gives all parts the same categories. If their lists differ, the codes are mapped to the union.
 pub(super) fn unify(across: &mut Across<'_>) -> Result<()> {
     if across.iter().all(|(_, column)| column.field.categories.is_none()) {
         return Ok(());
@@ -103,7 +76,7 @@ pub(super) fn unify(across: &mut Across<'_>) -> Result<()> {
         lists.extend(column.field.categories.clone());
     }
     let filled = || lists.iter().zip(across.iter()).filter(|(list, _)| list.rows() > 0);
-    let Some((first, (first_file, _))) = filled().next() else { return Ok(()) };
+    let Some((first, (first_part, _))) = filled().next() else { return Ok(()) };
     if filled().all(|(list, _)| list == first) {
         across.iter_mut().for_each(|(_, column)| {
             column.field.categories = lists.iter().find(|list| list.rows() > 0).cloned()
@@ -112,15 +85,15 @@ pub(super) fn unify(across: &mut Across<'_>) -> Result<()> {
     }
     let dtype_of = |list: &Column| list.dense().ok().map(Dense::dtype);
     let mut dtype: Option<DType> = dtype_of(first);
-    for (list, (file, column)) in filled() {
+    for (list, (part, column)) in filled() {
         dtype = match (dtype, dtype_of(list)) {
             (None, None) => None,
             (Some(a), Some(b)) if a.common(b).is_some() => a.common(b),
-            _ => bail!(
+            _ => return Err(part.locate(error!(
                 Value,
-                "{file}: the categories of {:?} are of another type than in {first_file}; leave the column out",
+                "the categories of {:?} are of another type than in {first_part}; leave the column out",
                 column.field.name
-            ),
+            ))),
         };
     }
     let buffers = Buffers::unpooled();
@@ -131,28 +104,28 @@ pub(super) fn unify(across: &mut Across<'_>) -> Result<()> {
         _ => Ok(list.clone()),
     };
     let all = filled().map(|(list, _)| alike(list)).collect::<Result<_>>()?;
-    let (mut union, mut places) = labels::sorted_distinct(&Column::concatenate(all, &buffers)?)?;
-    // A list that has them all keeps its order, which may mean something.
+    let (mut union, mut positions) = labels::sorted_distinct(&Column::concatenate(all, &buffers)?)?;
+    // If one list has every category, its order is kept, since the categories may be ordered.
     let starts = lists
         .iter()
         .scan(0, |start, list| Some((std::mem::replace(start, *start + list.rows()), list.rows())));
     let own = starts.filter(|(_, len)| *len == union.rows()).map(|(start, len)| {
-        places[start..][..len].iter().map(|&place| place as u64).collect::<Vec<_>>()
+        positions[start..][..len].iter().map(|&position| position as u64).collect::<Vec<_>>()
     });
     if let Some(order) = own.into_iter().find(|order| {
         order.iter().collect::<HashSet<_>>().len() == order.len() && !order.contains(&u64::MAX)
     }) {
         let mut codes = vec![0; order.len()];
-        order.iter().zip(0..).for_each(|(&place, code)| codes[place as usize] = code);
-        places
+        order.iter().zip(0..).for_each(|(&position, code)| codes[position as usize] = code);
+        positions
             .iter_mut()
-            .filter(|place| **place >= 0)
-            .for_each(|place| *place = codes[*place as usize]);
+            .filter(|position| **position >= 0)
+            .for_each(|position| *position = codes[*position as usize]);
         union = union.take(&order, &buffers)?;
     }
-    let (union, mut places) = (Arc::new(union), places.into_iter());
+    let (union, mut positions) = (Arc::new(union), positions.into_iter());
     for ((_, column), list) in across.iter_mut().zip(&lists) {
-        let recode = Recode::by(places.by_ref().take(list.rows()).collect());
+        let recode = Recode::by(positions.by_ref().take(list.rows()).collect());
         **column =
             column.clone().converted(&recode, Field::category(&column.field.name, union.clone()));
     }

@@ -1,6 +1,6 @@
 //! Choosing the columns of one file.
 
-use batchwell_column::{ErrorKind, Result, bail, ensure, error, text};
+use batchwell_column::{Error, ErrorKind, Result, bail, ensure, error, text};
 use batchwell_engine::ColumnOf;
 use batchwell_formats::{Entry, OpenedFile, Opener};
 
@@ -14,7 +14,7 @@ pub(super) fn defaults(file: &OpenedFile, opener: &Opener, as_one_row: bool) -> 
         return Ok(names.into_iter().map(|name| (name.clone(), name)).collect());
     }
     let entries = file.contents.entries();
-    // A wrong option is no fault of the column.
+    // An error that an option caused is returned, and does not merely leave the column out.
     if let Some(mistake) = entries.iter().filter(|entry| entry.is_default).find_map(|entry| {
         entry.kind.as_ref().err().filter(|e| [ErrorKind::Value, ErrorKind::Key].contains(&e.kind()))
     }) {
@@ -29,7 +29,14 @@ pub(super) fn defaults(file: &OpenedFile, opener: &Opener, as_one_row: bool) -> 
     }));
     match (readable.is_empty(), refused.is_empty()) {
         (true, true) => bail!(Format, "it holds no array with rows"),
-        (true, false) => bail!(Format, "none of its arrays can be read: {refusals}"),
+        (true, false) => {
+            let causes: Vec<&Error> =
+                refused.iter().filter_map(|entry| entry.kind.as_ref().err()).collect();
+            return Err(summary(
+                error!(Format, "none of its arrays can be read: {refusals}"),
+                &causes,
+            ));
+        }
         (false, false) => opener.warn(format!(
             "{}: left out, since they cannot be read: {refusals}; columns= silences this",
             file.store.name()
@@ -43,13 +50,27 @@ pub(super) fn defaults(file: &OpenedFile, opener: &Opener, as_one_row: bool) -> 
     Ok(readable.iter().map(|entry| (entry.name.clone(), entry.name.clone())).collect())
 }
 
-/// Lists the candidates, and suggests those that hold the most values.
-fn rows_disagree(shapes: Vec<(&str, Vec<u64>)>) -> batchwell_column::Error {
+/// Gives `error` the suggested options of all its causes, and their reason if they agree on one.
+fn summary(error: Error, causes: &[&Error]) -> Error {
+    let error =
+        causes.iter().fold(error, |error, cause| error.suggesting(cause.suggested_options()));
+    match causes[0].reason() {
+        Some(reason) if causes.iter().all(|cause| cause.reason() == Some(reason)) => {
+            error.because(reason)
+        }
+        _ => error,
+    }
+}
+
+/// The error for arrays with different numbers of rows. It suggests those that agree with the
+/// largest array.
+fn rows_disagree(shapes: Vec<(&str, Vec<u64>)>) -> Error {
     let values = |shape: &[u64]| shape.iter().fold(1u64, |all, &len| all.saturating_mul(len));
     let largest = shapes.iter().max_by_key(|(_, shape)| values(shape)).map(|(_, shape)| shape[0]);
     let agreeing = shapes.iter().filter(|(_, shape)| Some(shape[0]) == largest);
     error!(
         Value,
+        suggest = ["columns"],
         "its arrays have different numbers of rows: {}; pass those that belong together, such as columns=[{}]",
         text::list(shapes.iter().map(|(name, shape)| format!("{name:?} {}", text::shape(shape)))),
         text::names(agreeing.take(20).map(|(name, _)| name))

@@ -2,25 +2,25 @@
 
 use batchwell_column::{Column, DType, Kind, Result, bail, ensure, error, text};
 use batchwell_engine::{ColumnOf, Scanner};
-use batchwell_formats::{Contents, Opener, Surroundings};
+use batchwell_formats::{Contents, CoordinatesAndConstants, Opener};
 
 use super::parts::File;
 
-/// The values of a coordinate that are kept for comparing sources side by side.
+/// At most this many values of a row coordinate are stored for comparing side-by-side sources.
 const COMPARED_VALUES: usize = 1 << 20;
 const DAY: f64 = 86_400.0;
-const WAY_OUT: &str = "pass check_coordinates=False to join the files as they are";
+const SKIP_CHECK_ADVICE: &str = "pass check_coordinates=False to join the files as they are";
 
-/// What one file's coordinates are.
+/// The coordinates of one file.
 #[derive(Default)]
 pub(super) struct Coordinates {
-    rows: Option<Course>,
+    rows: Option<RowCoordinate>,
     axes: Vec<(String, Column)>,
     /// Each column, with the names of its axes.
     dimensions: Vec<(String, Vec<String>)>,
 }
 
-/// The coordinates of one of the sources side by side.
+/// The coordinates of each file of one side-by-side source.
 pub(super) struct Grid(Vec<Coordinates>);
 
 impl Grid {
@@ -33,7 +33,8 @@ impl Grid {
         let differs = |name: &str| {
             error!(
                 Value,
-                "{name:?} differs between the sources {:?} and {:?}, so their values do not belong together; or {WAY_OUT}",
+                suggest = ["check_coordinates"],
+                "{name:?} differs between the sources {:?} and {:?}, so their values do not belong together; or {SKIP_CHECK_ADVICE}",
                 names[0],
                 names[1]
             )
@@ -52,7 +53,7 @@ impl Grid {
             grid.0
                 .iter()
                 .flat_map(|file| &file.rows)
-                .flat_map(|course| course.values.clone())
+                .flat_map(|coordinate| coordinate.values.clone())
                 .collect::<Vec<_>>()
         };
         let slack =
@@ -65,14 +66,14 @@ impl Grid {
     }
 }
 
-/// How the coordinate of the rows runs. Times are in seconds.
-struct Course {
+/// A summary of the coordinate along the rows. Times are in seconds.
+struct RowCoordinate {
     name: String,
     is_time: bool,
     units: Option<String>,
     first: f64,
     last: f64,
-    /// The first of its values.
+    /// The first [`COMPARED_VALUES`] values.
     values: Vec<f64>,
     /// The least and the greatest step.
     steps: (f64, f64),
@@ -80,7 +81,7 @@ struct Course {
 
 const NO_STEPS: (f64, f64) = (f64::INFINITY, f64::NEG_INFINITY);
 
-impl Course {
+impl RowCoordinate {
     fn of(column: ColumnOf) -> Result<Option<Self>> {
         let (field, Kind::Dense(dtype, _)) = (column.field.clone(), column.field.kind.clone())
         else {
@@ -94,7 +95,7 @@ impl Course {
         if seconds.is_none() && !dtype.is_float() && !dtype.is_integer() {
             return Ok(None);
         }
-        let (mut ends, mut steps, mut kept) = (None::<(f64, f64)>, NO_STEPS, Vec::new());
+        let (mut ends, mut steps, mut compared) = (None::<(f64, f64)>, NO_STEPS, Vec::new());
         Scanner::each(&column.alone()?, |_, rows| {
             let values = match seconds {
                 Some(length) => rows
@@ -112,7 +113,7 @@ impl Course {
                 steps = ends.map_or(steps, |(_, last)| {
                     (steps.0.min(value - last), steps.1.max(value - last))
                 });
-                kept.extend((kept.len() < COMPARED_VALUES).then_some(value));
+                compared.extend((compared.len() < COMPARED_VALUES).then_some(value));
                 ends = Some((ends.map_or(value, |(first, _)| first), value));
             }
             Ok(())
@@ -123,7 +124,7 @@ impl Course {
             units: field.units,
             first,
             last,
-            values: kept,
+            values: compared,
             steps,
         }))
     }
@@ -145,7 +146,7 @@ impl Course {
         }
     }
 
-    /// Months and years are even steps too.
+    /// Whether the steps are regular. Calendar months and years count as regular.
     fn is_even(&self, (least, greatest): (f64, f64)) -> bool {
         let unit = self
             .units
@@ -166,26 +167,26 @@ impl Course {
 impl Coordinates {
     pub(super) fn read(
         contents: &dyn Contents,
-        around: &Surroundings,
+        layout: &CoordinatesAndConstants,
         names: &[String],
         is_alone: bool,
     ) -> Result<Self> {
         let axis =
             |name: &String| Ok((name.clone(), Scanner::all(&contents.whole(name)?.0.alone()?)?));
-        let axes = around.axes.iter().filter(|_| !is_alone).map(axis).collect::<Result<_>>()?;
+        let axes = layout.axes.iter().filter(|_| !is_alone).map(axis).collect::<Result<_>>()?;
         let is_time = |column: &ColumnOf| {
             matches!(column.field.kind.dtype(), Some(DType::DateTime(_)))
                 || column.field.units.as_ref().is_some_and(|units| units.contains(" since "))
         };
-        let rows = around.coordinate.clone().filter(|column| !is_alone || is_time(column));
+        let rows = layout.coordinate.clone().filter(|column| !is_alone || is_time(column));
         Ok(Self {
-            rows: rows.map(Course::of).transpose()?.flatten(),
+            rows: rows.map(RowCoordinate::of).transpose()?.flatten(),
             axes,
-            dimensions: names.iter().cloned().zip(around.dimensions.clone()).collect(),
+            dimensions: names.iter().cloned().zip(layout.dimensions.clone()).collect(),
         })
     }
 
-    /// An axis that both have, with other values.
+    /// The name of an axis that both files have, but with different values.
     fn other_axis(&self, other: &Self) -> Option<&str> {
         let differs = |(name, own): &&(String, Column)| {
             other.axes.iter().any(|(known, theirs)| known == name && !is_near(own, theirs))
@@ -194,7 +195,7 @@ impl Coordinates {
     }
 }
 
-/// Equal, but for the rounding of float32.
+/// Whether two columns are equal, apart from float32 rounding.
 fn is_near(a: &Column, b: &Column) -> bool {
     let numbers = |column: &Column| column.dense().and_then(|dense| dense.to_vec::<f64>()).ok();
     let is_float = |column: &Column| column.dense().is_ok_and(|dense| dense.dtype().is_float());
@@ -220,39 +221,46 @@ fn check_axes(files: &[File]) -> Result<()> {
                 let [axes, theirs] = [axes, theirs].map(|names| text::shape(names));
                 bail!(
                     Value,
-                    "{own}: {name:?} has the axes {axes}, but in {other} it has {theirs}; pass dim= if the first differs, or else open the files apart, or {WAY_OUT}"
+                    file = own,
+                    suggest = ["dim", "check_coordinates"],
+                    "{name:?} has the axes {axes}, but in {other} it has {theirs}; pass dim= if the first differs, or else open the files apart, or {SKIP_CHECK_ADVICE}"
                 );
             }
         }
         if let Some(name) = file.coordinates.other_axis(&first.coordinates) {
             bail!(
                 Value,
-                "{own}: its {name:?} differs from that of {other}, so the grids do not match; open the files apart, or {WAY_OUT}"
+                file = own,
+                suggest = ["check_coordinates"],
+                "its {name:?} differs from that of {other}, so the grids do not match; open the files apart, or {SKIP_CHECK_ADVICE}"
             );
         }
     }
     Ok(())
 }
 
-/// Sorts the files of each glob or folder, and refuses those whose rows do not follow on.
+/// Sorts the files of each glob or folder by their row coordinate, and refuses files that overlap
+/// or are out of order.
 pub(super) fn put_in_order(files: &mut [File], opener: &Opener) -> Result<()> {
     check_axes(files)?;
-    fn courses(files: &[File]) -> Vec<(&str, &Course)> {
+    fn row_coordinates(files: &[File]) -> Vec<(&str, &RowCoordinate)> {
         files
             .iter()
             .filter_map(|file| Some((file.store.name(), file.coordinates.rows.as_ref()?)))
             .collect()
     }
-    let all = courses(files);
+    let all = row_coordinates(files);
     let Some(&(first_file, first)) = all.first() else { return Ok(()) };
-    let alike = |course: &Course| course.is_time == first.is_time && course.units == first.units;
+    let alike = |coordinate: &RowCoordinate| {
+        coordinate.is_time == first.is_time && coordinate.units == first.units
+    };
     let lacking = files
         .iter()
         .find(|file| file.rows() > 0 && !file.coordinates.rows.as_ref().is_some_and(alike));
     if let Some(file) = lacking {
-        let has_calendar = |course: &Course| {
-            course.is_time
-                || course.units.as_ref().is_some_and(|units| units.ends_with(" calendar"))
+        let has_calendar = |coordinate: &RowCoordinate| {
+            coordinate.is_time
+                || coordinate.units.as_ref().is_some_and(|units| units.ends_with(" calendar"))
         };
         let is_other_calendar =
             has_calendar(first) && file.coordinates.rows.as_ref().is_some_and(has_calendar);
@@ -260,43 +268,54 @@ pub(super) fn put_in_order(files: &mut [File], opener: &Opener) -> Result<()> {
         ensure!(
             !is_other_calendar,
             Value,
-            "{file}: its {name:?} is in another calendar than that of {first_file}; open the files apart, or {WAY_OUT}"
+            file = file,
+            suggest = ["check_coordinates"],
+            "its {name:?} is in another calendar than that of {first_file}; open the files apart, or {SKIP_CHECK_ADVICE}"
         );
         opener.warn(format!("{file}: its {name:?} is missing, or in other units than in {first_file}, so the order of the files is unchecked"));
         return Ok(());
     }
-    let falls = all.iter().any(|(_, course)| course.steps != NO_STEPS)
-        && all.iter().all(|(_, course)| course.steps.1 < 0.0);
+    let falls = all.iter().any(|(_, coordinate)| coordinate.steps != NO_STEPS)
+        && all.iter().all(|(_, coordinate)| coordinate.steps.1 < 0.0);
     let sign = if falls { -1.0 } else { 1.0 };
     let start = |file: &File| {
-        file.coordinates.rows.as_ref().map_or(f64::NEG_INFINITY, |course| sign * course.first)
+        file.coordinates
+            .rows
+            .as_ref()
+            .map_or(f64::NEG_INFINITY, |coordinate| sign * coordinate.first)
     };
     files.sort_by(|a, b| a.source.cmp(&b.source).then(start(a).total_cmp(&start(b))));
 
-    let all = courses(files);
+    let all = row_coordinates(files);
     let (mut steps, mut warning) = (NO_STEPS, None);
-    for (nth, &(file, course)) in all.iter().enumerate() {
-        let Course { name, first, last, .. } = course;
-        steps = (steps.0.min(course.steps.0), steps.1.max(course.steps.1));
+    for (nth, &(file, coordinate)) in all.iter().enumerate() {
+        let RowCoordinate { name, first, last, .. } = coordinate;
+        steps = (steps.0.min(coordinate.steps.0), steps.1.max(coordinate.steps.1));
         if let Some(&(other, before)) = nth.checked_sub(1).map(|before| &all[before]) {
             if sign * first <= sign * before.last {
                 let [a, b, c, d] =
-                    [*first, *last, before.first, before.last].map(|value| course.shown(value));
-                let cause = match sign * last < sign * before.first {
-                    true => {
-                        "they are out of order; reorder the list, or pass a glob or folder, which is put in order"
-                    }
-                    false => "they overlap; leave one out, or pass another dim=, or rows=\"file\"",
+                    [*first, *last, before.first, before.last].map(|value| coordinate.shown(value));
+                let (cause, options): (_, &[_]) = match sign * last < sign * before.first {
+                    true => (
+                        "they are out of order; reorder the list, or pass a glob or folder, which is put in order",
+                        &["check_coordinates"],
+                    ),
+                    false => (
+                        "they overlap; leave one out, or pass another dim=, or rows=\"file\"",
+                        &["dim", "rows", "check_coordinates"],
+                    ),
                 };
-                bail!(
+                let disorder = error!(
                     Value,
-                    "{file}: its {name:?} runs from {a} to {b}, and follows {other}, from {c} to {d}, so {cause}; or {WAY_OUT}"
+                    file = file,
+                    "its {name:?} runs from {a} to {b}, and follows {other}, from {c} to {d}, so {cause}; or {SKIP_CHECK_ADVICE}"
                 );
+                return Err(disorder.suggesting(options));
             }
             steps = (steps.0.min(first - before.last), steps.1.max(first - before.last));
         }
-        if steps != NO_STEPS && !course.is_even(steps) {
-            let (least, greatest) = (course.step(steps.0), course.step(steps.1));
+        if steps != NO_STEPS && !coordinate.is_even(steps) {
+            let (least, greatest) = (coordinate.step(steps.0), coordinate.step(steps.1));
             warning.get_or_insert(format!(
                 "{file}: the steps of {name:?} are uneven, from {least} to {greatest}; windows count rows, and so pass over gaps. \
                  check_coordinates=False silences this"

@@ -11,7 +11,7 @@ use crate::{
     dataset::{Origin, Table},
 };
 
-/// The names of the sources and the targets, or of an array with both.
+/// Guesses the names of the source and target columns, or of one array that holds both.
 fn usual_names(file: &OpenedFile) -> Result<Vec<String>> {
     let entries = file.contents.entries();
     let has = |name: &&str| entries.iter().any(|entry| entry.name == *name);
@@ -21,17 +21,22 @@ fn usual_names(file: &OpenedFile) -> Result<Vec<String>> {
         None if entries.len() <= 2 => Ok(entries.into_iter().map(|entry| entry.name).collect()),
         None => bail!(
             Key,
+            suggest = ["edges"],
             "say with edges= which [2, E] array, or which two columns, are the edges; it has {}",
             text::names(entries.iter().map(|entry| &entry.name))
         ),
     }
 }
 
-/// The two rows of an array, or its two columns.
+/// Splits a (2, E) or (E, 2) array into a column of sources and a column of targets.
 fn ends_in(file: &OpenedFile, name: &str) -> Result<Vec<ColumnOf>> {
     let array = file.contents.array(name).map_err(|failure| match failure.kind() {
         batchwell_column::ErrorKind::Value => {
-            batchwell_column::error!(Value, "it holds records, so edges= must name two columns")
+            batchwell_column::error!(
+                Value,
+                suggest = ["edges"],
+                "it holds records, so edges= must name two columns"
+            )
         }
         _ => failure,
     })?;
@@ -62,17 +67,18 @@ impl Open {
     ///
     /// `names` are two columns, or one array of shape (2, E) or (E, 2). With none, the usual ones are taken.
     pub fn edges(&self, paths: Vec<PathBuf>, names: &[String]) -> Result<Dataset> {
-        ensure!(names.len() <= 2, Value, "edges= takes the name of one array, or of two columns");
+        ensure!(
+            names.len() <= 2,
+            Value,
+            suggest = ["edges"],
+            "edges= takes the name of one array, or of two columns"
+        );
         let open = self.clone().expecting_edges();
         let opener = open.opener()?;
         let files = open.files(&paths, &opener)?;
-        let first = || {
-            Ok::<_, crate::Error>(
-                open.each_file(files[..1].into(), &opener, |file| file)?.remove(0),
-            )
-        };
+        let first = || open.one_file(&files[0], &opener, |file| file);
         let names = match names {
-            [] => first().and_then(|file| usual_names(&file).at(|| file.store.name()))?,
+            [] => first().and_then(|file| usual_names(&file).in_file(|| file.store.name()))?,
             given => given.into(),
         };
         let [name] = &names[..] else { return open.columns(names).dataset(paths) };
@@ -90,6 +96,6 @@ impl Open {
             cache_dir: self.cache_dir.clone(),
             ..Origin::default()
         };
-        Dataset::new(Table::new(ends_in(&file, name).at(|| file.store.name())?, origin), None)
+        Dataset::new(Table::new(ends_in(&file, name).in_file(|| file.store.name())?, origin), None)
     }
 }

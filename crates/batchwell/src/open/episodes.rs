@@ -1,4 +1,5 @@
-//! Column names with `*`: many columns in some formats, and episodes end to end in others.
+//! Column names with `*`. In a plain container the matches are episodes, which are joined end to
+//! end. In other formats they are separate columns.
 
 use std::collections::HashMap;
 
@@ -8,7 +9,8 @@ use batchwell_store::natural_order;
 
 use super::columns::Names;
 
-/// For each of `names`, what it matches. One with no `*`, or that the file has as it is, is no pattern.
+/// The columns that each of `names` matches. It is `None` for a name that has no `*`, or that the
+/// file has literally.
 pub(super) fn matches(names: &Names, contents: &dyn Contents) -> Result<Vec<Option<Vec<String>>>> {
     let of = |(_, stored): &(String, String)| {
         if !stored.contains('*') {

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Dataset, Open,
-    constants::Constants,
+    dataset::Constants,
     dataset::{Origin, Table},
     views::PartCodes,
 };
@@ -44,8 +44,9 @@ fn align(files: &mut [File]) -> Result<()> {
             ensure!(
                 part.names().eq(&order),
                 Value,
-                "{}: it has the columns {}, but {} has {}; pass those that all files have as columns=",
-                store.name(),
+                file = store.name(),
+                suggest = ["columns"],
+                "it has the columns {}, but {} has {}; pass those that all files have as columns=",
                 text::names(part.names()),
                 other.name(),
                 text::names(&order)
@@ -105,11 +106,13 @@ impl Open {
             preferred: preferred.map(String::from),
             is_alone: sources.len() == 1 && preferred.is_none(),
         };
-        let mut opened = self.each_file(listings.concat(), &opener, |file| file)?;
-        OpenedFile::share_schemas(&mut opened);
-        let mut files =
-            Threads::new("batchwell-open", super::threads_for(paths, default_threads()))
-                .map(opened, move |file| taker.take(file))?;
+        let threads = super::threads_for(paths, default_threads());
+        let (mut files, shared_index) =
+            opener.with_manifest(paths, listings.concat(), threads, |manifest| {
+                let mut opened = self.each_in(manifest, threads, &opener, |file| file)?;
+                OpenedFile::share_schemas(&mut opened);
+                Threads::new("batchwell-open", threads).map(opened, move |file| taker.take(file))
+            })?;
         files.iter_mut().zip(sources).for_each(|(file, source)| file.source = source);
         coordinates::put_in_order(&mut files, &opener)?;
         let grid = Grid::take(&mut files);
@@ -137,6 +140,7 @@ impl Open {
         let origin = Origin {
             listings: vec![stores.len()],
             stores,
+            shared_index,
             warnings: opener.take_warnings(),
             constants: vec![constants],
             cache_dir: self.cache_dir.clone(),
@@ -169,23 +173,25 @@ impl Open {
         constants: &mut Constants,
         opener: &Opener,
     ) -> Result<Vec<Field>> {
-        let (names, is_bare) = (files[0].names.clone(), files.iter().all(|file| file.is_bare));
+        let (names, is_plain_container) =
+            (files[0].names.clone(), files.iter().all(|file| file.is_plain_container));
         let mut columns: Vec<Across<'_>> =
             files[0].parts[0].columns.iter().map(|_| Vec::new()).collect();
         let mut scalars = Vec::new();
-        for Part { place, scalars: own, columns: theirs, .. } in
+        for Part { name, scalars: own, columns: theirs, .. } in
             files.iter_mut().flat_map(|file| &mut file.parts)
         {
             columns
                 .iter_mut()
                 .zip(theirs)
-                .for_each(|(across, column)| across.push((&**place, column)));
+                .for_each(|(across, column)| across.push((&*name, column)));
             scalars.push(&*own);
         }
         let has_genes = columns.iter().any(|across| across[0].1.field.genes.is_some());
         ensure!(
             self.genes.is_none() || has_genes,
             Value,
+            suggest = ["genes"],
             "genes= needs a matrix with gene names, such as \"X\" in an AnnData file"
         );
         let reconcile = |(mut across, (_, stored)): (Across<'_>, &(String, String))| {
@@ -202,7 +208,7 @@ impl Open {
                     **column = densify::column(column.clone())?;
                 }
             }
-            if !is_bare {
+            if !is_plain_container {
                 agree::widen(&mut across)?;
             }
             if self.rows_are_files {

@@ -1,4 +1,4 @@
-//! Arrays whose shapes differ from file to file, as sequences of sequences.
+//! Serves arrays whose shapes differ from file to file as nested sequences.
 
 use batchwell_column::{Buffers, Column, Kind, Offsets, Ragged, Result, Values, ensure};
 use batchwell_engine::{Fingerprint, MapRows, Mapped};
@@ -6,15 +6,16 @@ use batchwell_engine::{Fingerprint, MapRows, Mapped};
 use super::parts::Across;
 
 /// Turns this many leading axes of a row into sequences.
-struct Loosen(usize);
+struct MakeRagged(usize);
 
-impl MapRows for Loosen {
+impl MapRows for MakeRagged {
     fn map(&self, rows: Column, _: &Buffers) -> Result<Column> {
         let has_nulls = rows.missing.as_ref().is_some_and(|mask| mask.bytes().contains(&1));
         let dense = rows.into_dense()?;
         ensure!(
             !has_nulls || dense.dtype().is_float(),
             Value,
+            suggest = ["types"],
             "arrays of differing shapes have no mask for their nulls; make them NaN with a float type in types="
         );
         let shape = dense.shape().to_vec();
@@ -41,7 +42,7 @@ impl MapRows for Loosen {
     }
 }
 
-/// Gives arrays of one rank one kind, if their shapes differ.
+/// If the parts' arrays have one rank but different shapes, makes the differing axes ragged.
 pub(super) fn unify(across: &mut Across<'_>) -> Result<()> {
     let shapes = across.iter().map(|(_, column)| match &column.field.kind {
         Kind::Dense(_, shape) => Some(shape.clone()),
@@ -65,7 +66,7 @@ pub(super) fn unify(across: &mut Across<'_>) -> Result<()> {
         });
         let mut field = column.field.with_kind(kind);
         (field.rows_are_arrays, field.mask_shape) = (true, Default::default());
-        **column = Mapped::column(column.clone(), field, Loosen(last + 1))?;
+        **column = Mapped::column(column.clone(), field, MakeRagged(last + 1))?;
     }
     Ok(())
 }

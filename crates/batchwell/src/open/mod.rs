@@ -5,13 +5,16 @@ mod beside;
 mod categories;
 mod columns;
 mod coordinates;
+mod declared;
 mod densify;
 mod edges;
 mod episodes;
 mod genes;
 mod join;
 mod lists;
+mod options;
 mod parts;
+mod reindex;
 mod source;
 mod types;
 mod untyped;
@@ -24,43 +27,17 @@ use std::{
     },
 };
 
-use batchwell_column::{Context, Result, bail, ensure, text};
-use batchwell_formats::{Entry, FormatOptions, Hint, OpenedFile, Opener, Slice, TextOptions};
+use batchwell_column::{Context, Result, bail, ensure, error, text};
+use batchwell_formats::{Entry, OpenedFile, Opener};
 use batchwell_store::{
-    IndexCache, Portable, Recorder, Storage, StorageOptions, Threads, default_threads, url_of,
+    IndexCache, Manifest, Objects, Portable, Recorder, Storage, Threads, default_threads, url_of,
 };
-pub(crate) use categories::spell_out;
 pub use genes::Genes;
-pub(crate) use genes::places as gene_places;
+pub use options::Open;
 pub use source::Source;
 pub use types::Type;
 
 use crate::{Array, Dataset};
-
-type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;
-
-/// How files are opened.
-///
-/// ```no_run
-/// let dataset = batchwell::Open::new().column_as("label", "meta/y").dataset("parts/*.h5")?;
-/// # Ok::<(), batchwell::Error>(())
-/// ```
-#[derive(Clone, Default)]
-pub struct Open {
-    /// Each new name, with the name in the file.
-    columns: Option<Vec<(String, String)>>,
-    types: Vec<(String, Type)>,
-    cache_dir: Option<PathBuf>,
-    format: FormatOptions,
-    genes: Option<Genes>,
-    dense: bool,
-    rows_are_files: bool,
-    ignores_coordinates: bool,
-    progress: Option<Progress>,
-    storage: StorageOptions,
-    index: Option<PathBuf>,
-    recorder: Option<Arc<Recorder>>,
-}
 
 /// The threads that open files. Those that wait for a network can be many.
 fn threads_for(paths: &[PathBuf], usual: usize) -> usize {
@@ -82,139 +59,19 @@ pub struct FileInfo {
 }
 
 impl Open {
-    /// The defaults: every column, in the format that the content shows.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Adds columns under their own names.
-    pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let same = |name: String| (name.clone(), name);
-        self.columns.get_or_insert_default().extend(names.into_iter().map(Into::into).map(same));
-        self
-    }
-
-    /// Adds the column `stored`, and calls it `name`.
-    pub fn column_as(mut self, name: impl Into<String>, stored: impl Into<String>) -> Self {
-        self.columns.get_or_insert_default().push((name.into(), stored.into()));
-        self
-    }
-
-    /// Casts the column that is served as `name`.
-    pub fn cast(mut self, name: impl Into<String>, to: impl Into<Type>) -> Self {
-        self.types.push((name.into(), to.into()));
-        self
-    }
-
-    /// Reads the files as this format, whatever they look like.
-    pub fn format(mut self, name: impl Into<String>) -> Self {
-        self.format.format = Some(name.into());
-        self
-    }
-
-    /// Keeps indexes in this folder.
-    pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.cache_dir = Some(folder.into());
-        self
-    }
-
-    /// Lets links in the files lead into this folder too.
-    pub fn allow_folder(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.format.allow_folders.push(folder.into());
-        self
-    }
-
-    /// Bounds the memory for building an index or a copy in the cache; 256 MiB by default.
-    pub fn memory_bytes(mut self, bytes: u64) -> Self {
-        self.format.memory_bytes = bytes;
-        self
-    }
-
-    /// NetCDF: the dimension that counts rows.
-    pub fn dim(mut self, name: impl Into<String>) -> Self {
-        self.format.dim = Some(name.into());
-        self
-    }
-
-    /// NetCDF: takes only these indices of a dimension.
-    pub fn region(mut self, dimension: impl Into<String>, indices: impl Into<Slice>) -> Self {
-        self.format.region.push((dimension.into(), indices.into()));
-        self
-    }
-
-    /// NetCDF: whether to decode by the CF conventions, as by default.
-    pub fn decode(mut self, decode: bool) -> Self {
-        self.format.undecoded = !decode;
-        self
-    }
-
-    /// NetCDF: whether to order and check files by their coordinates, as by default.
-    pub fn check_coordinates(self, check: bool) -> Self {
-        Self { ignores_coordinates: !check, ..self }
-    }
-
-    /// Which genes matrices have, matched by name.
-    pub fn genes(self, genes: Genes) -> Self {
-        Self { genes: Some(genes), ..self }
-    }
-
-    /// Takes the names of genes from this column of `var`, such as `gene_ids`.
-    pub fn genes_by(mut self, column: impl Into<String>) -> Self {
-        self.format.genes_by = Some(column.into());
-        self
-    }
-
-    /// Changes the options for JSON, CSV, plain text and CTF.
-    pub fn text(mut self, change: impl FnOnce(&mut TextOptions)) -> Self {
-        change(&mut self.format.text);
-        self
-    }
-
-    /// Serves sparse columns as dense ones.
-    pub fn dense(self, dense: bool) -> Self {
-        Self { dense, ..self }
-    }
-
-    /// Makes each file one row.
-    pub fn rows_are_files(self, rows_are_files: bool) -> Self {
-        Self { rows_are_files, ..self }
-    }
-
-    /// Calls `report` after each file, with the number of files that are done and their total.
-    pub fn progress(mut self, report: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
-        self.progress = Some(Arc::new(report));
-        self
-    }
-
-    /// Sets an option for object stores, such as `endpoint`, `access_key_id` or `anonymous`.
-    pub fn storage_option(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.storage.settings.push((name.into(), value.into()));
-        self
-    }
-
-    /// Keeps up to so many bytes of decoded chunks and fetched objects in the cache folder, for all processes of the machine.
-    pub fn disk_cache_bytes(mut self, bytes: u64) -> Self {
-        self.storage.disk_cache_bytes = bytes;
-        self
-    }
-
-    /// Takes indexes from the file or object that [`Open::write_index`] wrote.
-    pub fn index(self, place: impl Into<PathBuf>) -> Self {
-        Self { index: Some(place.into()), ..self }
-    }
-
     /// Writes the indexes of some files as one portable file or object, and gives its size.
     pub fn write_index(&self, paths: &[PathBuf], place: &Path) -> Result<u64> {
         let recorder = Arc::new(Recorder::default());
         let opener = self.opener()?;
         match opener.storage.open(place) {
             Ok(old) => {
-                ensure!(
-                    old.size() == 0 || Portable::recognises(&*old)?,
-                    Value,
-                    "{} exists and is not a portable index; name another place, or delete it",
-                    old.name()
-                );
+                if old.size() > 0 && !Portable::recognises(&*old)? {
+                    let name = old.name();
+                    let advice = "name another place, or delete it";
+                    let failure =
+                        error!(Value, "{name} exists and is not a portable index; {advice}");
+                    return Err(failure.about_file(name));
+                }
             }
             Err(failure) if failure.kind() == batchwell_column::ErrorKind::NotFound => {}
             Err(failure) => return Err(failure),
@@ -246,54 +103,45 @@ impl Open {
         let portable = self
             .index
             .as_ref()
-            .map(|place| Portable::open(&*storage.open(place)?, &cache).map(Arc::new));
-        (cache.portable, cache.recorder) =
-            (portable.transpose().at(|| "index=")?, self.recorder.clone());
+            .map(|place| cache.open_portable(&*storage.open(place)?).map(Arc::new))
+            .transpose();
+        (cache.portable, cache.recorder) = (
+            portable.map_err(|error| error.at("index=").suggesting(&["index"]))?,
+            self.recorder.clone(),
+        );
         Ok(Arc::new(Opener::new(cache, storage.into(), options)))
     }
 
-    /// The options that can change a string, where a fingerprint would not show it.
-    fn value_options(&self) -> String {
-        let mut text = self.format.text.clone();
-        text.block_bytes = None;
-        let is_default =
-            self.types.iter().all(|(_, to)| matches!(to, Type::Number(_))) && !text.skips_errors;
-        format!(
-            "{text:?} {:?} {:?}",
-            (&self.format.format, self.format.undecoded),
-            (!is_default).then_some(&self.types)
-        )
-    }
-
-    /// What `types=` asks for, by the name in the file.
-    fn hints(&self) -> impl Iterator<Item = (String, Hint)> {
-        let stored = |name: &String| {
-            self.columns
-                .iter()
-                .flatten()
-                .find(|(new, _)| new == name)
-                .map_or(name, |(_, stored)| stored)
-                .clone()
-        };
-        self.types.iter().filter_map(move |(name, to)| Some((stored(name), to.hint()?)))
-    }
-
-    /// Opens the files in parallel, and applies `work` to each.
-    pub(crate) fn each_file<T: Send + 'static>(
+    /// Opens the files of `manifest` in parallel, and applies `work` to each.
+    pub(crate) fn each_in<T: Send + 'static>(
         &self,
-        paths: Vec<PathBuf>,
+        manifest: &Arc<Manifest>,
+        threads: usize,
         opener: &Arc<Opener>,
         work: impl Fn(Result<OpenedFile>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
         let (own, opener, progress) = (opener, opener.clone(), self.progress.clone());
-        let (done, total) = (AtomicUsize::new(0), paths.len());
-        let threads = Threads::new("batchwell-open", threads_for(&paths, default_threads()));
-        let all = threads.map(paths, move |path| {
-            let result = work(opener.store(&path).and_then(|file| OpenedFile::new(file, &opener)))?;
-            progress.iter().for_each(|report| report(done.fetch_add(1, Relaxed) + 1, total));
+        let (manifest, done, total) = (manifest.clone(), AtomicUsize::new(0), manifest.count());
+        let all = Threads::new("batchwell-open", threads).map((0..total).collect(), move |file| {
+            let store = manifest.open(file).and_then(|store| opener.with_portable_index(store));
+            let result = work(store.and_then(|store| OpenedFile::new(store, &opener)))?;
+            progress
+                .iter()
+                .for_each(|report| report(done.fetch_add(1, Relaxed) + 1, total as usize));
             Ok(result)
         });
         all.inspect_err(|_| own.abandon())
+    }
+
+    /// Opens one file, and applies `work` to it on another thread, so that Ctrl-C is answered.
+    pub(crate) fn one_file<T: Send + 'static>(
+        &self,
+        path: &Path,
+        opener: &Arc<Opener>,
+        work: impl Fn(Result<OpenedFile>) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let manifest = Arc::new(Manifest::of(opener.storage.clone(), vec![path.into()], 1)?);
+        Ok(self.each_in(&manifest, 1, opener, work)?.remove(0))
     }
 
     /// The files of `source` as one dataset.
@@ -301,6 +149,7 @@ impl Open {
         ensure!(
             self.columns.as_ref().is_none_or(|columns| !columns.is_empty()),
             Value,
+            suggest = ["columns"],
             "columns= is empty; name at least one, or leave it out to take all"
         );
         match source.into() {
@@ -319,8 +168,11 @@ impl Open {
             format,
             entries: contents.entries(),
         };
-        let infos =
-            self.each_file(self.files(paths, &opener)?, &opener, move |file| Ok(file.map(info)))?;
+        let threads = threads_for(paths, default_threads());
+        let (infos, _) =
+            opener.with_manifest(paths, self.files(paths, &opener)?, threads, |files| {
+                self.each_in(files, threads, &opener, move |file| Ok(file.map(info)))
+            })?;
         Ok((infos, opener.take_warnings()))
     }
 
@@ -338,9 +190,9 @@ impl Open {
                 ),
             };
             let name = name.clone().map_or_else(only, Ok);
-            name.and_then(|name| file.contents.array(&name)).at(|| file.store.name())
+            name.and_then(|name| file.contents.array(&name)).in_file(|| file.store.name())
         };
-        let stored = self.each_file(vec![path.as_ref().into()], &opener, find)?.remove(0);
+        let stored = self.one_file(path.as_ref(), &opener, find)?;
         Ok(Array::new(stored, opener.take_warnings()))
     }
 }

@@ -1,10 +1,10 @@
-//! What is taken from one file.
+//! Takes the wanted columns from one file, as one part or as a part for each episode.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
-use batchwell_column::{Context, Result, ensure, text};
+use batchwell_column::{Context, Error, Result, ensure, text};
 use batchwell_engine::ColumnOf;
-use batchwell_formats::{Contents, OpenedFile, Opener, Skipped, Surroundings};
+use batchwell_formats::{Contents, CoordinatesAndConstants, OpenedFile, Opener, Skipped};
 use batchwell_store::Store;
 
 use super::{
@@ -14,15 +14,34 @@ use super::{
 };
 use crate::Open;
 
-/// One column in every part, each with the name of its file.
-pub(super) type Across<'a> = Vec<(&'a str, &'a mut ColumnOf)>;
+/// One column in every part, each with the name of its part.
+pub(super) type Across<'a> = Vec<(&'a PartName, &'a mut ColumnOf)>;
 
-/// Rows that lie together: a file's, or an episode's.
+/// How messages name a part: by its file, and by its episode if it is one.
+pub(super) struct PartName {
+    store: Arc<dyn Store>,
+    episode: Option<String>,
+}
+
+impl PartName {
+    /// Puts this name before the error's message, and records the file.
+    pub(super) fn locate(&self, error: Error) -> Error {
+        error.at(self).about_file(self.store.name())
+    }
+}
+
+impl fmt::Display for PartName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.store.name())?;
+        self.episode.iter().try_for_each(|episode| write!(f, " ({episode})"))
+    }
+}
+
+/// The rows of one file, or of one episode in a file.
 pub(super) struct Part {
     pub(super) episode: Option<String>,
-    /// The file and the episode, for messages.
-    pub(super) place: String,
-    /// Where the part is to be one row, the columns that are single values already.
+    pub(super) name: PartName,
+    /// With `rows="file"`, the columns that are already single values.
     pub(super) scalars: Vec<String>,
     pub(super) columns: Vec<ColumnOf>,
 }
@@ -39,15 +58,15 @@ impl Part {
 
 pub(super) struct File {
     pub(super) store: Arc<dyn Store>,
-    /// Which of the paths that were given named it.
+    /// The position of the path or pattern that named this file, among those given.
     pub(super) source: usize,
     pub(super) parts: Vec<Part>,
     /// Each served name of its first part, with the name in the file.
     pub(super) names: Names,
-    pub(super) is_bare: bool,
+    pub(super) is_plain_container: bool,
     pub(super) skipped: (Vec<Skipped>, u64),
     pub(super) coordinates: Coordinates,
-    /// Its constants, and what reads them.
+    /// The names of the file's constants, and the contents to read them from.
     pub(super) constants: Option<(Vec<String>, Arc<dyn Contents>)>,
 }
 
@@ -62,13 +81,13 @@ pub(super) struct Taker {
     pub(super) open: Open,
     pub(super) opener: Arc<Opener>,
     pub(super) named: Option<Names>,
-    /// Without names, a column of this name is taken alone.
+    /// If no columns are named and the file has a column of this name, only that one is taken.
     pub(super) preferred: Option<String>,
     pub(super) is_alone: bool,
 }
 
 impl Taker {
-    /// The names for each part of the file.
+    /// The episode and the column names of each part of the file.
     fn names(&self, file: &OpenedFile) -> Result<Vec<(Option<String>, Names)>> {
         let has = |name: &&String| file.contents.entries().iter().any(|entry| entry.name == **name);
         let names = match (&self.named, self.preferred.as_ref().filter(has)) {
@@ -82,7 +101,7 @@ impl Taker {
             }
         };
         let matches = episodes::matches(names, &*file.contents)?;
-        if file.contents.is_bare() && matches.iter().any(Option::is_some) {
+        if file.contents.is_plain_container() && matches.iter().any(Option::is_some) {
             return Ok(episodes::find(names, &matches)?
                 .into_iter()
                 .map(|(path, names)| (Some(path), names))
@@ -123,12 +142,9 @@ impl Taker {
         } else {
             columns = columns::named(file, names)?;
         }
-        let place = episode
-            .iter()
-            .fold(file.store.name().to_owned(), |file, episode| format!("{file} ({episode})"));
         Ok(Part {
             episode: episode.clone(),
-            place,
+            name: PartName { store: file.store.clone(), episode: episode.clone() },
             scalars,
             columns: types::before_joining(&self.open.types, columns)?,
         })
@@ -139,24 +155,25 @@ impl Taker {
         let parts = all.iter().map(|names| self.part(&file, names)).collect::<Result<_>>()?;
         let names = all.swap_remove(0).1;
         let stored: Vec<String> = names.iter().map(|(_, stored)| stored.clone()).collect();
-        let around = if self.open.rows_are_files {
-            Surroundings::default()
+        let layout = if self.open.rows_are_files {
+            CoordinatesAndConstants::default()
         } else {
-            file.contents.surroundings(&stored)?
+            file.contents.coordinates_and_constants(&stored)?
         };
         let coordinates = match self.open.ignores_coordinates {
             true => Coordinates::default(),
-            false => Coordinates::read(&*file.contents, &around, &stored, self.is_alone)?,
+            false => Coordinates::read(&*file.contents, &layout, &stored, self.is_alone)?,
         };
-        let (is_bare, skipped) = (file.contents.is_bare(), file.contents.skipped());
+        let (is_plain_container, skipped) =
+            (file.contents.is_plain_container(), file.contents.skipped());
         let constants =
-            (!around.constants.is_empty()).then(|| (around.constants, file.contents.into()));
+            (!layout.constants.is_empty()).then(|| (layout.constants, file.contents.into()));
         Ok(File {
             store: file.store,
             source: 0,
             parts,
             names,
-            is_bare,
+            is_plain_container,
             skipped,
             coordinates,
             constants,
@@ -165,6 +182,6 @@ impl Taker {
 
     pub(super) fn take(&self, file: OpenedFile) -> Result<File> {
         let store = file.store.clone();
-        self.take_unnamed(file).at(|| store.name())
+        self.take_unnamed(file).in_file(|| store.name())
     }
 }

@@ -62,9 +62,9 @@ pub(super) fn list(paths: &[PathBuf], open: &Open, opener: &Opener) -> Result<Ve
                 ensure!(
                     !inside.is_empty(),
                     NotFound,
-                    "{}: no file in this folder has the extension of a known format ({}); \
+                    file = path.display(),
+                    "no file in this folder has the extension of a known format ({}); \
                      name the files with a pattern, such as \"{}\"",
-                    path.display(),
                     text::list(format_names()),
                     path.join("*").display()
                 );

@@ -2,14 +2,13 @@
 
 use std::str::FromStr;
 
-use batchwell_column::{
-    Cast, Context, Conversion, DType, Error, Field, Kind, Result, bail, ensure, text,
-};
+use batchwell_column::{Cast, Conversion, DType, Error, Field, Kind, Result, bail, ensure, text};
 use batchwell_engine::ColumnOf;
 
 use batchwell_formats::Hint;
 
 use super::{categories, untyped};
+use crate::dataset::spell_out;
 
 /// What a column can be cast to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,13 +67,13 @@ fn cast(column: ColumnOf, to: Type) -> Result<ColumnOf> {
     let column = untyped::adopt(column, &typed)?;
     let column = match to {
         Type::Category => return categories::categorize(column),
-        // Names cannot be numbers, so there the codes are meant.
+        // Text categories cannot be cast to numbers, so the cast applies to their codes.
         Type::Number(_)
             if column.field.categories.as_ref().is_some_and(|names| names.strings().is_ok()) =>
         {
             column
         }
-        _ => categories::spell_out(column)?,
+        _ => spell_out(column)?,
     };
     let mut field = column.field.clone();
     let conversion = match (field.kind.dtype(), to) {
@@ -102,6 +101,7 @@ pub(super) fn check_names(types: &[(String, Type)], columns: &[ColumnOf]) -> Res
         ensure!(
             names().any(|n| n == name),
             Key,
+            suggest = ["types"],
             "types= names {name:?}, but the columns are {known}"
         );
     }
@@ -111,12 +111,14 @@ pub(super) fn check_names(types: &[(String, Type)], columns: &[ColumnOf]) -> Res
 /// Casts `column`, if `types` names it.
 pub(super) fn cast_if_named(types: &[(String, Type)], column: ColumnOf) -> Result<ColumnOf> {
     match types.iter().rfind(|(name, _)| *name == column.field.name) {
-        Some((name, to)) => cast(column, *to).at(|| format!("types= for {name:?}")),
+        Some((name, to)) => cast(column, *to)
+            .map_err(|failure| failure.at(format!("types= for {name:?}")).suggesting(&["types"])),
         None => Ok(column),
     }
 }
 
-/// Makes the casts that decide whether a column has categories, since files must agree on those.
+/// Applies the casts that add or remove categories. They come before the join, since all files must
+/// agree on categories.
 pub(super) fn before_joining(
     types: &[(String, Type)],
     columns: Vec<ColumnOf>,

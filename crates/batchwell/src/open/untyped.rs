@@ -16,6 +16,7 @@ fn retyped(values: Values, field: &Field, buffers: &Buffers) -> Result<Column> {
             ensure!(
                 count == 0 || is_list || inner.kind.dtype().is_some_and(|dtype| dtype.is_float()),
                 Format,
+                suggest = ["types"],
                 "a list in {:?} has a null item, which {} cannot hold; give the column the type \"json\" in types=",
                 field.name,
                 inner.kind
@@ -43,7 +44,7 @@ fn depth(kind: &Kind) -> usize {
     if let Kind::Ragged(inner) = kind { 1 + depth(inner) } else { 0 }
 }
 
-/// The column as one of `field`, if it is untyped and has no more lists than that.
+/// Gives an untyped column the type of `field`, unless the column's lists nest deeper.
 pub(super) fn adopt(column: ColumnOf, field: &Field) -> Result<ColumnOf> {
     if !column.field.is_untyped || depth(&column.field.kind) > depth(&field.kind) {
         return Ok(column);
@@ -51,7 +52,8 @@ pub(super) fn adopt(column: ColumnOf, field: &Field) -> Result<ColumnOf> {
     Mapped::column(column, field.clone(), Retype(field.clone()))
 }
 
-/// Gives the untyped columns the type that another file has, which is the deepest if none has one.
+/// Gives untyped columns the type that another file has. If no file has one, they take the most
+/// deeply nested type.
 pub(super) fn unify(across: &mut Across<'_>) -> Result<()> {
     let fields = || across.iter().map(|(_, column)| &column.field);
     let typed = fields().find(|field| !field.is_untyped);

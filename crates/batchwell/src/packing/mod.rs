@@ -19,8 +19,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     Dataset,
+    dataset::Saved,
     dataset::{Origin, Table},
-    saved::Saved,
 };
 
 const MEMORY_BYTES: u64 = 1 << 30;
@@ -46,7 +46,7 @@ impl ColumnReader for PackedColumn {
     fn cost(&self, _: usize) -> Cost {
         let row_bytes = 8.0 + self.packed.decoded_bytes() as f64 / self.rows().max(1) as f64;
         Cost {
-            held_bytes: row_bytes + 16.0,
+            buffered_bytes: row_bytes + 16.0,
             peak: self.source.cost(0).peak,
             ..Cost::free(row_bytes)
         }

@@ -22,6 +22,7 @@ pub(super) fn check_kind(field: &Field) -> Result<bool> {
     batchwell_column::ensure!(
         field.categories.is_none(),
         Type,
+        suggest = ["types"],
         "{0:?} is a category, whose rows are codes; types={{{0:?}: \"str\"}} makes it strings",
         field.name
     );
@@ -142,6 +143,6 @@ impl PackedStrings {
             file.read_exact(&mut bytes)?;
             Packed::from_bytes(bytes).map(Self)
         };
-        load(path.as_ref()).at(|| path.as_ref().display())
+        load(path.as_ref()).in_file(|| path.as_ref().display())
     }
 }

@@ -4,7 +4,7 @@ use batchwell_column::{DType, Field, Kind, Result, Values, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Task;
-use crate::{Dataset, value::Value};
+use crate::{Dataset, dataset::value::Value};
 
 /// Whole numbers beyond this are taken for amounts, not classes.
 const MOST_CLASSES: f64 = 1000.0;
@@ -46,6 +46,7 @@ pub(super) fn field_of<'a>(dataset: &'a Dataset, name: &str) -> Result<&'a Field
     ensure!(
         field.kind.dtype().is_some(),
         Type,
+        suggest = ["types"],
         "{name:?} is text. As y, open it with types={{{name:?}: \"category\"}}; x takes only numbers"
     );
     Ok(field)
@@ -178,6 +179,7 @@ pub(super) fn outputs(
     ensure!(
         least >= 0.0 && most < MOST_WIDTH as f64,
         Value,
+        suggest = ["types", "task"],
         "classes are numbered from 0, and {name:?} goes from {least} to {most}; open it with types={{{name:?}: \"category\"}}, or take it as amounts with task=\"regress\""
     );
     ensure!(

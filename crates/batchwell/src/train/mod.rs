@@ -7,13 +7,13 @@ mod scoring;
 
 use std::path::PathBuf;
 
-use batchwell_column::{Context, Result, ensure, error};
+use batchwell_column::{Result, ensure, error};
 use batchwell_engine::Batch;
 use batchwell_order::Key;
 use batchwell_store::check_interrupt;
 use batchwell_tape::{Plan, Run, Slots, Trainer, Weights};
 pub use model::{Architecture, Model, ModelOptions, Task};
-pub use scoring::Metric;
+pub use scoring::{Inputs, Metric};
 use serde::{Deserialize, Serialize};
 
 use crate::{Loader, State, Step, loader::take_input};
@@ -133,6 +133,7 @@ impl Fit {
         ensure!(
             loader.ranks()?.world_size == 1,
             Value,
+            suggest = ["world_size"],
             "fit trains in one process; give its loader world_size=1"
         );
         let mut ledger = self.begin(trainer, loader)?;
@@ -183,7 +184,12 @@ impl Fit {
             .filter(|path| failure.kind() == crate::ErrorKind::Diverged && path.exists())
         {
             Some(path) => {
-                error!(Diverged, "{failure}. {} is the last good checkpoint", path.display())
+                error!(
+                    Diverged,
+                    from = &failure,
+                    "{failure}. {} is the last good checkpoint",
+                    path.display()
+                )
             }
             None => failure,
         }
@@ -236,7 +242,12 @@ impl Fit {
             trainer.restore(&tensors, ledger.steps)?;
             loader.restore(&State::from_json(&ledger.loader)?).map(|()| ledger)
         };
-        resume().at(|| format!("{} cannot be resumed (delete it to start afresh)", path.display()))
+        resume().map_err(|failure: crate::Error| {
+            let file = path.display().to_string();
+            failure
+                .at(format!("{file} cannot be resumed (delete it to start afresh)"))
+                .about_file(&file)
+        })
     }
 
     fn save(&self, trainer: &Trainer, loader: &Loader, ledger: &mut Ledger) -> Result<()> {

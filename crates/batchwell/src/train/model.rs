@@ -279,7 +279,7 @@ impl Model {
 
     /// Reads a file of [`Model::weights`].
     pub fn load(path: &Path) -> Result<Self> {
-        Self::from_weights(&Weights::load(path)?).at(|| path.display())
+        Self::from_weights(&Weights::load(path)?).in_file(|| path.display())
     }
 
     /// Refuses a loader of the wrong kind, or whose widths, genes or classes differ from those in training.
@@ -330,6 +330,7 @@ impl Model {
             ensure!(
                 !is_other,
                 Value,
+                suggest = ["genes"],
                 "{:?} has other genes than in training, or another order; open it with genes=",
                 field.name
             );

@@ -9,13 +9,15 @@ use batchwell_column::{
 use batchwell_engine::{Reader, Scanner, Subset};
 
 use crate::{
-    Dataset, Literal, labels,
-    open::spell_out,
-    value::{Family, Value},
+    Dataset, Literal,
+    dataset::labels,
+    dataset::spell_out,
+    dataset::value::{Family, Value},
 };
 
 /// How two values are compared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[expect(missing_docs)]
 pub enum Comparison {
     Less,
@@ -27,7 +29,8 @@ pub enum Comparison {
 }
 
 /// Something that holds for some rows. As in SQL, it neither holds nor fails for a missing value.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Condition {
     /// A column, compared with a value.
@@ -111,6 +114,7 @@ impl Comparable {
         if self.family != other.family {
             bail!(
                 Type,
+                suggest = ["types"],
                 "{:?} is {}, and cannot be compared with {:?}, which is {}; open one of them with types=",
                 own.name,
                 own.kind,

@@ -12,12 +12,13 @@ use futures_util::FutureExt;
 use super::filter::Comparable;
 use crate::{
     Dataset,
+    dataset::value::Value,
     dataset::{Origin, Table},
-    value::Value,
 };
 
 /// What becomes of a row whose key the other side lacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Join {
     /// It is left out.

@@ -8,19 +8,19 @@ use batchwell_engine::{Batch, Scanner, Selection};
 use super::filter::Comparable;
 use crate::{
     Dataset, Literal, PackedStrings,
-    value::{Family, Value},
+    dataset::value::{Family, Value},
 };
 
 /// The keys of a dataset, sorted for a binary search. A missing one matches nothing.
 pub(crate) struct Keys {
     pub(crate) column: Comparable,
-    values: Held,
+    values: KeyValues,
     /// The digest of each key, with its row.
     sorted: Vec<(u64, u64)>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each key column")]
-enum Held {
+enum KeyValues {
     Numbers(Column),
     /// With the rows of it that the dataset has, unless that is all.
     Strings(PackedStrings, Option<Arc<Selection>>),
@@ -42,12 +42,12 @@ impl Keys {
                     note(first, &rows);
                     Ok(())
                 })?;
-                Held::Strings(packed, dataset.selection().clone())
+                KeyValues::Strings(packed, dataset.selection().clone())
             }
             (Family::Text, None) => {
-                Held::Strings(PackedStrings::of_reader(&column.reader, note)?, None)
+                KeyValues::Strings(PackedStrings::of_reader(&column.reader, note)?, None)
             }
-            _ => Held::Numbers(Scanner::all(&column.reader).inspect(|all| note(0, all))?),
+            _ => KeyValues::Numbers(Scanner::all(&column.reader).inspect(|all| note(0, all))?),
         };
         sorted.sort_unstable();
         let (keys, scanner) = (Self { column, values, sorted }, Scanner::default());
@@ -75,11 +75,11 @@ impl Keys {
             .iter()
             .take_while(|(known, _)| *known == digest);
         alike.map(|&(_, row)| row).find(|&row| match (&self.values, key) {
-            (Held::Numbers(all), _) => {
+            (KeyValues::Numbers(all), _) => {
                 Value::at(all, row as usize).and_then(|own| own.compare(key))
                     == Some(Ordering::Equal)
             }
-            (Held::Strings(all, rows), Value::Text(text)) => {
+            (KeyValues::Strings(all, rows), Value::Text(text)) => {
                 all.0.row_equals(rows.as_ref().map_or(row, |rows| rows.row(row)), text)
             }
             _ => false,
@@ -91,10 +91,11 @@ impl Dataset {
     /// The column is read at the first call, and then kept with the dataset.
     pub(crate) fn keys(&self, name: &str) -> Result<Arc<Keys>> {
         let slot = self.keys_slot(name)?;
-        match slot.get() {
-            Some(known) => Ok(known.clone()),
-            None => Keys::build(self, name).map(|keys| slot.get_or_init(|| keys.into()).clone()),
-        }
+        let table = match slot.get() {
+            Some(known) => known,
+            None => Keys::build(self, name).map(|keys| slot.get_or_init(|| Arc::new(keys)))?,
+        };
+        table.clone().downcast().map_err(|_| error!(Internal, "a key table has the wrong type"))
     }
 
     /// The rows whose column `on` has these keys, in their order.

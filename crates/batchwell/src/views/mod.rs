@@ -1,8 +1,6 @@
 //! Views: datasets that are made of another's rows, with no copy of the data.
 
-mod derived;
 mod filter;
-mod groups;
 mod join;
 mod keys;
 mod part_codes;
@@ -11,12 +9,9 @@ mod split;
 mod subset;
 mod windows;
 
-pub(crate) use derived::Derived;
 pub(crate) use filter::Comparable;
 pub use filter::{Comparison, Condition};
-pub(crate) use groups::Groups;
 pub use join::Join;
-pub(crate) use keys::Keys;
 pub(crate) use part_codes::PartCodes;
 pub use patches::Patches;
 pub use split::{Shares, SplitOptions};

@@ -2,26 +2,27 @@
 
 use std::ops::Range;
 
-use batchwell_column::{Result, bail, ensure};
+use batchwell_column::{Result, ensure};
 use batchwell_engine::Selection;
 use batchwell_order::{Key, Permutation, push_run};
 
 use batchwell_store::check_interrupt;
 
-use super::Groups;
 use crate::Dataset;
+use crate::dataset::Groups;
 
 /// The sizes of the parts of a split.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Shares {
     /// Fractions that sum to 1.
-    Fractions(Vec<f64>),
+    Fractions(#[serde(with = "crate::float_text::list")] Vec<f64>),
     /// Numbers of rows that sum to the dataset's.
     Rows(Vec<u64>),
 }
 
 /// How rows are dealt to the parts of a split.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct SplitOptions {
     /// Decides which rows go where.
@@ -80,7 +81,7 @@ impl Dataset {
         let ends = shares.ends(self.len())?;
         let key = options.shuffle.then(|| Key::new(options.seed, "split"));
         if let Some(leak) = self.leak().filter(|_| options.shuffle && options.by.is_none()) {
-            bail!(Value, "{leak}");
+            return Err(leak());
         }
         let parts = match &options.by {
             Some(name) => deal_groups(&self.groups(name)?, name, &ends, key)?,

@@ -11,11 +11,11 @@ use batchwell_engine::{
 use batchwell_order::Key;
 use futures_util::FutureExt;
 
-use super::derived::{Cover, Derived, at_anchors};
 use crate::Dataset;
+use crate::dataset::{Cover, Derived, Leak, at_anchors};
 
 /// How patches are cut.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Patches {
     shape: Vec<usize>,
     per_row: u64,
@@ -108,8 +108,8 @@ impl Cover for Placer {
         self.anchor(patch)..self.anchor(patch) + 1
     }
 
-    fn leak(&self) -> Option<&'static str> {
-        (self.how.per_row > 1).then_some("a shuffled split would put patches of one row in several parts; split before patches(), or pass by=")
+    fn leak(&self) -> Option<Leak> {
+        (self.how.per_row > 1).then_some(|| error!(Value, suggest = ["by"], "a shuffled split would put patches of one row in several parts; split before patches(), or pass by="))
     }
 
     fn describe(&self, to: &mut Fingerprint) {
@@ -185,22 +185,24 @@ fn check(cut: &[&Reader], how: &Patches) -> Result<()> {
         for reader in cut {
             let (name, own, theirs) =
                 (&reader.fields()[0].name, shape(reader, row), shape(cut[0], row));
-            let place = format!("row {row} of {name:?} has the shape {}", text::shape(&own));
+            let found = format!("row {row} of {name:?} has the shape {}", text::shape(&own));
             ensure!(
                 lengths(&own) == lengths(&theirs),
                 Value,
-                "{place}, and of {first:?} {}; say which to cut with columns=, or which axes with axes=",
+                suggest = ["columns", "axes"],
+                "{found}, and of {first:?} {}; say which to cut with columns=, or which axes with axes=",
                 text::shape(&theirs)
             );
             ensure!(
                 lengths(&own).iter().zip(&how.shape).all(|(len, wanted)| len >= wanted),
                 Value,
-                "{place}, too small for a patch of {wanted}; leave it out with subset, or say which axes with axes="
+                suggest = ["axes"],
+                "{found}, too small for a patch of {wanted}; leave it out with subset, or say which axes with axes="
             );
             ensure!(
                 how.of(&own) == how.of(&shape(reader, 0)),
                 Value,
-                "{place}, which differs from row 0 along an axis that is not cut"
+                "{found}, which differs from row 0 along an axis that is not cut"
             );
         }
     }
@@ -219,6 +221,7 @@ impl Dataset {
         ensure!(
             how.per_row > 0 && self.len().saturating_mul(how.per_row) <= 1 << 62,
             Value,
+            suggest = ["per_row"],
             "per_row={} is impossible",
             how.per_row
         );

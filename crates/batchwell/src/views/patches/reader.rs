@@ -9,7 +9,7 @@ use batchwell_engine::{
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::Placer;
-use crate::views::derived::Cover;
+use crate::dataset::Cover;
 
 /// Rows are read whole only up to this size at a time.
 const WHOLE_BYTES: f64 = 32.0 * 1024.0 * 1024.0;
@@ -183,7 +183,14 @@ impl ColumnReader for Patched {
         } else {
             1
         };
-        Cost { row_bytes, held_bytes: row_bytes, halo_bytes: 0.0, peak: 1.0, block_rows, ..source }
+        Cost {
+            row_bytes,
+            buffered_bytes: row_bytes,
+            halo_bytes: 0.0,
+            peak: 1.0,
+            block_rows,
+            ..source
+        }
     }
 
     fn describe(&self, _: usize, to: &mut Fingerprint) {
@@ -201,6 +208,6 @@ impl ColumnReader for Patched {
             let (cutter, targets) = (self.0.clone(), targets.to_vec());
             async move { cutter.read(&picks, &targets, &cx).await }
         };
-        cx.in_stretches(picks, self.cost(0), work).boxed()
+        cx.in_tasks(picks, self.cost(0), work).boxed()
     }
 }

@@ -4,18 +4,18 @@ mod reader;
 
 use std::{ops::Range, sync::Arc};
 
-use batchwell_column::{Result, ensure};
+use batchwell_column::{Result, ensure, error};
 use batchwell_engine::{ColumnOf, Fingerprint, Reader};
 use batchwell_order::Locator;
 
-use super::derived::{Cover, Derived};
 use crate::Dataset;
+use crate::dataset::{Cover, Derived, Leak};
 
 /// Offsets are listed, and no window is this long.
 const MOST_REACH: u64 = 1 << 26;
 
 /// How windows are cut. Each is anchored at a row, and takes the rows at some offsets from it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Windows {
     length: Option<u64>,
     /// Each output's name, column and offsets.
@@ -100,11 +100,11 @@ impl Cover for Anchors {
         nearest(anchor, self.reach.0, sequence)..nearest(anchor, self.reach.1, sequence) + 1
     }
 
-    fn leak(&self) -> Option<&'static str> {
-        (self.reach.1.abs_diff(self.reach.0) >= self.stride).then_some(
+    fn leak(&self) -> Option<Leak> {
+        (self.reach.1.abs_diff(self.reach.0) >= self.stride).then_some(|| error!(Value, suggest = ["by", "shuffle"],
             "these windows overlap, so a shuffled split would put the same rows in several parts; \
-             pass by=\"@episode\" or another column, or split before windows() with shuffle=False",
-        )
+             pass by=\"@episode\" or another column, or split before windows() with shuffle=False"
+        ))
     }
 
     fn describe(&self, to: &mut Fingerprint) {

@@ -2,15 +2,15 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-use batchwell_column::{Buffer, Buffers, Column, DType, Dense, Field, Kind, Result, ensure};
+use batchwell_column::{Buffer, Column, DType, Dense, Field, Kind, Result, ensure};
 use batchwell_engine::{
-    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Held, OneRow, Picks, Reader,
-    Selection, Target, Wanted, read_held, stack,
+    BoxFuture, Buffered, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Gathering, OneRow,
+    Picks, Reader, Selection, Target, Wanted, read_buffered, stack,
 };
 use futures_util::{FutureExt, future::try_join_all};
 
 use super::{Anchors, nearest};
-use crate::{Dataset, views::derived::Cover};
+use crate::{Dataset, dataset::Cover};
 
 /// Runs of consecutive offsets, rising, each as its first and last.
 type Clusters = Vec<(i64, i64)>;
@@ -92,7 +92,7 @@ impl Windowed {
         picks: &Picks,
         wanted: &[Wanted],
         cx: &Context,
-    ) -> Result<Vec<Box<dyn Held>>> {
+    ) -> Result<Vec<Box<dyn Buffered>>> {
         let mut by_source: BTreeMap<usize, (bool, Vec<&Output>)> = BTreeMap::new();
         for wanted in wanted {
             let (keep, outputs) = by_source.entry(self.outputs[wanted.column].source).or_default();
@@ -110,10 +110,9 @@ impl Windowed {
         let hold = async |(clusters, sources): (Clusters, Vec<Wanted>)| {
             let runs = Arc::new(Picks::from_runs(self.rows_under(picks, &clusters)));
             let held = self.base.hold(&runs, &sources, cx).await?;
-            let each = sources
-                .iter()
-                .zip(held)
-                .map(|(source, held)| (source.column, (Arc::<dyn Held>::from(held), runs.clone())));
+            let each = sources.iter().zip(held).map(|(source, held)| {
+                (source.column, (Arc::<dyn Buffered>::from(held), runs.clone()))
+            });
             Ok::<_, batchwell_column::Error>(each.collect::<Vec<_>>())
         };
         let holds: Vec<_> = by_rows.into_iter().map(hold).collect();
@@ -125,21 +124,21 @@ impl Windowed {
             let Output { source, offsets } = &self.outputs[wanted.column];
             let ((rows, runs), mask_shape) =
                 (held[source].clone(), self.base.fields()[*source].mask_shape.to_vec());
-            Box::new(HeldWindows {
+            Box::new(BufferedWindows {
                 rows,
                 runs,
                 windows: windows.clone(),
                 anchors: self.anchors.clone(),
                 offsets: offsets.clone(),
                 mask_shape,
-            }) as Box<dyn Held>
+            }) as Box<dyn Buffered>
         };
         Ok(wanted.iter().map(output).collect())
     }
 }
 
-struct HeldWindows {
-    rows: Arc<dyn Held>,
+struct BufferedWindows {
+    rows: Arc<dyn Buffered>,
     /// Which rows of the base those are, rising.
     runs: Arc<Picks>,
     /// The window in each slot.
@@ -150,8 +149,8 @@ struct HeldWindows {
     mask_shape: Vec<usize>,
 }
 
-impl Held for HeldWindows {
-    fn gather(&self, slots: &[u64], buffers: &Buffers) -> Result<Column> {
+impl BufferedWindows {
+    async fn assemble(&self, slots: &[u64], cx: &Context) -> Result<Column> {
         let (mut rows, mut padding) =
             (Vec::with_capacity(slots.len() * self.offsets.len()), Vec::new());
         let (mut run, mut first_slot) = (0..0, 0);
@@ -169,7 +168,7 @@ impl Held for HeldWindows {
                 rows.push(first_slot + row - run.start);
             }
         }
-        let mut column = self.rows.gather(&rows, buffers)?;
+        let mut column = cx.gathering(|| self.rows.gather(&rows, cx)).await?;
         if !padding.is_empty() {
             let flags: usize = self.mask_shape.iter().product();
             let mask = match &mut column.missing {
@@ -185,9 +184,16 @@ impl Held for HeldWindows {
         }
         stack(column, slots.len(), self.offsets.len())
     }
+}
 
-    fn into_column(self: Box<Self>, buffers: &Buffers) -> Result<Column> {
-        self.gather(&(0..self.windows.len()).collect::<Vec<_>>(), buffers)
+impl Buffered for BufferedWindows {
+    fn gather<'a>(&'a self, slots: &'a [u64], cx: &'a Context) -> Gathering<'a> {
+        self.assemble(slots, cx).boxed().right_future()
+    }
+
+    fn into_column(self: Box<Self>, cx: &Context) -> Gathering<'_> {
+        let slots: Vec<u64> = (0..self.windows.len()).collect();
+        async move { self.assemble(&slots, cx).await }.boxed().right_future()
     }
 }
 
@@ -221,8 +227,8 @@ impl ColumnReader for Windowed {
         };
         Cost {
             row_bytes: base.row_bytes * offsets.len() as f64,
-            held_bytes: share * base.held_bytes * (added as f64 + seams * halo),
-            halo_bytes: share * (base.held_bytes * halo + base.halo_bytes),
+            buffered_bytes: share * base.buffered_bytes * (added as f64 + seams * halo),
+            halo_bytes: share * (base.buffered_bytes * halo + base.halo_bytes),
             decoded_bytes: share * base.decoded_bytes,
             lookup_bytes: share * base.lookup_bytes,
             block_rows,
@@ -266,7 +272,7 @@ impl ColumnReader for Windowed {
         targets: &'a [Target],
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<()>> {
-        read_held(self, picks, targets, cx).boxed()
+        read_buffered(self, picks, targets, cx).boxed()
     }
 
     fn hold<'a>(
@@ -274,7 +280,7 @@ impl ColumnReader for Windowed {
         picks: &'a Picks,
         wanted: &'a [Wanted],
         cx: &'a Context,
-    ) -> BoxFuture<'a, Result<Vec<Box<dyn Held>>>> {
+    ) -> BoxFuture<'a, Result<Vec<Box<dyn Buffered>>>> {
         self.hold_all(picks, wanted, cx).boxed()
     }
 }

@@ -1,0 +1,56 @@
+//! One column of a reader, under the name and type that it is served with.
+
+use std::sync::Arc;
+
+use batchwell_column::{Conversion, Field};
+
+use super::{ColumnReader, Reader};
+
+/// One column of a reader, as it is to be served.
+#[derive(Clone)]
+pub struct ColumnOf {
+    /// The reader.
+    pub reader: Reader,
+    /// The column's place among its fields.
+    pub column: usize,
+    /// Its name and type after conversion.
+    pub field: Field,
+    pub(crate) conversion: Conversion,
+}
+
+impl ColumnOf {
+    /// The column as it is.
+    pub fn new(reader: Reader, column: usize) -> Self {
+        let field = reader.fields()[column].clone();
+        Self { reader, column, field, conversion: Conversion::default() }
+    }
+
+    /// The only column of `reader`.
+    pub fn only(reader: impl ColumnReader) -> Self {
+        Self::new(Arc::new(reader), 0)
+    }
+
+    /// Every column of `reader`.
+    pub fn all(reader: &Reader) -> Vec<Self> {
+        (0..reader.fields().len()).map(|column| Self::new(reader.clone(), column)).collect()
+    }
+
+    /// The same column under another name.
+    pub fn renamed(self, name: impl Into<String>) -> Self {
+        Self { field: self.field.renamed(name), ..self }
+    }
+
+    /// The column after `conversion`, which turns its values into those of `field`.
+    pub fn converted(self, conversion: &Conversion, field: Field) -> Self {
+        Self { conversion: self.conversion.then(conversion), field, ..self }
+    }
+
+    pub(crate) fn is_unconverted(&self) -> bool {
+        self.conversion.is_identity() && self.field.kind == self.reader.fields()[self.column].kind
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> u64 {
+        self.reader.rows()
+    }
+}

@@ -1,0 +1,5 @@
+//! File formats that hold named N-dimensional arrays, and give them no further meaning.
+
+pub(crate) mod hdf5;
+pub(crate) mod netcdf3;
+pub(crate) mod npy;

@@ -1,0 +1,272 @@
+//! The NetCDF data model and the CF conventions: named dimensions, coordinates and decoding.
+
+mod decode;
+mod time;
+
+use std::sync::Arc;
+
+use batchwell_column::{Context, Kind, Location, Result, bail, ensure, text};
+use batchwell_engine::ColumnOf;
+use batchwell_store::Io;
+
+use crate::{
+    Array, Axis, Contents, CoordinatesAndConstants, Entry, Opener,
+    containers::{hdf5, netcdf3},
+    format::{Convention, Dimension, Format, Group, Role, Variable, extension, no_such_column},
+};
+
+const EXTENSIONS: &[&str] = &["nc", "nc4", "cdf", "netcdf"];
+
+pub(crate) const FORMAT: Format = Format {
+    name: "netcdf",
+    extensions: EXTENSIONS,
+    score: |probe| probe.by_content(netcdf3::version(probe.head).is_some()),
+    open: |store, opener| match hdf5::has_signature(&*store.open(&Io::new())?) {
+        true => open(hdf5::root(store, opener)?, opener),
+        false => open(netcdf3::root(store)?, opener),
+    },
+    role: Role::Convention(Convention {
+        // An old NetCDF-4 file may differ from plain HDF5 in nothing but its extension.
+        recognises: |root, path, options| {
+            options.dim.is_some()
+                || EXTENSIONS.contains(&&*extension(path))
+                || hdf5::is_netcdf4(root)
+        },
+        open,
+    }),
+};
+
+impl Variable {
+    fn axis_of(&self, dimension: &str) -> Option<usize> {
+        self.dimensions.iter().position(|known| known.name == dimension)
+    }
+
+    fn is_coordinate_of(&self, dimension: &str) -> bool {
+        self.entry.name.rsplit('/').next() == Some(dimension)
+            && self.dimensions.len() == 1
+            && self.axis_of(dimension).is_some()
+    }
+}
+
+struct Netcdf {
+    file: String,
+    variables: Vec<Variable>,
+    opener: Arc<Opener>,
+}
+
+pub(super) fn open(root: Arc<dyn Group>, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
+    let variables = root.variables()?;
+    let mut known: Vec<&str> =
+        variables.iter().flat_map(|v| &v.dimensions).map(|d| &*d.name).collect();
+    known.sort_unstable();
+    known.dedup();
+    let options = &opener.options;
+    for name in options.dim.iter().chain(options.region.iter().map(|(name, _)| name)) {
+        ensure!(
+            known.contains(&&**name),
+            Key,
+            "there is no dimension {name:?}; the file has {}",
+            text::names(&known)
+        );
+    }
+    Ok(Box::new(Netcdf { file: root.store().name().into(), variables, opener: opener.clone() }))
+}
+
+impl Netcdf {
+    fn variable(&self, name: &str) -> Result<&Variable> {
+        let name = name.trim_start_matches('/');
+        self.variables
+            .iter()
+            .find(|known| known.entry.name == name)
+            .ok_or_else(|| no_such_column(name, self))
+    }
+
+    /// Chooses the dimension that counts rows. It is the one that `dim=` names, or else an
+    /// unlimited one, or else time, or else the first of the largest variable. A dimension that all
+    /// `named` variables have is preferred.
+    fn row_dimension<'a>(&'a self, named: &[&'a Variable]) -> Option<&'a str> {
+        let all: Vec<&Variable> =
+            if named.is_empty() { self.variables.iter().collect() } else { named.into() };
+        let size = |variable: &&&Variable| {
+            variable.entry.shape.iter().fold(1u64, |all, &len| all.saturating_mul(len.max(1)))
+        };
+        let mut by_size: Vec<&&Variable> = all.iter().collect();
+        by_size.sort_by_key(|variable| std::cmp::Reverse(size(variable)));
+        let shared = || {
+            let dimensions = by_size.iter().flat_map(|variable| &variable.dimensions);
+            dimensions
+                .filter(|dimension| named.iter().all(|v| v.axis_of(&dimension.name).is_some()))
+        };
+        let is_time = |dimension: &&Dimension| {
+            ["time", "valid_time"].contains(&&*dimension.name.to_lowercase())
+        };
+        let found = shared()
+            .find(|d| d.is_unlimited)
+            .or_else(|| shared().find(is_time))
+            .or_else(|| shared().next());
+        let any = || by_size.first()?.dimensions.first();
+        self.opener.options.dim.as_deref().or(found.or_else(any).map(|dimension| &*dimension.name))
+    }
+
+    /// The axes of the variable within `region=`, with `row_axis` first.
+    fn view(&self, variable: &Variable, array: &Array, row_axis: usize) -> Result<Vec<Axis>> {
+        let mut view = array.whole();
+        for (dimension, axis) in variable.dimensions.iter().zip(&mut view) {
+            if let Some((_, slice)) =
+                self.opener.options.region.iter().find(|(name, _)| *name == dimension.name)
+            {
+                *axis = slice.of(*axis).map_err(|failure| {
+                    failure.at(format!("region= for {:?}", dimension.name)).suggesting(&["region"])
+                })?;
+            }
+        }
+        view[..=row_axis].rotate_right(1);
+        Ok(view)
+    }
+
+    /// Opens the variable with `row_axis` as its rows. The flag is true if it has no axis left for
+    /// rows, and so is a single value.
+    fn column(
+        &self,
+        variable: &Variable,
+        row_axis: usize,
+        decode: bool,
+        warns: bool,
+    ) -> Result<(ColumnOf, bool)> {
+        let name = &variable.entry.name;
+        let array = variable.open()?;
+        let view = self.view(variable, &array, row_axis)?;
+        let is_last_axis =
+            |view: &[Axis]| view[view.len() - 1].axis + 1 == variable.dimensions.len();
+        if decode && array.is_characters() && is_last_axis(&view) && (view.len() > 1 || !warns) {
+            let location = Location::of_column(&self.file, name);
+            return Ok((array.characters_as_text(&view, location)?, view.len() == 1));
+        }
+        let stored = array.stepped(view)?;
+        let column = match decode {
+            true => self.decode(stored, &array, warns).at(|| format!("{name:?}"))?,
+            false => stored,
+        };
+        Ok((column, variable.dimensions.is_empty()))
+    }
+
+    fn named<'a>(&'a self, names: &[String]) -> Result<(Vec<&'a Variable>, &'a str)> {
+        let named: Vec<&Variable> =
+            names.iter().map(|name| self.variable(name)).collect::<Result<_>>()?;
+        match self.row_dimension(&named) {
+            Some(rows) => Ok((named, rows)),
+            None => bail!(
+                Value,
+                "{} has no dimension; read it from ds.constants, or with bw.array",
+                text::names(names)
+            ),
+        }
+    }
+}
+
+impl Contents for Netcdf {
+    fn entries(&self) -> Vec<Entry> {
+        let rows = self.row_dimension(&[]);
+        let entry = |variable: &Variable| {
+            let mut entry = variable.entry.clone();
+            let row_axis = rows.and_then(|rows| variable.axis_of(rows));
+            entry.dimensions =
+                variable.dimensions.iter().map(|dimension| dimension.name.clone()).collect();
+            if let Some(axis) = row_axis {
+                entry.shape[..=axis].rotate_right(1);
+                entry.dimensions[..=axis].rotate_right(1);
+                entry.chunks.iter_mut().for_each(|chunks| chunks[..=axis].rotate_right(1));
+            }
+            if let Ok(Kind::Dense(_, inner)) = &entry.kind {
+                let decoded = self.whole(&entry.name).map(|(column, _)| column.field.kind.dtype());
+                entry.kind = decoded.map(|dtype| {
+                    dtype.map_or(Kind::Text, |dtype| Kind::Dense(dtype, inner.clone()))
+                });
+            }
+            Entry {
+                is_default: row_axis.is_some()
+                    || variable.dimensions.is_empty() && entry.kind.is_err(),
+                ..entry
+            }
+        };
+        self.variables.iter().map(entry).collect()
+    }
+
+    fn array(&self, name: &str) -> Result<Array> {
+        self.variable(name)?.open()
+    }
+
+    fn columns(&self, names: &[String]) -> Result<Vec<ColumnOf>> {
+        let ((named, rows), options) = (self.named(names)?, &self.opener.options);
+        ensure!(
+            options.region.iter().all(|(name, _)| name != rows),
+            Value,
+            suggest = ["region"],
+            "region= cannot cut {rows:?}, which counts the rows; use subset"
+        );
+        let column = |variable: &&Variable| {
+            let Variable { entry: Entry { name, kind, .. }, dimensions, .. } = variable;
+            kind.clone().at(|| format!("{name:?} cannot be read"))?;
+            let Some(axis) = variable.axis_of(rows) else {
+                let own = text::list(dimensions.iter().map(|dimension| &dimension.name));
+                bail!(
+                    Value,
+                    suggest = ["dim"],
+                    "{name:?} ({own}) lacks the rows' dimension {rows:?}; read it from ds.constants, or pass another dim="
+                );
+            };
+            Ok(self.column(variable, axis, !options.undecoded, true)?.0)
+        };
+        named.iter().map(column).collect()
+    }
+
+    fn whole(&self, name: &str) -> Result<(ColumnOf, bool)> {
+        self.column(self.variable(name)?, 0, !self.opener.options.undecoded, false)
+    }
+
+    fn coordinates_and_constants(&self, names: &[String]) -> Result<CoordinatesAndConstants> {
+        let (named, rows) = self.named(names)?;
+        let readable = || self.variables.iter().filter(|variable| variable.entry.kind.is_ok());
+        let constants = || readable().filter(|variable| variable.axis_of(rows).is_none());
+        // The latitudes of a curvilinear grid have two axes, so only an attribute marks them as
+        // coordinates.
+        let listed = |variable: &&Variable| {
+            Some(variable.open().ok()?.attributes().text("coordinates")?.to_owned())
+        };
+        let auxiliary: Vec<String> = named.iter().filter_map(listed).collect();
+        let is_axis = |constant: &&Variable| {
+            named
+                .iter()
+                .flat_map(|variable| &variable.dimensions)
+                .any(|d| constant.is_coordinate_of(&d.name))
+                || !constant.dimensions.is_empty()
+                    && auxiliary
+                        .iter()
+                        .flat_map(|names| names.split(' '))
+                        .any(|name| name == constant.entry.name)
+        };
+        let name = |variable: &Variable| variable.entry.name.clone();
+        let coordinate = |variable: &Variable| {
+            self.comparable(self.column(variable, 0, true, false)?.0, &variable.open()?)
+        };
+        let dimensions = |variable: &&Variable| {
+            let mut names: Vec<String> =
+                variable.dimensions.iter().map(|dimension| dimension.name.clone()).collect();
+            variable.axis_of(rows).inspect(|&axis| names[..=axis].rotate_right(1));
+            names
+        };
+        Ok(CoordinatesAndConstants {
+            constants: constants().map(name).collect(),
+            axes: constants().filter(is_axis).map(name).collect(),
+            dimensions: named.iter().map(dimensions).collect(),
+            coordinate: readable()
+                .find(|variable| variable.is_coordinate_of(rows))
+                .map(coordinate)
+                .transpose()?,
+        })
+    }
+
+    fn is_plain_container(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,107 @@
+//! The values of the options that formats look at. `declared` has their names, types and help.
+
+use std::path::PathBuf;
+
+use batchwell_column::{DType, Result, ensure};
+
+use super::text_options::TextOptions;
+use crate::Axis;
+
+/// What a column is to be read as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs)]
+pub enum Hint {
+    Number(DType),
+    Text,
+    Json,
+}
+
+/// Indices as a Python slice gives them: a negative one counts from the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slice {
+    /// The first index; 0 by default.
+    pub start: Option<i64>,
+    /// The index after the last; the length by default.
+    pub stop: Option<i64>,
+    /// The distance between indices, at least 1.
+    pub step: u64,
+}
+
+impl From<std::ops::Range<i64>> for Slice {
+    fn from(range: std::ops::Range<i64>) -> Self {
+        Self { start: Some(range.start), stop: Some(range.end), step: 1 }
+    }
+}
+
+impl Slice {
+    /// The part of a whole axis.
+    pub(crate) fn of(self, axis: Axis) -> Result<Axis> {
+        ensure!(self.step > 0, Value, "its step must be at least 1");
+        let index = |given: i64| {
+            if given < 0 {
+                axis.len.saturating_add_signed(given)
+            } else {
+                axis.len.min(given as u64)
+            }
+        };
+        let (start, stop) = (self.start.map_or(0, index), self.stop.map_or(axis.len, index));
+        ensure!(
+            start < stop,
+            Value,
+            "it takes none of the {} indices; a slice counts indices, not coordinates",
+            axis.len
+        );
+        Ok(Axis { start, step: self.step, len: (stop - start).div_ceil(self.step), ..axis })
+    }
+}
+
+/// The options that formats look at.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FormatOptions {
+    /// The format to read the files as, whatever they look like.
+    pub format: Option<String>,
+    /// Folders that links in a file may lead into, beside the file's own.
+    pub allow_folders: Vec<PathBuf>,
+    /// The budget for building a copy or an index.
+    pub memory_bytes: u64,
+    /// NetCDF: the dimension that counts rows.
+    pub dim: Option<String>,
+    /// NetCDF: the part of each named dimension to take.
+    pub region: Vec<(String, Slice)>,
+    /// NetCDF: whether to give stored values, with no CF decoding.
+    pub undecoded: bool,
+    /// AnnData and 10x: the column of `var` that names the genes, in place of its index.
+    pub genes_by: Option<String>,
+    /// Whether plain text, and a file of no known format, is an edge list.
+    pub expects_edges: bool,
+    /// For text formats.
+    pub text: TextOptions,
+    /// The types that are asked for, by the name in the file. They guide formats whose types are found.
+    pub types: Vec<(String, Hint)>,
+}
+
+impl Default for FormatOptions {
+    fn default() -> Self {
+        let (format, allow_folders, dim, region, undecoded, genes_by, text, types) =
+            Default::default();
+        Self {
+            format,
+            allow_folders,
+            memory_bytes: 256 << 20,
+            dim,
+            region,
+            undecoded,
+            genes_by,
+            expects_edges: false,
+            text,
+            types,
+        }
+    }
+}
+
+impl FormatOptions {
+    pub(crate) fn hint(&self, name: &str) -> Option<Hint> {
+        self.types.iter().rfind(|(known, _)| known == name).map(|(_, hint)| *hint)
+    }
+}

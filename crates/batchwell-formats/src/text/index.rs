@@ -1,0 +1,218 @@
+//! The record index.
+//!
+//! ```text
+//! blocks    first row u64, address u64         for each block, and once more for the end
+//! spans     offset u32 in its block, size u32  for each record
+//! samples   u32, keys u64                      for each record of CTF
+//! ```
+//!
+//! A block ends before the record that would take it past its bound, gaps included, so that an
+//! offset never overflows. A record larger than the bound has a block of its own.
+//!
+//! These tables and [`Catalogue`], with the types in it, are a frozen stored format. A change needs
+//! a new revision and a reader for the released one.
+
+use std::sync::Arc;
+
+use batchwell_column::{Context, Reason, Result, error};
+use batchwell_engine::Peak;
+use batchwell_store::{IndexWriter, ReadAt, TableRef};
+use encoding_rs::UTF_8;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Dialect, Family, Schema, csv, ctf,
+    encoding::{self, Text},
+    json, lines,
+    scan::{Chunk, Records, Scan},
+};
+use crate::{
+    Opener,
+    unpacked::{Unpacked, UnpackedWriter},
+};
+
+/// Raise this whenever the stored types change, or what a dialect puts in them.
+pub(super) const REVISION: u32 = 2;
+const BLOCK_BYTES: u64 = 64 << 10;
+/// Bad records beyond this many are counted but not listed.
+const MOST_LISTED: usize = 100_000;
+
+/// Where the text is read from.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Place {
+    /// The text is in the file, from this byte on.
+    File(u64),
+    /// The text is copied into the index, since the file has this compression or encoding.
+    Copy(Unpacked, String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Catalogue {
+    pub(super) place: Place,
+    pub(super) blocks: TableRef,
+    pub(super) spans: Unpacked,
+    pub(super) keys: Unpacked,
+    pub(super) samples: Unpacked,
+    pub(super) peak: Peak,
+    pub(super) schema: Schema,
+    pub(super) csv: Option<csv::Layout>,
+    pub(super) skipped: Vec<(u64, String)>,
+    pub(super) skipped_count: u64,
+    /// Warnings about what the scan assumed. They are repeated at every open.
+    pub(super) warnings: Vec<String>,
+}
+
+struct Builder {
+    block_bytes: u64,
+    blocks: Vec<u64>,
+    rows: u64,
+    /// The offset at which the last record ends.
+    end: u64,
+    streams: [UnpackedWriter; 4],
+    peak: Peak,
+    schema: Option<Schema>,
+    skipped: Vec<(u64, String)>,
+    skipped_count: u64,
+}
+
+impl Builder {
+    fn add(
+        &mut self,
+        chunk: &Chunk,
+        records: Records,
+        schema: Schema,
+        writer: &mut IndexWriter,
+    ) -> Result<()> {
+        let mut words = Vec::with_capacity(records.spans.len());
+        for span in &records.spans {
+            let (start, end) = (chunk.address + span.start as u64, chunk.address + span.end as u64);
+            if self.blocks.last().is_none_or(|address| end - address > self.block_bytes) {
+                self.blocks.extend([self.rows, start]);
+            }
+            let size = u32::try_from(span.len())
+                .map_err(|_| error!(Format, "record {} has over 4 GiB", self.rows))?;
+            words.push((start - self.blocks[self.blocks.len() - 1]) | u64::from(size) << 32);
+            self.peak.add(1, f64::from(size));
+            (self.rows, self.end) = (self.rows + 1, end);
+        }
+        let parts = [
+            bytemuck::cast_slice(&words),
+            bytemuck::cast_slice(&records.keys),
+            bytemuck::cast_slice(&records.samples),
+        ];
+        self.streams
+            .iter_mut()
+            .zip(parts)
+            .try_for_each(|(stream, bytes)| stream.push(bytes, writer))?;
+        self.skipped_count += records.skipped.len() as u64;
+        self.skipped.extend(records.skipped.into_iter().take(MOST_LISTED - self.skipped.len()));
+        match &mut self.schema {
+            Some(known) => known.merge(&schema),
+            none => *none = Some(schema),
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Source<'a> {
+    pub(super) file: &'a dyn ReadAt,
+    pub(super) name: &'a str,
+    pub(super) family: Family,
+    pub(super) opener: &'a Opener,
+}
+
+impl Source<'_> {
+    pub(super) fn index(&self, writer: &mut IndexWriter) -> Result<Catalogue> {
+        let encoding =
+            self.opener.options.text.encoding.as_deref().map(encoding::encoding).transpose()?;
+        let text = Text::open(self.file, encoding)?;
+        let may_be_western = self.may_be_western(&text);
+        match self.index_text(text, writer) {
+            Err(failure) if may_be_western && failure.reason() == Some(Reason::NotUtf8) => {
+                let western = encoding::western(self.file)?;
+                let text = Text::open(self.file, western.or(Some(UTF_8)))?;
+                let mut catalogue = self.index_text(text, writer)?;
+                let warning = "it is not UTF-8, and is read as Windows-1252; encoding= says otherwise, or silences this";
+                catalogue.warnings.extend(western.map(|_| warning.into()));
+                Ok(catalogue)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Whether Windows-1252 is tried if the text turns out not to be UTF-8.
+    fn may_be_western(&self, text: &Text<'_>) -> bool {
+        text.is_assumed && [Family::Csv, Family::Lines, Family::Edges].contains(&self.family)
+    }
+
+    fn index_text(&self, text: Text<'_>, writer: &mut IndexWriter) -> Result<Catalogue> {
+        let may_be_western = self.may_be_western(&text);
+        let (Text { bytes, origin, .. }, options) = (text, &self.opener.options);
+        let (scan, mut warnings, mut layout) = (Scan::start(bytes)?, Vec::new(), None);
+        let ((head, is_all), newline) = (scan.head(), scan.newline);
+        let dialect: Arc<dyn Dialect> = match self.family {
+            Family::Json => Arc::new(json::Json::new(head, newline, options)),
+            Family::Lines => Arc::new(lines::Lines(newline)),
+            Family::Edges => Arc::new(super::edges::EdgeList::new(head, newline, options)),
+            Family::Ctf => Arc::new(ctf::Ctf::new(head, newline, &options.text)),
+            Family::Csv => {
+                let sample =
+                    csv::Sample { head, is_all, newline, name: self.name, options: &options.text };
+                Arc::new(csv::Csv::new(
+                    layout.insert(sample.layout(&mut warnings)?).clone(),
+                    options,
+                ))
+            }
+        };
+        let mut builder = Builder {
+            block_bytes: options.text.block_bytes.unwrap_or(BLOCK_BYTES),
+            blocks: Vec::new(),
+            rows: 0,
+            end: 0,
+            streams: std::array::from_fn(|_| UnpackedWriter::inline_if_small()),
+            peak: Peak::default(),
+            schema: None,
+            skipped: Vec::new(),
+            skipped_count: 0,
+        };
+        scan.run(dialect, may_be_western, self.opener, |chunk, records, schema| {
+            if origin.is_err() {
+                builder.streams[3].push(&chunk.text, writer)?;
+            }
+            builder.add(&chunk, records, schema, writer)?;
+            builder.schema.iter().try_for_each(|schema| {
+                schema.check_width().at(|| format!("near line {}", chunk.first_line))
+            })
+        })?;
+        self.file.verify()?;
+
+        let Builder {
+            mut blocks,
+            rows,
+            end,
+            streams: [spans, keys, samples, copy],
+            peak,
+            schema,
+            skipped,
+            skipped_count,
+            ..
+        } = builder;
+        blocks.extend([rows, end]);
+        Ok(Catalogue {
+            place: match origin {
+                Ok(start) => Place::File(start),
+                Err(form) => Place::Copy(copy.finish(writer)?, form),
+            },
+            blocks: writer.table(&blocks),
+            spans: spans.finish(writer)?,
+            keys: keys.finish(writer)?,
+            samples: samples.finish(writer)?,
+            peak,
+            schema: schema.ok_or_else(|| error!(Internal, "a scan had no chunk"))?,
+            csv: layout,
+            skipped,
+            skipped_count,
+            warnings,
+        })
+    }
+}

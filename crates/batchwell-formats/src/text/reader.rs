@@ -1,0 +1,243 @@
+//! Reading records: first where they are, then their bytes, and then only the wanted columns of them.
+
+use std::sync::Arc;
+
+use batchwell_column::{Buffers, Column, DType, Field, Result, ensure, error};
+use batchwell_engine::{BoxFuture, ColumnOf, Context, Cost, Fingerprint, Picks, Reader, read_only};
+use batchwell_order::Locator;
+use batchwell_store::{Store, Table};
+use futures_util::FutureExt;
+
+use super::{Parse, Parser, contents::RecordFile, index::Place};
+use crate::{
+    Array,
+    columnar::{CACHED_OVERHEAD_BYTES, Decode, Decoded},
+};
+
+/// Reading fewer bytes than this costs as much as reading this many.
+const LEAST_READ_BYTES: f64 = 4096.0;
+/// A gap this short, such as a line end, is read with the records around it.
+const GAP_BYTES: u64 = 256;
+/// The text that is in memory at one time.
+const ROUND_BYTES: usize = 4 << 20;
+
+const DAMAGED_INDEX: &str = "its index does not fit it; build that again";
+
+enum Supply {
+    /// This column of the parser.
+    Parsed(usize),
+    Stored(Reader),
+}
+
+struct Records {
+    store: Arc<dyn Store>,
+    /// Bytes.
+    text: Reader,
+    spans: Reader,
+    table: Table,
+    blocks: Locator,
+    parser: Box<dyn Parse>,
+    columns: Vec<(String, Supply)>,
+}
+
+/// The bytes from the first record to the last.
+pub(super) fn text_bytes(file: &RecordFile) -> Result<f64> {
+    let table = file.index.table(file.catalogue.blocks)?;
+    Ok((table[table.len() - 1] - table[1]) as f64)
+}
+
+/// A checksum vouches only for what was written. These numbers size allocations, so they must fit the text.
+fn check_blocks(table: &[u64], text_bytes: u64, rows: u64) -> Result<()> {
+    let blocks = table.as_chunks::<2>().0;
+    let is_sound = blocks.first().is_some_and(|first| first[0] == 0)
+        && blocks.last().is_some_and(|last| last[0] == rows && last[1] <= text_bytes)
+        && blocks.windows(2).all(|pair| pair[0][0] <= pair[1][0] && pair[0][1] <= pair[1][1])
+        && rows <= text_bytes + 1;
+    ensure!(is_sound, Format, "{DAMAGED_INDEX}");
+    Ok(())
+}
+
+/// Each of `named` comes from its reader, or else is the next column of `parser`.
+pub(super) fn columns(
+    file: &RecordFile,
+    (parser, parsed): Parser,
+    named: Vec<(String, Option<Reader>)>,
+) -> Result<Vec<ColumnOf>> {
+    let (RecordFile { store, index, catalogue, .. }, stored_bytes) = (file, text_bytes(file)?);
+    let text = match &catalogue.place {
+        Place::File(start) => {
+            Array::vector("its text", store.clone(), *start..store.size(), DType::U8)?
+        }
+        Place::Copy(copy, _) => copy.numbers(index, DType::U8)?,
+    };
+    let (spans, table) =
+        (catalogue.spans.numbers(index, DType::U64)?, index.table(catalogue.blocks)?);
+    check_blocks(&table, text.rows(), spans.rows())?;
+    let blocks =
+        Locator::new(table.as_chunks::<2>().0.windows(2).map(|pair| pair[1][0] - pair[0][0]));
+    let (rows, bytes, lookup) = (blocks.total().max(1) as f64, text.cost(0), spans.cost(0));
+    let stored_row_bytes = (stored_bytes / rows).max(1.0);
+    let lookup_bytes = if lookup.encoded { lookup.decoded_bytes / named.len() as f64 } else { 0.0 };
+    let cost = |field: &Field, bytes_in_all: f64| {
+        let row_bytes =
+            field.kind.dense_bytes().map_or(8.0 + bytes_in_all / rows, |bytes| bytes as f64);
+        let is_fixed = field.kind.dense_bytes().is_some();
+        Cost {
+            buffered_bytes: row_bytes + if is_fixed { 1.0 } else { 16.0 },
+            peak: if is_fixed { 1.0 } else { catalogue.peak.over(stored_row_bytes) },
+            decoded_bytes: lookup_bytes
+                + rows * (row_bytes + 1.0)
+                + blocks.parts() as f64 * CACHED_OVERHEAD_BYTES,
+            lookup_bytes,
+            block_rows: ((bytes.block_rows as f64).max(LEAST_READ_BYTES) / stored_row_bytes)
+                .ceil()
+                .min(rows) as u64,
+            band_bytes: row_bytes * rows / blocks.parts().max(1) as f64,
+            encoded: bytes.encoded,
+            aligned: false,
+            ..Cost::free(row_bytes)
+        }
+    };
+    let (mut fields, mut costs, mut columns, mut next) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    for (name, stored) in named {
+        let ((field, bytes), supply) = match stored {
+            Some(reader) => ((reader.fields()[0].renamed(&name), 0.0), Supply::Stored(reader)),
+            None => (parsed[next].clone(), Supply::Parsed(next)),
+        };
+        next += usize::from(matches!(supply, Supply::Parsed(_)));
+        costs.push(cost(&field, bytes));
+        fields.push(field);
+        columns.push((name, supply));
+    }
+    Ok(Decoded::columns(
+        Records { store: store.clone(), text, spans, table, blocks, parser, columns },
+        store,
+        fields,
+        costs,
+    ))
+}
+
+impl Records {
+    async fn parse(&self, picks: &Picks, wanted: &[usize], cx: &Context) -> Result<Vec<Column>> {
+        let spans = read_only(&*self.spans, picks, self.spans.cost(0).encoded, cx).await?;
+        let addresses = picks.iter().flat_map(|pick| self.blocks.cut(pick.rows()));
+        let addresses =
+            addresses.flat_map(|(block, rows)| rows.map(move |_| self.table[2 * block + 1]));
+        let span = |(address, &word): (u64, &u64)| (address + u64::from(word as u32), word >> 32);
+        let spans: Vec<(u64, u64)> =
+            addresses.zip(spans.dense()?.as_slice::<u64>()?).map(span).collect();
+        let (mut rounds, mut done) = (vec![Vec::new(); wanted.len()], 0);
+        while done < spans.len() {
+            let (mut ranges, mut places, mut end) = (Picks::default(), Vec::new(), u64::MAX);
+            for &(start, size) in &spans[done..] {
+                if ranges.rows() >= ROUND_BYTES {
+                    break;
+                }
+                let from = if start.checked_sub(end).is_some_and(|gap| gap <= GAP_BYTES) {
+                    end
+                } else {
+                    start
+                };
+                end = start + size;
+                ensure!(
+                    end <= self.text.rows(),
+                    Format,
+                    file = self.store.name(),
+                    "{DAMAGED_INDEX}"
+                );
+                ranges.push(from..end, ranges.rows());
+                places.push(ranges.rows() - size as usize..ranges.rows());
+            }
+            let text = read_only(&*self.text, &ranges, false, cx).await?.into_dense()?;
+            let records: Vec<&[u8]> =
+                places.into_iter().map(|place| &text.bytes()[place]).collect();
+            let columns =
+                cx.decoding(|| self.parser.parse(&records, wanted)).map_err(|(nth, reason)| {
+                    let row = picks.each().nth(done + nth).map_or(0, |(row, _)| row);
+                    error!(Format, file = self.store.name(), from = &reason, "row {row}: {reason}")
+                })?;
+            rounds.iter_mut().zip(columns).for_each(|(parts, column)| parts.push(column));
+            done += records.len();
+        }
+        rounds.into_iter().map(|parts| Column::concatenate(parts, &Buffers::unpooled())).collect()
+    }
+}
+
+impl Decode for Records {
+    /// A record can be parsed alone, which costs less than reading the whole of its block.
+    fn is_worth_caching_on_disk(&self) -> bool {
+        false
+    }
+
+    fn stored_name(&self, column: usize) -> String {
+        self.columns[column].0.clone()
+    }
+
+    fn blocks(&self) -> &Locator {
+        &self.blocks
+    }
+
+    fn share(&self, block: usize) -> f64 {
+        (self.table[2 * block + 3] - self.table[2 * block + 1]) as f64
+            / (self.table[self.table.len() - 1] - self.table[1]).max(1) as f64
+    }
+
+    fn stored_row_bytes(&self) -> f64 {
+        // With its place in the lists of `parse`.
+        64.0 + self.text.rows() as f64 / self.blocks.total().max(1) as f64
+    }
+
+    fn decode<'a>(
+        self: Arc<Self>,
+        picks: &'a Picks,
+        columns: &'a [usize],
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<Vec<Column>>> {
+        async move {
+            let parsed = |&column: &usize| {
+                if let Supply::Parsed(nth) = self.columns[column].1 { Some(nth) } else { None }
+            };
+            let (picks, wanted) =
+                (picks.packed(), columns.iter().filter_map(parsed).collect::<Vec<_>>());
+            let mut all = if wanted.is_empty() {
+                Vec::new()
+            } else {
+                self.parse(&picks, &wanted, cx).await?
+            };
+            for (place, &column) in columns.iter().enumerate() {
+                if let Supply::Stored(reader) = &self.columns[column].1 {
+                    all.insert(place, read_only(&**reader, &picks, false, cx).await?);
+                }
+            }
+            Ok(all)
+        }
+        .boxed()
+    }
+
+    fn describe(&self, column: usize, to: &mut Fingerprint) {
+        to.text(&self.columns[column].0);
+        if let Supply::Parsed(place) = self.columns[column].1 {
+            self.parser
+                .parse_variant(place)
+                .into_iter()
+                .for_each(|parse_variant| to.text(parse_variant));
+        }
+        to.numbers(&[self.blocks.total(), self.store.size()]);
+        to.sample(&self.store, 1, |_| 0..self.store.size());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_blocks;
+
+    #[test]
+    fn an_index_cannot_claim_more_rows_or_bytes_than_there_are() {
+        assert!(check_blocks(&[0, 2, 5, 11], 11, 5).is_ok());
+        for table in
+            [&[0, 2, 0xfffa_0000_0005, 11][..], &[0, 2, 5, 12], &[0, 9, 5, 3], &[1, 2, 5, 11], &[]]
+        {
+            assert!(check_blocks(table, 11, 5).is_err(), "{table:?}");
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Every call that only Unix has, so that a port to another system changes this file alone.
+
+pub use std::os::unix::fs::FileExt;
+use std::{
+    fs::{Metadata, OpenOptions},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
+};
+
+use rustix::process::{Resource, getrlimit};
+
+/// When a file's contents were last written, in seconds and nanoseconds.
+pub(crate) fn modified(metadata: &Metadata) -> (i64, i64) {
+    (metadata.mtime(), metadata.mtime_nsec())
+}
+
+/// When anything about a file last changed. Unlike [`modified`], a program cannot set this time.
+pub(crate) fn changed(metadata: &Metadata) -> (i64, i64) {
+    (metadata.ctime(), metadata.ctime_nsec())
+}
+
+pub(crate) fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
+    a.ino() == b.ino()
+}
+
+/// Options for creating a file that only its owner can read.
+pub(crate) fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.mode(0o600);
+    options
+}
+
+/// The most files that this process may have open.
+pub(crate) fn descriptor_limit() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// How many CPUs this process may run on, and how many its parent may.
+#[cfg(target_os = "linux")]
+pub(crate) fn own_and_parent_cpus() -> Option<(usize, usize)> {
+    let allowed = |process| Some(rustix::thread::sched_getaffinity(process).ok()?.count() as usize);
+    allowed(None).zip(allowed(rustix::process::getppid()))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn own_and_parent_cpus() -> Option<(usize, usize)> {
+    None
+}

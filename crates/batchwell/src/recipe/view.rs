@@ -1,0 +1,54 @@
+//! A view of a dataset, as data that can be saved.
+
+use std::ops::Range;
+
+use batchwell_column::{Result, error};
+use serde::{Deserialize, Serialize};
+
+use crate::{Condition, Dataset, Patches, Shares, SplitOptions, Windows};
+
+/// The arguments of a method of [`Dataset`] that makes a view.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum View {
+    /// [`Dataset::select_as`].
+    Select(Vec<(String, String)>),
+    /// [`Dataset::subset`].
+    Subset(Vec<u64>),
+    /// [`Dataset::slice`].
+    Slice(Range<u64>),
+    /// [`Dataset::masked`].
+    Masked(Vec<bool>),
+    /// [`Dataset::split`], and which of its parts is taken, counted from 0.
+    Split(Shares, SplitOptions, usize),
+    /// [`Dataset::filter`].
+    Filter(Condition),
+    /// [`Dataset::pack`].
+    Pack(Vec<String>, Option<u64>),
+    /// [`Dataset::windows`].
+    Windows(Windows),
+    /// [`Dataset::patches`].
+    Patches(Patches),
+}
+
+impl View {
+    pub(super) fn of(&self, dataset: &Dataset) -> Result<Dataset> {
+        match self {
+            Self::Select(columns) => dataset.select_as(columns),
+            Self::Subset(rows) => dataset.subset(rows),
+            Self::Slice(rows) => dataset.slice(rows.clone()),
+            Self::Masked(keep) => dataset.masked(keep),
+            Self::Split(shares, options, part) => {
+                let parts = dataset.split(shares, options)?;
+                parts.get(*part).cloned().ok_or_else(|| {
+                    error!(Index, "part {part} is out of range: the split has {}", parts.len())
+                })
+            }
+            Self::Filter(condition) => dataset.filter(condition),
+            Self::Pack(columns, memory_bytes) => dataset.pack(columns, *memory_bytes),
+            Self::Windows(how) => dataset.windows(how),
+            Self::Patches(how) => dataset.patches(how),
+        }
+    }
+}
