@@ -17,7 +17,7 @@ demo: build
 test lint: export RUSTC_WORKSPACE_WRAPPER := clippy-driver
 test lint: export CLIPPY_ARGS := -Dwarnings
 # These features are those of the Python module, so no crate is built twice.
-CARGO_TEST := cargo test --locked --workspace --no-default-features --features batchwell-python/aws-profiles
+CARGO_TEST := cargo test --locked --workspace --no-default-features
 
 test: lint
 	$(CARGO_TEST)

@@ -1,10 +1,15 @@
 import os
 from pathlib import Path
 
+import batchwell as bw
+import hdf5plugin
 import pytest
 from hypothesis import HealthCheck, settings
 
 from bench import s3
+
+# Once netCDF4 is imported, h5py would find its filters, which are built for another HDF5.
+hdf5plugin.register()
 
 # The tests already fill every core, so the thread pools of NumPy and torch would only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -43,6 +48,24 @@ def s3_port(tmp_path_factory):
         (pytest.fail if os.environ.get("BATCHWELL_REQUIRE_S3") else pytest.skip)(message)
     with s3.server(tmp_path_factory.mktemp("minio")) as port:
         yield port
+
+
+class Bucket:
+    def __init__(self, port):
+        self.port, self.client = port, s3.client(port)
+
+    def put(self, key, content):
+        body = content.read_bytes() if isinstance(content, Path) else content
+        self.client.put_object(Bucket=s3.BUCKET, Key=key, Body=body)
+        return f"s3://{s3.BUCKET}/{key}"
+
+    def open(self, url, through=None, **options):
+        return bw.open(url, storage_options=s3.options((through or self).port), **options)
+
+
+@pytest.fixture(scope="module")
+def bucket(s3_port):
+    return Bucket(s3_port)
 
 
 @pytest.fixture(scope="session")

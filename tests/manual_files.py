@@ -8,6 +8,8 @@ import h5py
 import netCDF4
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import scipy.sparse as sp
 from helpers import write_h5
 
@@ -57,6 +59,13 @@ def _text():
     Path("crawl/a.jsonl").write_text(json.dumps({"text": "a"}) + "\n{broken\n")
 
 
+def _tables():
+    for folder in ("imdb", "events/day=2024-01-31"):
+        Path(folder).mkdir(parents=True)
+    for name in ("imdb/train", "imdb/test", "events/day=2024-01-31/part-0"):
+        pq.write_table(pa.table({"label": ["neg", "pos"]}), f"{name}.parquet")
+
+
 def write():
     """Into the working folder."""
     for folder in ("parts", "scans", "era5", "atlas", "captions", "crawl"):
@@ -64,3 +73,4 @@ def write():
     _arrays(rng := np.random.default_rng(0))
     _science(rng)
     _text()
+    _tables()

@@ -37,7 +37,7 @@ def details(source, **options):
         ("a.csv", b'a,b\n1,2\n3,4\n5,"6\n', {}, None, ("quotes", "on_error")),
         ("a.csv", b"day,n\n01/02/2024,1\n03/04/2024,2\n", {}, None, ("day_first",)),
         ("a.ctf", b"|x 1 2\n|x 0:1\n", {}, None, ("streams",)),
-        ("a.edges", b"1 2\n3 4\n5,6\n", {}, None, ("format", "on_error")),
+        ("a.edges", b"1 2\n3 4\n5,6\n", {}, None, ("separator", "format", "on_error")),
     ],
 )
 def test_a_file_that_is_refused(tmp_path, name, content, options, reason, advice):
@@ -90,7 +90,7 @@ def test_tables(tmp_path, name):
         with pa.ipc.new_file(path, table.schema) as writer:
             writer.write(table)
     assert details(path, columns=["holes"]) == (None, str(path), ("types",))
-    assert details(path, columns=["nested"]) == ("unsupported", str(path), ())
+    assert details(path, columns=["nested"]) == ("unsupported", str(path), ("columns",))
 
 
 @pytest.mark.parametrize("version", ["NETCDF3_CLASSIC", "NETCDF4"])

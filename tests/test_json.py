@@ -48,6 +48,7 @@ FORMS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*is one JSON document")
 @given(st.lists(st.lists(RECORDS, min_size=1, max_size=6), min_size=1, max_size=3), st.data())
 def test_rows_equal_pythons(fresh, files, data):
     folder, records = fresh(), [record for file in files for record in file]
@@ -56,7 +57,8 @@ def test_rows_equal_pythons(fresh, files, data):
         (folder / f"{nth}.json").write_text(
             text, data.draw(st.sampled_from(["utf-8", "utf-8-sig"]))
         )
-    ours = every_way(bw.open(folder, block_bytes=data.draw(st.sampled_from([1, 200, 1 << 16]))))
+    block_bytes = data.draw(st.sampled_from([1, 200, 1 << 16]))
+    ours = every_way(bw.open(folder, block_bytes=block_bytes))
     expected = {
         name: [r.get(name) for r in records] for name in FIELDS if any(name in r for r in records)
     }

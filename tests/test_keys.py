@@ -48,10 +48,11 @@ def test_filters_on_categories_times_and_gaps(tmp_path):
     )
     ds, col = bw.open(tmp_path / "a.csv", types={"lang": "category"}), bw.col
     for condition, expected in [
-        (col("lang").isin(np.array(["fr", "de", "xx"])), ["de", "fr"]),
+        (col("lang").isin(np.array(["fr", "de"])), ["de", "fr"]),
         (~col("n").isin([1, 2.5]), ["fr"]),
         (col("n").is_missing() | ~col("ok"), ["de"]),
-        (col("day") >= "2024-02", None),
+        (col("day") >= "2024-02", ["de"]),
+        (col("day") >= "February", None),
         (col("day") >= "2024-02-01", ["de"]),
         (np.datetime64("2024-02") > col("day"), ["en"]),
         (col("day") == datetime.date(2024, 1, 31), ["en"]),
@@ -64,6 +65,8 @@ def test_filters_on_categories_times_and_gaps(tmp_path):
         else:
             codes = ds.filter(condition)[:]["lang"]
             assert [ds.schema["lang"].categories[code] for code in codes] == expected
+    with pytest.warns(bw.Warning, match='no category "xx"'):
+        assert len(ds.filter(col("lang").isin(["fr", "xx"]))) == 1
     with pytest.raises(TypeError, match="use &"):
         ds.filter(1 < col("n") < 3)
 

@@ -2,11 +2,14 @@
 
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
+import warnings
 
 import batchwell as bw
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -149,4 +152,68 @@ def test_processes_that_start_together_leave_one_index(tmp_path):
     assert [job.wait(60) for job in jobs] == [0] * 4
     before = snapshot(cache)
     assert len(before) == 1 and len(bw.open(data, cache_dir=cache)) == FILES * ROWS
+    assert snapshot(cache).keys() == before.keys()
+
+
+@pytest.mark.parametrize("ending", ["h5", "parquet", "csv"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"types": {"y": "float32"}}, {"rows": "file"}, {"columns": {"z": "y", "file": "@file"}}],
+)
+def test_files_that_are_opened_late_serve_the_same(tmp_path, ending, options):
+    data = write(tmp_path / "data", ending)
+    if ending == "csv":
+        (data / "7.csv").write_text("y\n" + "0.5\n" * ROWS)
+    first, second = (bw.open(data, cache_dir=tmp_path / "cache", **options) for _ in range(2))
+    alone = bw.open(data, cache_dir=tmp_path / "other", **options)
+    assert second.schema == first.schema and every_way(second) == every_way(first)
+    late = bw.open(data, cache_dir=tmp_path / "cache", **options)
+    assert fingerprint(late.subset([3, 9])) == fingerprint(alone.subset([3, 9]))
+    assert bw.Loader(late, 8, True).shuffle == bw.Loader(alone, 8, True).shuffle
+
+
+def test_a_second_open_leaves_the_files_closed_and_still_notices_a_change(tmp_path):
+    data, cache, costs = write(tmp_path / "data", "parquet", range(200)), tmp_path / "cache", []
+    for _ in range(2):
+        with open("/proc/self/io") as before, open("/proc/self/io") as after:
+            first = int(before.read().split()[5])
+            fingerprint(ds := bw.open(data, cache_dir=cache))
+            costs.append(int(after.read().split()[5]) - first)
+    assert costs[0] > 400 and costs[1] < 40, "the numbers of read calls"
+    write(data, "parquet", [100], offset=1)
+    assert ds[0]["y"] == 0
+    for read in (lambda: ds[100 * ROWS], lambda: fingerprint(ds.subset([1]))):
+        with pytest.raises(bw.StaleError, match=r"100\.parquet"):
+            read()
+
+
+def test_every_way_to_name_the_files_finds_one_index(tmp_path):
+    data, cache = write(tmp_path / "data", "csv"), tmp_path / "cache"
+    write(data, "jsonl")
+    pickled = pickle.dumps(bw.open(data / "*.csv", cache_dir=cache))
+    bw.open(data / "*.jsonl", cache_dir=cache)
+    before = snapshot(cache)
+    assert len(before) == 1
+    assert len(pickle.loads(pickled)) == len(bw.open(data / "*.jsonl", cache_dir=cache))
     assert snapshot(cache) == before
+
+
+def test_the_target_of_a_link_may_come_after_the_first_open(tmp_path):
+    data, cache = write(tmp_path / "data", "h5"), tmp_path / "cache"
+    for path in data.iterdir():
+        with h5py.File(path, "a") as file:
+            file["a"] = h5py.ExternalLink("labels.bin", "/y")
+    with warnings.catch_warnings(action="ignore"):
+        assert bw.open(data / "*.h5", cache_dir=cache).columns == ["y"]
+    write_h5(data / "labels.bin", y=-np.arange(ROWS))
+    assert every_way(bw.open(data / "*.h5", cache_dir=cache)) == {
+        "a": [0, -1, -2, -3, -4] * FILES,
+        "y": list(range(FILES * ROWS)),
+    }
+
+
+def test_files_that_need_no_index_are_remembered_too(tmp_path):
+    for nth in range(FILES):
+        np.save(tmp_path / f"{nth}.npy", np.arange(ROWS))
+    fingerprint(bw.open(tmp_path / "*.npy", format="npy", cache_dir=tmp_path / "cache"))
+    assert len(snapshot(tmp_path / "cache")) == 1

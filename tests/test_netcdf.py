@@ -202,8 +202,20 @@ def test_missing_times_and_values_are_marked(tmp_path):
     times = np.array(["2000-01-01", "NaT"], "M8[ns]")
     xr.Dataset({"t": ("i", times)}).to_netcdf(tmp_path / "t")
     assert_same(bw.open(tmp_path / "t")[:]["t"], times)
+    (tmp_path / "t").unlink()
     for nth, steps in enumerate([[0], [1, 2]]):
         (grid(steps) * np.nan).to_netcdf(tmp_path / f"{nth}.nc")
     scenes = bw.open(tmp_path, "v", rows="file")
     assert scenes.patches((1, 1, 1))[:].missing("v").all()
     assert len(scenes.subset([]).patches((1, 1, 1))) == 0
+
+
+def test_a_crop_beside_its_whole_field_is_served_with_a_warning(tmp_path):
+    xr.Dataset({"v": (("t", "y"), np.ones((2, 3)))}, {"y": [0.0, 1, 2]}).to_netcdf(
+        tmp_path / "a.nc"
+    )
+    whole, crop = (
+        bw.open(tmp_path / "a.nc", "v", dim="t", region={"y": slice(0, stop)}) for stop in (3, 2)
+    )
+    with pytest.warns(bw.Warning, match="different grids"):
+        assert bw.open({"a": crop, "b": whole})[:]["a"].shape == (2, 2)

@@ -16,7 +16,7 @@ def raises(builtin, pattern):
 def test_files_join_in_natural_order_with_their_own_chunks(tmp_path):
     for name, first, rows, chunk in [(2, 0, 5, 2), (3, 5, 0, 4), (10, 5, 30, 7)]:
         numbered(tmp_path / f"part-{name}.h5", rows, chunk, first=first)
-    (tmp_path / "notes.txt.bak").write_text("not data")
+    (tmp_path / "notes.md").write_text("not data")
     for source in (tmp_path, tmp_path / "part-*.h5"):
         assert checked_rows(bw.open(source).take([34, 0, 5, 4, -1])) == [34, 0, 5, 4, 34]
     listed = bw.open([tmp_path / "part-10.h5", tmp_path / "part-2.h5"], {"n": "y", "file": "@file"})
@@ -28,12 +28,12 @@ def test_files_join_in_natural_order_with_their_own_chunks(tmp_path):
 def test_files_that_differ_are_refused_by_name(tmp_path):
     write_h5(tmp_path / "a.h5", x=np.zeros((2, 3), "f4"))
     for column, difference in [
-        ({"x": np.zeros((2, 4), "f4")}, r"\(4,\).*a\.h5.*\(3,\)"),
-        ({"z": np.zeros((2, 3), "f4")}, r'"z".*a\.h5.*"x"'),
-        ({"x": np.ones((2, 3), "f8")}, r"float64.*a\.h5.*float32.*types="),
+        ({"x": np.zeros((2, 4), "f4")}, r"b\.h5.*\(4,\).*a\.h5.*\(3,\)"),
+        ({"z": np.zeros((2, 3), "f4")}, r'a\.h5.*"x".*b\.h5.*"z"'),
+        ({"x": np.ones((2, 3), "f8")}, r"b\.h5.*float64.*a\.h5.*float32.*types="),
     ]:
         write_h5(tmp_path / "b.h5", **column)
-        with raises(ValueError, r"b\.h5.*" + difference):
+        with raises(ValueError, difference):
             bw.open(tmp_path)
     assert_same(bw.open(tmp_path, types={"x": "float16"})[1:3]["x"][:, 0], np.array([0, 1], "f2"))
 

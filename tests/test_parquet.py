@@ -265,18 +265,17 @@ def test_decimals_can_be_exact(tmp_path):
         bw.open(tmp_path, types={"price": "int64"})[:]
 
 
-def test_what_a_folder_does_not_serve_gives_a_warning(tmp_path):
+def test_partitions_and_caches_that_a_folder_does_not_serve(tmp_path):
     table = pa.table({"y": [0, 1], "x": [5, 6]})
     pq.write_to_dataset(table, tmp_path / "hive", partition_cols=["y"])
-    with pytest.warns(bw.Warning, match="y=1"):
+    with pytest.warns(bw.Warning, match="y=0.*partitions=True"):
         bw.open(tmp_path / "hive")
     (tmp_path / "hf").mkdir()
     (tmp_path / "hf/dataset_info.json").write_text("{}")
     for name in ("data-00000-of-00001.arrow", "cache-0123.arrow"):
         with pa.ipc.new_stream(tmp_path / "hf" / name, table.schema) as stream:
             stream.write_table(table)
-    with pytest.warns(bw.Warning, match="cache-0123"):
-        assert len(bw.open(tmp_path / "hf")) == 2
+    assert len(bw.open(tmp_path / "hf")) == 2
 
 
 @pytest.mark.parametrize(

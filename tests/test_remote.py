@@ -26,24 +26,6 @@ from bench import s3
 pytestmark = pytest.mark.filterwarnings("ignore:.*unpacked copy")
 
 
-class Bucket:
-    def __init__(self, port):
-        self.port, self.client = port, s3.client(port)
-
-    def put(self, key, content):
-        body = content.read_bytes() if isinstance(content, Path) else content
-        self.client.put_object(Bucket=s3.BUCKET, Key=key, Body=body)
-        return f"s3://{s3.BUCKET}/{key}"
-
-    def open(self, url, through=None, **options):
-        return bw.open(url, storage_options=s3.options((through or self).port), **options)
-
-
-@pytest.fixture(scope="module")
-def bucket(s3_port):
-    return Bucket(s3_port)
-
-
 @pytest.fixture(scope="module")
 def table(bucket, tmp_path_factory):
     """2,000 chunks of 16 KiB that do not compress."""

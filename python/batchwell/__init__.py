@@ -26,11 +26,13 @@ from ._open import open
 from ._optimizers import SGD, Adam, AdamW
 from ._packed import PackedStrings
 from ._ragged import Ragged
+from ._row import Row
 from ._schema import Field, Skipped, Stats
 from ._sparse import Sparse
 from ._strings import Strings
 from ._tape import Plan, Tape, load_weights
 from ._train import Trainer, fit
+from ._types import Category, Hashed
 from ._var import Var
 from .errors import DivergedError, Error, FormatError, StaleError, Warning
 
@@ -43,6 +45,7 @@ __all__ = [
     "Block",
     "BlockBatch",
     "Blocks",
+    "Category",
     "Column",
     "CompactIds",
     "Condition",
@@ -53,6 +56,7 @@ __all__ = [
     "FormatError",
     "Graph",
     "GraphBatch",
+    "Hashed",
     "LinkNeighborLoader",
     "Loader",
     "NeighborLoader",
@@ -60,6 +64,7 @@ __all__ = [
     "PackedStrings",
     "Plan",
     "Ragged",
+    "Row",
     "Skipped",
     "Sparse",
     "StaleError",

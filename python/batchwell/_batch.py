@@ -175,13 +175,13 @@ def _rebuild(items: Any, about: Any, kind: type[Batch] = Batch) -> Batch:
 
 
 @functools.cache
-def register_as_tree(framework: str, kind: type[Batch]) -> None:
+def register_as_tree(framework: str, kind: type[dict[str, Any]]) -> None:
     """Lets the framework's `tree_map` and `jit` see the columns of a batch, as they do a dict's."""
 
-    def parts(batch: Batch) -> tuple[list[Any], tuple[str, ...]]:
+    def parts(batch: dict[str, Any]) -> tuple[list[Any], tuple[str, ...]]:
         return list(batch.values()), tuple(map(str, batch))
 
-    def whole(values: Any, names: tuple[str, ...]) -> Batch:
+    def whole(values: Any, names: tuple[str, ...]) -> dict[str, Any]:
         return kind(zip(names, values, strict=True))
 
     if framework == "jax":

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _native
 from .errors import ArgumentError, ArgumentTypeError, MissingPackageError, RangeError, Warning
 
 StrPath = str | os.PathLike[str]
@@ -152,4 +153,4 @@ def warn(messages: Iterable[str]) -> None:
         level = 1
         while frame and frame.f_globals.get("__package__") == __package__:
             frame, level = frame.f_back, level + 1
-        warnings.warn(message, Warning, stacklevel=level)
+        warnings.warn(_native.printable(message), Warning, stacklevel=level)

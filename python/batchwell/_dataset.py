@@ -12,6 +12,7 @@ from . import _check, _condition, _native
 from ._batch import Batch
 from ._nested import Nested
 from ._ragged import Ragged
+from ._row import Row, rows_of
 from ._schema import Constants, Field, Schema, Skipped, Stats
 from ._strings import Strings
 from ._var import integers
@@ -93,7 +94,7 @@ class Dataset:
         return self._native.take(_check.positions(rows, len(self), "row", "the dataset"))
 
     @overload
-    def __getitem__(self, rows: int) -> dict[str, Any]: ...
+    def __getitem__(self, rows: int) -> Row: ...
     @overload
     def __getitem__(self, rows: Any) -> Batch: ...
     def __getitem__(self, rows: Any) -> dict[str, Any]:
@@ -106,13 +107,12 @@ class Dataset:
             return self.__getitems__([_check.integer("a row", rows)])[0]
         return self.take(rows)
 
-    def __getitems__(self, rows: Sequence[int]) -> list[dict[str, Any]]:
+    def __getitems__(self, rows: Sequence[int]) -> list[Row]:
         """A dict for each row, read together. A `DataLoader` calls this."""
         batch = self.take(rows)
-        columns = [_each_row(values) for values in batch.values()]
-        return [dict(zip(batch, row, strict=True)) for row in zip(*columns, strict=True)]
+        return rows_of(batch, [_each_row(values) for values in batch.values()])
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[Row]:
         step = 64
         for start in range(0, len(self), step):
             yield from self.__getitems__(range(start, min(start + step, len(self))))

@@ -11,6 +11,7 @@ from . import _check, _condition, _native, _options
 from ._array import Array
 from ._check import StrPath
 from ._dataset import Dataset
+from ._edges import Edges
 from ._memory import from_arrays
 from ._open import Paths, checked, open_checked, open_edges
 from .errors import ArgumentError, ArgumentTypeError, RangeError, UnknownKeyError
@@ -27,6 +28,11 @@ def ends(name: str, given: Any) -> Dataset:
     """Sources and targets as two columns."""
     if isinstance(given, Dataset):
         return given
+    if hasattr(type(given), "edge_types"):
+        raise ArgumentTypeError(
+            "pass its parts: bw.Graph(data.edge_index_dict, "
+            'nodes={name: {"x": x} for name, x in data.x_dict.items()})'
+        )
     if hasattr(given, "columns") or hasattr(given, "column_names"):
         return from_arrays(given.rename(columns=str) if hasattr(given, "iloc") else given)
     if hasattr(given, "edge_index"):
@@ -168,7 +174,8 @@ class Graph:
             source: An edge list, or files of any format that `batchwell.open` reads.
             edges: The name of a [2, E] array, or those of two columns; for a typed graph, a dict
                 of those. By default `edge_index`, `source` and `target`, or the only two columns.
-            nodes: As for `Graph`, or a list of columns of `source`.
+            nodes: As for `Graph`, or columns of `source`: a list, or a dict from new name to name
+                in the file.
             edge_features: Likewise.
             options: The others of `Graph`, and those of `batchwell.open`.
         """
@@ -191,7 +198,8 @@ class Graph:
             return opening | {"types": [t for t in opening.get("types", []) if t[0] in wanted]}
 
         def rows(given: Any) -> Any:
-            if not isinstance(given, str | list | tuple):
+            renames = isinstance(given, Mapping) and all(isinstance(n, str) for n in given.values())
+            if not (renames or isinstance(given, str | list | tuple)):
                 return given
             columns = _check.columns(given)
             return open_checked(source, opened([new for new, _ in columns]) | {"columns": columns})
@@ -240,7 +248,12 @@ class Graph:
     @property
     def edges(self) -> Any:
         """The dataset of sources and targets; or a dict by type."""
-        return self._whole(self._ends)
+        return self._whole(
+            {
+                name: Edges(own._native, own._recipe, own._views) if name[0] == name[2] else own
+                for name, own in self._ends.items()
+            }
+        )
 
     @property
     def edge_features(self) -> Any:

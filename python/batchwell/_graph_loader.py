@@ -7,6 +7,7 @@ from inspect import signature
 from typing import Any, Literal
 
 from . import _check, _native, _options
+from ._condition import Column
 from ._dataset import Dataset
 from ._graph import EdgeType, Graph, edge_type, ends, native, node_numbers
 from ._graph_batch import BlockBatch, GraphBatch
@@ -111,7 +112,9 @@ class _GraphLoader(Loader):
             raise ArgumentTypeError(f"there is no option {name}=; see help({type(self).__name__})")
         if replace and strategy == "last":
             raise ArgumentError('temporal_strategy="last" draws nothing, so leave replace out')
-        if options.get("max_tokens") is not None or isinstance(options.get("weights"), str):
+        if options.get("max_tokens") is not None or isinstance(
+            options.get("weights"), str | Column
+        ):
             raise ArgumentError("seeds come by batch_size, and weights must be one for each seed")
         self._batch_type = BlockBatch if layout == "blocks" else GraphBatch
         super().__init__(graph, **options)  # type: ignore[arg-type]

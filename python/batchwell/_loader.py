@@ -13,6 +13,7 @@ from typing import Any, Literal, NoReturn, cast
 
 from . import _check, _frameworks, _native
 from ._batch import Batch, convert, pin, register_as_tree
+from ._condition import Column
 from ._dataset import Dataset
 from ._tape import Plan, columns_of, named
 from .errors import ArgumentError, ArgumentTypeError
@@ -47,13 +48,26 @@ def _shuffle(given: Any) -> Any:
     )
 
 
-def _weights(given: Any) -> Any:
-    if given is None or isinstance(given, str):
+def _weights(given: Any, dataset: Any) -> Any:
+    field = (
+        dataset.schema.get(given)
+        if isinstance(given, str) and isinstance(dataset, Dataset)
+        else None
+    )
+    if field and getattr(field.dtype, "kind", None) == "f":
+        _check.warn(
+            [
+                f"weights={given!r} draws each distinct value of that column equally often; "
+                f"weights=bw.col({given!r}) takes its values as the weights, and giving it the "
+                'type "category" silences this'
+            ]
+        )
+    if given is None or isinstance(given, str | Column):
         return given
     weights = _check.host_array(given)
     if weights.ndim != 1 or weights.dtype.kind not in "biuf":
         raise ArgumentTypeError(
-            f"weights must be a number for each row, or a column's name, not {given!r:.60}"
+            f"weights must be a number for each row, a name or a bw.col, not {given!r:.60}"
         )
     return weights.astype("f8")
 
@@ -101,7 +115,8 @@ class Loader:
         max_tokens: In place of `batch_size`: batches of rows of similar lengths, with at most this
             many items once they are padded.
         length: For `max_tokens`: a ragged, text or integer column, or a length for each row.
-        weights: A weight for each row, or a column whose classes are to be balanced. Each epoch
+        weights: A weight for each row, `bw.col(name)` for a column of weights, or the name of a
+            column whose classes are to be balanced. Each epoch
             then draws its rows by weight, with repeats.
         pin_memory: Puts tensors in page-locked memory, if there is an accelerator.
     """
@@ -156,7 +171,7 @@ class Loader:
             "memory_bytes": _check.count("memory_bytes", memory_bytes),
             "transform": transform,
             "to": to,
-            "weights": _weights(weights),
+            "weights": _weights(weights, dataset),
             "pin_memory": pin_memory,
         }
         self._dataset = dataset
@@ -164,6 +179,8 @@ class Loader:
             "shuffle": _shuffle(shuffle),
             "batch_size": batch_size or self.max_tokens,
         }
+        if isinstance(weights, Column):
+            own["weights"] = (weights.name,)
         own["plan"] = transform._native if isinstance(transform, Plan) else None
         self._function = None if isinstance(transform, Plan) else transform
         self._native = self._start(self._options | own)

@@ -43,11 +43,12 @@ class _Copy:
     def __reduce__(self) -> tuple[Any, ...]:
         batch = self._native.take(np.arange(self._native.rows(), dtype=np.uint64))
         columns = []
-        for name, _, _, categories, *_ in self._native.fields():
+        for name, _, _, categories, _, _, is_ordered in self._native.fields():
             names = None if categories is None else _parts(categories)
             # A category marks what is missing in its codes.
             mask = None if names else batch.missing(name)
-            columns.append(_plain(name, batch[name], mask, names))
+            column = _plain(name, batch[name], mask, names)
+            columns.append((column,) if names and is_ordered else column)
         return list, (columns,)
 
 
@@ -89,7 +90,8 @@ def _series(name: str, values: Any) -> tuple[Any, ...]:
     missing = np.asarray(values.isna())
     if hasattr(values, "categories"):
         names = _parts(_from_list([_label(name) for name in values.categories])[0])
-        return _plain(name, values.codes.astype(np.int64), categories=names)
+        column = _plain(name, values.codes.astype(np.int64), categories=names)
+        return (column,) if values.ordered else column
     if getattr(values, "tz", None):
         values = values.tz_convert(None)
     dtype = getattr(values.dtype, "numpy_dtype", values.dtype)
@@ -111,6 +113,12 @@ def _scalars(rows: list[Any]) -> Any:
     if not all(isinstance(row, int | float | complex | np.number | np.bool_) for row in rows):
         return None
     numbers = np.array(rows)
+    if numbers.dtype.kind == "f" and not all(isinstance(n, int | np.integer) for n in rows):
+        for row in np.flatnonzero(abs(numbers) >= 1 << 53):
+            if isinstance(rows[row], int | np.integer) and int(numbers[row]) != int(rows[row]):
+                raise ArgumentTypeError(
+                    f"the integer {rows[row]} would lose digits among floats; pass an array"
+                )
     if rows and numbers.dtype.kind in "fO" and all(isinstance(n, int | np.integer) for n in rows):
         whole = [int(number) for number in rows]
         for dtype in (np.int64, np.uint64):

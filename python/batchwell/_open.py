@@ -25,6 +25,9 @@ def open(
     allow_folders: Paths = (),
     memory_bytes: int = 256 << 20,
     rows: Literal["file"] | None = None,
+    partitions: bool | None = None,
+    split: str | None = None,
+    missing_columns: Literal["null"] | None = None,
     dim: str | None = None,
     region: Mapping[str, slice] | None = None,
     decode: bool = True,
@@ -37,6 +40,8 @@ def open(
     block_bytes: int | None = None,
     separator: str | None = None,
     quotes: bool | None = None,
+    escape: str | None = None,
+    field: str | None = None,
     keep_empty_rows: bool | None = None,
     decimal: Literal[".", ","] | None = None,
     header: bool | Iterable[str] | None = None,
@@ -51,7 +56,7 @@ def open(
         source: A file, folder, glob, URL or list of them, joined end to end; or a dict of those,
             side by side.
         columns: The names to take, or a dict from new name to name in the file. All by default.
-        types: Casts, such as `{"x": "float32"}`, by served name.
+        types: Casts, such as `{"x": "float32"}` or `{"y": bw.Category(names)}`, by served name.
         format: The format to read the files as, whatever they look like.
         cache_dir: Where indexes are saved; else `$BATCHWELL_CACHE`, else the user's cache folder.
         storage_options: For URLs: credentials, an endpoint and the like.
@@ -61,19 +66,25 @@ def open(
         allow_folders: Folders that links in a file may lead into, beside the file's own.
         memory_bytes: The budget for building an index, or a copy in the cache.
         rows: "file" makes each file one row.
+        partitions: Whether the names of Hive's folders, such as `day=2024-01-31`, become columns.
+        split: One split of a Hugging Face folder, such as "train".
+        missing_columns: "null" serves a column that a file lacks as missing in that file's rows.
         dim: NetCDF: the dimension that counts rows.
         region: NetCDF: a slice of indices for some dimensions.
         decode: NetCDF: False gives stored values, with no CF decoding.
-        check_coordinates: NetCDF: False joins files as they are, whatever their coordinates.
+        check_coordinates: False joins files as they are, whatever their coordinates or cell names.
         genes: Matches genes by name: a list, "intersection" or "union".
         genes_by: The column of `var` that names the genes, in place of its index.
         dense: Serves sparse columns as dense ones.
         on_error: Text formats: "skip" leaves bad records out, and `Dataset.skipped` lists them.
         encoding: Text formats: such as "windows-1252" or "shift_jis".
         block_bytes: Text formats: the most bytes in a block of several records; 64 KiB by default.
-        separator: CSV: what stands between fields. A space means any run of spaces and tabs.
-        quotes: CSV: False takes quotes as text, as many TSV files need.
-        keep_empty_rows: CSV: whether a row of bare separators is a row of missing values.
+        separator: CSV and edge lists: what stands between fields. A space means any white space.
+        quotes: CSV and edge lists: False takes quotes as text, as many TSV files need.
+        escape: CSV: the character that escapes a quote, in files that do not double it.
+        field: JSON: the key under which one document has its array of records.
+        keep_empty_rows: CSV: whether a row of bare separators, or a blank line in a file of one
+            column, is a row of missing values.
         decimal: CSV: the decimal sign.
         header: CSV: whether the first row has the names, or the names of a file that has none.
         skip_lines: CSV: how many lines to leave out at the top, or a list of lines, counted from 1.
@@ -87,7 +98,7 @@ def open(
 
 def open_checked(source: Any, options: dict[str, Any]) -> Dataset:
     sources = _sources(source)
-    native = _open(sources, options)
+    native = _native.Open(options).dataset(_unwrapped(sources))
     _check.warn(native.warnings())
     found = _found(sources, iter(native.files()), iter(native.files_by_source()))
     return Dataset(native, (_open, (found, options)))
@@ -142,10 +153,13 @@ def _sources(source: Any) -> Any:
     return source if isinstance(source, Dataset) else _check.paths("source", source)
 
 
-def _open(sources: Any, options: dict[str, Any]) -> _native.Dataset:
-    def unwrap(part: Any) -> Any:
-        if isinstance(part, dict):
-            return {name: unwrap(inner) for name, inner in part.items()}
-        return part._native if isinstance(part, Dataset) else part
+def _unwrapped(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {name: _unwrapped(inner) for name, inner in part.items()}
+    return part._native if isinstance(part, Dataset) else part
 
-    return _native.Open(options).dataset(unwrap(sources))
+
+def _open(sources: Any, options: dict[str, Any]) -> _native.Dataset:
+    """Opens a pickled dataset again. Its sources were checked when they were put side by side."""
+    unchecked = {"check_coordinates": False} if isinstance(sources, dict) else {}
+    return _native.Open(options | unchecked).dataset(_unwrapped(sources))

@@ -7,21 +7,27 @@ from typing import Any
 import numpy as np
 
 from . import _check, _native
+from ._types import native_type
 from .errors import ArgumentError, ArgumentTypeError
 
 #: The kind and the default of each option by name, as the Rust crates declare them.
 DECLARED: dict[str, dict[str, Any]] = json.loads(_native.open_options())
 
 
-def types(given: Any) -> list[tuple[str, str]]:
+def types(given: Any) -> list[tuple[str, Any]]:
     if not isinstance(given, Mapping):
         raise ArgumentTypeError(f'types must be a dict, such as {{"x": "float32"}}, not {given!r}')
-    return [(_check.text("a column", name), _type_name(to)) for name, to in given.items()]
+    return [
+        (_check.text("a column", name), native_type(to) or _type_name(to))
+        for name, to in given.items()
+    ]
 
 
 def _type_name(to: Any) -> str:
     if to is None:
         raise ArgumentTypeError("a type in types= is None; leave the column out to keep its type")
+    if hasattr(to, "categories"):
+        return "category"
     if to in (str, bytes):
         return str(to.__name__)
     if to in ("str", "bytes"):

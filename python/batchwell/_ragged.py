@@ -48,9 +48,16 @@ class Ragged:
         return [items[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
     def padded(self, value: Any = 0, side: Literal["left", "right"] = "right") -> tuple[Any, Any]:
-        """One array, padded with `value` on `side`, and a mask that is True where real."""
+        """One array, padded with `value` on `side`, and a mask that is True where real.
+
+        Sequences inside the rows are padded too, and each level adds an axis to both.
+        """
         if side not in ("left", "right"):
             raise ArgumentError(f'side must be "left" or "right", not {side!r}')
+        if isinstance(self.values, Ragged):
+            inner, real = self.values.padded(value, side)
+            rows, _ = Ragged(inner, self.offsets).padded(value, side)
+            return rows, Ragged(real, self.offsets).padded(False, side)[0]
         if hasattr(self.values, "to_list"):
             raise ArgumentTypeError("only sequences of numbers can be padded; use to_list()")
         items = self.values.to_dense() if isinstance(self.values, Sparse) else self.values

@@ -22,7 +22,7 @@ class Field:
     dtype: Any
     #: The shape of one row. None is an axis whose length varies.
     shape: tuple[int | None, ...]
-    #: For a category column, what each code stands for.
+    #: For a category column, or for labels whose file names the classes, what each code stands for.
     categories: list[Any] | None = field(default=None, repr=False)
     #: For a matrix of cells by genes, the name of each place in a row.
     genes: list[str] | None = field(default=None, repr=False)
@@ -57,7 +57,7 @@ def _as_list(values: Any) -> list[Any] | None:
 
 class Schema(dict[str, Field]):
     def __init__(self, native: _native.Dataset) -> None:
-        for name, (kind, dtype, shape), form, categories, genes, units in native.fields():
+        for name, (kind, dtype, shape), form, categories, genes, units, _ in native.fields():
             names = _as_list(categories), _as_list(genes)
             self[name] = Field(
                 name, form or kind, object if form == "nested" else dtype, shape, *names, units

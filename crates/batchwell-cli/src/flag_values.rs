@@ -79,7 +79,11 @@ fn column(text: &str) -> Result<Value, &'static str> {
 }
 
 fn cast(text: &str) -> Result<Value, &'static str> {
-    text.rsplit_once('=').map(|(name, to)| json!([name, to])).ok_or("it should look like x=float32")
+    let (name, to) = text.rsplit_once('=').ok_or("it should look like x=float32")?;
+    Ok(match to.strip_prefix("category:") {
+        Some(names) => json!([name, [names.split('|').collect::<Vec<_>>(), "error", false]]),
+        None => json!([name, to]),
+    })
 }
 
 fn region(text: &str) -> Result<Value, &'static str> {

@@ -50,8 +50,15 @@ impl Screen {
 
     /// Rows of cells, in aligned columns.
     pub(crate) fn table<const N: usize>(&mut self, rows: &[[String; N]]) -> Result<()> {
-        let cell = |text: &str| text::printable(text).replace('\n', "\\n");
-        let width = |at: usize| rows.iter().map(|row| cell(&row[at]).chars().count()).max();
+        // One long name does not widen every row.
+        const MOST_PADDED: usize = 200;
+        let cell = text::printable;
+        let width = |at: usize| {
+            rows.iter()
+                .map(|row| cell(&row[at]).chars().count())
+                .filter(|&len| len <= MOST_PADDED)
+                .max()
+        };
         let widths: [usize; N] = std::array::from_fn(|at| width(at).unwrap_or(0));
         rows.iter().try_for_each(|row| {
             let padded =

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// One change to each value. Neither slice need be aligned.
 pub trait Convert: Send + Sync {
@@ -38,6 +38,17 @@ impl Conversion {
         Self(self.0.iter().chain(&later.0).cloned().collect())
     }
 
+    /// The same changes, with `explain` applied to any error.
+    pub fn explaining(self, explain: impl Fn(Error) -> Error + Send + Sync + 'static) -> Self {
+        match (self.0.first(), self.0.last()) {
+            (Some(first), Some(last)) => {
+                let sizes = (first.sizes().0, last.sizes().1);
+                Self::of(Explained { inner: self, sizes, explain: Box::new(explain) })
+            }
+            _ => self,
+        }
+    }
+
     /// Whether values stay as they are.
     pub fn is_identity(&self) -> bool {
         self.0.is_empty()
@@ -67,6 +78,22 @@ impl Conversion {
             }
         }
         Ok(())
+    }
+}
+
+struct Explained {
+    inner: Conversion,
+    sizes: (usize, usize),
+    explain: Box<dyn Fn(Error) -> Error + Send + Sync>,
+}
+
+impl Convert for Explained {
+    fn sizes(&self) -> (usize, usize) {
+        self.sizes
+    }
+
+    fn convert(&self, from: &[u8], to: &mut [u8]) -> Result<()> {
+        self.inner.apply(from, to).map_err(&self.explain)
     }
 }
 

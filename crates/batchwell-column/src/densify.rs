@@ -67,6 +67,7 @@ impl Sparse {
 impl Ragged {
     /// The rows as one array of shape `[rows, longest row, ...]`, and a mask that is true for real items.
     ///
+    /// Sequences inside the rows are padded too, and each level adds an axis to the array and to the mask.
     /// `value` fills the rest. It is cast to the type of the items, and is an error if it does not fit.
     pub fn padded<T: Scalar>(&self, value: T, side: Side) -> Result<(Dense, Dense)> {
         self.padded_with(&Dense::from_slice(&[value]), side)
@@ -74,7 +75,13 @@ impl Ragged {
 
     fn padded_with(&self, value: &Dense, side: Side) -> Result<(Dense, Dense)> {
         let buffers = Buffers::unpooled();
+        let mut inner_mask = None;
         let items = match self.items() {
+            Values::Ragged(inner) => {
+                let (items, mask) = inner.padded_with(value, side)?;
+                inner_mask = Some(mask);
+                Cow::Owned(items)
+            }
             Values::Dense(items) => Cow::Borrowed(items),
             Values::Sparse(items) => Cow::Owned(items.to_dense(&buffers)?),
             _ => bail!(Type, "only sequences of numbers can be padded"),
@@ -93,14 +100,23 @@ impl Ragged {
             Dense::blank(dtype, rows, &[&[longest], items.row_shape()].concat(), &buffers)?;
         let out = padded.bytes_mut();
         out.chunks_exact_mut(filler.len()).for_each(|slot| slot.copy_from_slice(&filler));
-        let mut mask = Buffer::zeroed(Dense::bytes_for(DType::Bool, &[rows, longest])?)?;
+        let mask_shape =
+            [&[longest][..], inner_mask.as_ref().map_or(&[], Dense::row_shape)].concat();
+        let flags = inner_mask.as_ref().map_or(1, Dense::row_bytes);
+        let mut mask = Buffer::zeroed(Dense::bytes_for(DType::Bool, &[rows, longest, flags])?)?;
         for row in 0..rows {
             let own = offsets.row(row);
             let first = row * longest + if side == Side::Left { longest - own.len() } else { 0 };
             let bytes = &items.bytes()[own.start * item_bytes..own.end * item_bytes];
             out[first * item_bytes..][..bytes.len()].copy_from_slice(bytes);
-            mask[first..][..own.len()].fill(1);
+            let real = &mut mask[first * flags..][..own.len() * flags];
+            match &inner_mask {
+                Some(inner) => {
+                    real.copy_from_slice(&inner.bytes()[own.start * flags..own.end * flags])
+                }
+                None => real.fill(1),
+            }
         }
-        Ok((padded, Dense::new(DType::Bool, rows, &[longest], mask)?))
+        Ok((padded, Dense::new(DType::Bool, rows, &mask_shape, mask)?))
     }
 }

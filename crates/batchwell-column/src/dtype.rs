@@ -153,31 +153,9 @@ impl DType {
         }
     }
 
-    /// The type that NumPy gives to values of both types, if they are of one family. Times take
-    /// the coarser unit, whose range is the wider.
-    pub fn common(self, other: Self) -> Option<Self> {
-        let letter =
-            |dtype: Self| Self::NUMBERS.iter().find(|known| known.0 == dtype).map(|known| known.2);
-        let (small, large) =
-            if self.size() <= other.size() { (self, other) } else { (other, self) };
-        match (self, other) {
-            _ if self == other => return Some(self),
-            (Self::DateTime(a), Self::DateTime(b)) => {
-                return Some(if (a as u8) < b as u8 { self } else { other });
-            }
-            _ => {}
-        }
-        let holding = |letter, size: usize| Self::from_letter(letter, size.max(large.size()));
-        match (letter(small)?, letter(large)?) {
-            ('c', _) | (_, 'c') => holding('c', 16),
-            ('b', _) => Some(large),
-            (_, 'b') => Some(small),
-            (a, b) if a == b => Some(large),
-            ('f', _) => holding('f', (2 * large.size()).min(8)),
-            (_, 'f') => holding('f', (2 * small.size()).min(8)),
-            ('u', _) => holding('i', 2 * small.size()),
-            _ => holding('i', 2 * large.size()),
-        }
+    /// NumPy's letter for the kind of a number.
+    pub(crate) fn letter(self) -> Option<char> {
+        Self::NUMBERS.iter().find(|known| known.0 == self).map(|known| known.2)
     }
 
     /// The type of each half of a complex number.

@@ -198,13 +198,14 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
+        // Names and values in a message come from files.
+        f.write_str(&crate::text::printable(&self.0.message))
     }
 }
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} error: {}", self.0.kind, self.0.message)
+        write!(f, "{:?} error: {self}", self.0.kind)
     }
 }
 

@@ -111,6 +111,11 @@ pub struct Field {
     pub kind: Kind,
     /// For a category column, what each `int64` code stands for.
     pub categories: Option<Arc<Column>>,
+    /// Whether the writer gave the values an order of their own. It is that of `categories`, if
+    /// the column has any.
+    pub is_ordered: bool,
+    /// For integer labels, the name of each number from 0 on, where the file lists them.
+    pub class_names: Option<Arc<Column>>,
     /// Whether NaN, NaT and the category code -1 mean that a value is missing.
     pub marks_missing: bool,
     /// The shape of one row of the column's mask of missing values.
@@ -136,6 +141,8 @@ impl Field {
             name: name.into(),
             kind,
             categories: None,
+            is_ordered: false,
+            class_names: None,
             marks_missing: false,
             mask_shape: Shape::new(),
             genes: None,
@@ -182,6 +189,24 @@ impl Field {
     /// The same column, with rows of another kind.
     pub fn with_kind(&self, kind: Kind) -> Self {
         Self { kind, ..self.clone() }
+    }
+
+    /// The column's type, as people are told it.
+    pub fn type_name(&self) -> String {
+        let mut axes = Vec::new();
+        let mut inner = &self.kind;
+        while let Kind::Ragged(items) = inner {
+            axes.push("None".to_owned());
+            inner = items;
+        }
+        match inner {
+            _ if self.is_json => format!("{}nested", "ragged ".repeat(axes.len())),
+            Kind::Dense(dtype, shape) if self.rows_are_arrays => {
+                axes.extend(shape.iter().map(usize::to_string));
+                format!("{dtype} {}", text::shape(&axes))
+            }
+            _ => self.kind.to_string(),
+        }
     }
 
     /// One row that is missing.

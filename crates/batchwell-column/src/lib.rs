@@ -28,6 +28,7 @@ mod raw;
 mod recode;
 pub mod text;
 mod values;
+mod widening;
 
 pub use buffer::{Buffer, Buffers, check_room, zeros};
 pub use cast::Cast;
@@ -42,3 +43,4 @@ pub use offsets::Offsets;
 pub use raw::{Arena, Canvas, Lease, Piece, as_atomics, copy_uncached, prefetch_item};
 pub use recode::Recode;
 pub use values::{Column, Ragged, Sparse, Strings, Values};
+pub use widening::float_keeps_digits;

@@ -3,6 +3,14 @@
 use crate::{Buffer, Column, DType, Dense, Field, NOT_A_TIME, Result, Values};
 
 impl Column {
+    /// Overwrites each missing number with zero, so that NaN does not stop a cast to integers.
+    pub fn zero_missing(&mut self) {
+        let (Values::Dense(values), Some(mask)) = (&mut self.values, &self.missing) else { return };
+        let bytes_for_each_flag = (values.bytes().len() / mask.bytes().len().max(1)).max(1);
+        let parts = values.bytes_mut().chunks_mut(bytes_for_each_flag).zip(mask.bytes());
+        parts.filter(|(_, flag)| **flag != 0).for_each(|(part, _)| part.fill(0));
+    }
+
     /// Adds to the mask the values that `field` says are marks of missing ones.
     pub fn mask_marked(&mut self, field: &Field) -> Result<()> {
         let (true, Values::Dense(values)) = (field.marks_missing, &self.values) else {

@@ -38,9 +38,9 @@ pub fn is_command(letter: char) -> bool {
     letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Text that is safe to send to a terminal.
+/// One line of text that is safe to send to a terminal.
 pub fn printable(text: &str) -> String {
-    let escape = |c: char| match is_command(c) && c != '\n' {
+    let escape = |c: char| match is_command(c) {
         true => c.escape_default().to_string(),
         false => c.to_string(),
     };

@@ -1,7 +1,7 @@
 //! What reading a column costs. The choice of shuffle and the memory budget rest on it.
 
 /// The sizes and row boundaries of one column.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Cost {
     /// Mean bytes in a row as it is served.
     pub row_bytes: f64,

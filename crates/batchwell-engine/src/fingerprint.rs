@@ -4,7 +4,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use batchwell_column::{Column, Result, Values};
+use batchwell_column::{Column, Error, Result, Values};
 use batchwell_store::{Objects, OneObject, Store};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::Xxh3;
@@ -27,12 +27,27 @@ pub struct Fingerprint {
     samples: Vec<Sample>,
     /// Whether stored arrays are told apart by where they lie, in place of samples.
     is_by_place: bool,
+    /// Whether a reader may give a key that stands for all that it would add.
+    pub(crate) takes_keys: bool,
+    /// Why some reader could not describe its data.
+    failure: Option<Error>,
 }
 
 impl Fingerprint {
     /// A collector that tells stored arrays apart by where they lie, and takes no samples.
     pub(crate) fn by_place() -> Self {
         Self { is_by_place: true, ..Self::default() }
+    }
+
+    /// A collector for [`Fingerprint::inputs`], which takes keys in place of long descriptions.
+    pub(crate) fn by_keys() -> Self {
+        Self { takes_keys: true, ..Self::default() }
+    }
+
+    /// Makes [`Fingerprint::finish`] fail.
+    pub(crate) fn fail(&mut self, failure: Error) {
+        self.text(&failure.to_string());
+        self.failure.get_or_insert(failure);
     }
 
     /// The digest of what was added, without the sampled bytes.
@@ -50,9 +65,8 @@ impl Fingerprint {
         self
     }
 
-    /// A digest of all that [`Fingerprint::finish`] depends on. It reads no file, and it differs
-    /// if any sampled file has another name or version.
-    pub fn inputs(&self) -> u128 {
+    /// A digest of what was added, and of the name and version of each sampled file.
+    pub(crate) fn inputs(&self) -> u128 {
         let mut inputs = Self { hash: self.hash.clone(), ..Self::default() };
         for (objects, ranges) in &self.samples {
             inputs.text(objects.name());
@@ -66,7 +80,8 @@ impl Fingerprint {
 
     /// Reads the sampled bytes, and returns the fingerprint.
     pub async fn finish(self, cx: &Context) -> Result<u128> {
-        let Self { mut hash, samples, .. } = self;
+        let Self { mut hash, samples, failure, .. } = self;
+        failure.map_or(Ok(()), Err)?;
         let read = |(objects, ranges): Sample| async move {
             cx.fetch_object_bytes(&objects, &ranges).await
         };

@@ -24,7 +24,9 @@ mod tasks;
 pub use blocks::{BlockSource, Caches, DiskBlocks, MemoryCache, Miss, WantedBlock};
 pub use budget::{Plan, choose_order};
 pub use cache::{BlockCache, BlockSeries, Claim};
-pub use compose::{Beside, EndToEnd, InMemory, MapRows, Mapped, OneRow, Selection, Subset, stack};
+pub use compose::{
+    Beside, EndToEnd, InMemory, MapRows, Mapped, OneRow, Repeated, Selection, Subset, stack,
+};
 pub use context::{Context, Counters, Resources, Runtime, Stats};
 pub use cost::{Cost, Peak};
 pub use fetch::{BlockSink, IN_PLACE_BYTES, Request};

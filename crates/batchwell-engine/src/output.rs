@@ -140,6 +140,12 @@ impl Output {
         let Slots { kind, buffers, form, .. } = &*self.slots;
         match form {
             Form::Dense { canvas, mask_shape, mask, .. } => {
+                if !self.conversion.is_identity()
+                    && column.dense()?.dtype().is_float()
+                    && kind.dtype().is_some_and(|to| to.is_integer() || to == DType::Bool)
+                {
+                    column.zero_missing();
+                }
                 let values = column.dense()?;
                 let row_bytes = values.row_shape().iter().product::<usize>() * self.value_bytes();
                 scatter(values, picks, canvas, row_bytes, |from, to| {

@@ -10,7 +10,7 @@ const STEP_BYTES: f64 = 1024.0 * 1024.0;
 /// A block is not cut up unless it is this many steps.
 const MOST_STEPS: u64 = 256;
 
-/// Reads stretches of the first column of readers, and keeps nothing.
+/// Reads ranges of rows of the first column of readers, and keeps nothing.
 pub struct Scanner(Runtime);
 
 async fn read(reader: Reader, rows: std::ops::Range<u64>, cx: Context) -> Result<Column> {
@@ -46,8 +46,8 @@ impl Scanner {
         Self::default().read(reader, 0..reader.rows())
     }
 
-    /// Stretches of a handy size that cover the rows, and end where blocks do if they can.
-    pub fn stretches(reader: &Reader) -> impl Iterator<Item = std::ops::Range<u64>> + use<> {
+    /// Ranges of a handy size that cover the rows, and end where blocks do if they can.
+    pub fn row_ranges(reader: &Reader) -> impl Iterator<Item = std::ops::Range<u64>> + use<> {
         let (cost, rows) = (reader.cost(0), reader.rows());
         let fitting = (STEP_BYTES / cost.buffered_bytes.max(8.0)) as u64;
         let step = match fitting.checked_sub(fitting % cost.block_rows).filter(|&whole| whole > 0) {
@@ -57,13 +57,13 @@ impl Scanner {
         (0..rows).step_by(step as usize).map(move |first| first..rows.min(first + step))
     }
 
-    /// Hands every row to `visit` in order, a stretch at a time, with the number of its first row.
+    /// Hands every row to `visit` in order, a range at a time, with the number of its first row.
     pub fn each(reader: &Reader, mut visit: impl FnMut(u64, Column) -> Result<()>) -> Result<()> {
         let scanner = Self::default();
         let (cx, cost) = (scanner.context(), reader.cost(0));
-        let (mut stretches, mut ahead) =
-            (Self::stretches(reader).peekable(), std::collections::VecDeque::new());
-        if let Some(only) = stretches.next_if(|rows| rows.end == reader.rows()) {
+        let (mut ranges, mut ahead) =
+            (Self::row_ranges(reader).peekable(), std::collections::VecDeque::new());
+        if let Some(only) = ranges.next_if(|rows| rows.end == reader.rows()) {
             return visit(0, scanner.read(reader, only)?);
         }
         let at_once = cx
@@ -73,7 +73,7 @@ impl Scanner {
             let start = |rows: std::ops::Range<u64>| {
                 (rows.start, cx.spawn(read(reader.clone(), rows, cx.clone())))
             };
-            ahead.extend(stretches.by_ref().take(at_once - ahead.len()).map(start));
+            ahead.extend(ranges.by_ref().take(at_once - ahead.len()).map(start));
             let Some((first, task)) = ahead.pop_front() else { return Ok(()) };
             visit(first, block_on(task)?)?;
         }

@@ -30,8 +30,8 @@ pub use format::{
 };
 pub use format::{
     Contents, CoordinatesAndConstants, Entry, FormatOptions, Header, Hint, InferredTypes, Opener,
-    Skipped, Slice, Stream, TextOptions,
+    Skipped, Slice, Stream, TextOptions, extension,
 };
 pub use pattern::captures;
-pub use registry::{OpenedFile, data_files, format_names, is_named_as_text};
+pub use registry::{OpenedFile, format_names, is_named_as_data, is_named_as_text};
 pub use tables::arrow::from_arrow;

@@ -1,16 +1,13 @@
 //! The list of formats, and how a file finds its own.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc};
 
 use batchwell_column::{Context, Result, ensure, error, text::names};
 use batchwell_store::{IndexKey, Io, ReadAt, Store};
 
 use crate::{
     Contents, InferredTypes, Opener,
-    containers::{hdf5, npy},
+    containers::{files, hdf5, npy},
     conventions::{anndata, cf},
     format::{Format, Match, PlainArrays, Probe, Role, extension},
     tables::{arrow, parquet},
@@ -32,6 +29,7 @@ const FORMATS: &[Format] = &[
     text::CSV,
     text::LINES,
     text::EDGES,
+    files::FORMAT,
 ];
 
 /// The names that `format=` takes.
@@ -47,29 +45,15 @@ pub fn is_named_as_text(path: &Path) -> bool {
         .any(|format| matches!(format.role, Role::Text) && format.extensions.contains(&&*extension))
 }
 
-/// Hugging Face's `map` and `filter` leave their results beside the data.
-fn is_leftover(file: &Path) -> bool {
-    file.file_name().is_some_and(|name| name.to_string_lossy().starts_with("cache-"))
-        && file.with_file_name("dataset_info.json").exists()
-}
-
-/// The files of a folder that are taken to be its data, and those of known formats that are not.
+/// Whether a file has an extension of `format`, or without one, of any format.
 ///
-/// Text beside data is mostly notes or labels, so it counts only where there is nothing better.
-/// `format=` narrows the files to its own extensions.
-pub fn data_files(mut files: Vec<PathBuf>, format: Option<&str>) -> (Vec<PathBuf>, Vec<PathBuf>) {
-    let format = format.and_then(named).filter(|format| !format.extensions.is_empty());
-    files.retain(|file| {
-        format.map_or(FORMATS, std::slice::from_ref).iter().any(|format| format.is_named_like(file))
-    });
-    let rank = |file: &PathBuf| match &*extension(file) {
-        "arrow" if is_leftover(file) => 4,
-        "txt" | "text" => 3,
-        "json" => 2,
-        _ => usize::from(is_named_as_text(file)),
-    };
-    let best = files.iter().map(rank).min();
-    files.into_iter().partition(|file| Some(rank(file)) == best)
+/// A format that has no extensions of its own takes those of all. For `"files"`, any name will do.
+pub fn is_named_as_data(path: &Path, format: Option<&str>) -> bool {
+    match format.and_then(named) {
+        Some(format) if format.name == files::FORMAT.name => true,
+        Some(format) if !format.extensions.is_empty() => format.is_named_like(path),
+        _ => FORMATS.iter().any(|format| format.is_named_like(path)),
+    }
 }
 
 /// The format that has this name, or this extension.
@@ -89,8 +73,9 @@ pub struct OpenedFile {
 }
 
 impl OpenedFile {
-    /// Gives files whose types are inferred from their values the types that fit them all.
-    pub fn share_schemas(files: &mut [Self]) {
+    /// Gives files whose types are inferred from their values the types that fit them all. Returns
+    /// those types, once for each such format.
+    pub fn share_schemas(files: &mut [Self]) -> Vec<Arc<dyn InferredTypes>> {
         let mut joint: Vec<Box<dyn InferredTypes>> = Vec::new();
         let several = files.iter().filter(|_| files.len() > 1);
         for own in several.filter_map(|file| file.contents.inferred_types()) {
@@ -99,12 +84,14 @@ impl OpenedFile {
                 None => joint.push(own.boxed()),
             }
         }
-        for types in joint.into_iter().map(Arc::<dyn InferredTypes>::from) {
+        let joint: Vec<Arc<dyn InferredTypes>> = joint.into_iter().map(Arc::from).collect();
+        for types in &joint {
             let alike = files.iter_mut().filter(|file| {
-                file.contents.inferred_types().is_some_and(|own| own.is_like(&*types))
+                file.contents.inferred_types().is_some_and(|own| own.is_like(&**types))
             });
-            alike.for_each(|file| file.contents.adopt(&types));
+            alike.for_each(|file| file.contents.adopt(types));
         }
+        joint
     }
 
     /// Opens `store` as the format that was asked for, else by its content, else by its extension.
@@ -119,7 +106,8 @@ impl OpenedFile {
 
 fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<(&'static str, Box<dyn Contents>)> {
     let (path, options) = (Path::new(store.name()), &opener.options);
-    ensure!(store.size() > 0, Format, "the file is empty");
+    let may_be_empty = options.format.as_deref() == Some(files::FORMAT.name);
+    ensure!(store.size() > 0 || may_be_empty, Format, "the file is empty");
     let format = match &options.format {
         Some(name) => named(name).ok_or_else(|| {
             let known = names(format_names());
@@ -158,6 +146,7 @@ fn recognise(store: &dyn Store, opener: &Opener) -> Result<&'static Format> {
 
 fn best_match(file: &dyn ReadAt, path: &Path, opener: &Opener) -> Result<&'static Format> {
     let head = &file.read(0..file.size().min(512))?;
+    text::refuse_other_compression(head)?;
     let (mut best, mut best_score) = (None, Match::No);
     for format in FORMATS {
         let score = (format.score)(&Probe { head, file, path, options: &opener.options, format });

@@ -44,7 +44,7 @@ impl Dataset {
         self.inner.len()
     }
 
-    /// For each column, its name, kind, categories, genes and units.
+    /// For each column, its name, kind, categories, genes and units, and whether it is ordered.
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let describe = |field: &Field| {
             let names = |all: &Option<Arc<Column>>| {
@@ -55,7 +55,16 @@ impl Dataset {
                 .into_iter()
                 .find(|(is_so, _)| *is_so)
                 .map(|(_, form)| form);
-            (&field.name, kind, form, names(&field.categories)?, names(&field.genes)?, &field.units)
+            let categories = names(&field.categories.clone().or(field.class_names.clone()))?;
+            (
+                &field.name,
+                kind,
+                form,
+                categories,
+                names(&field.genes)?,
+                &field.units,
+                field.is_ordered,
+            )
                 .into_bound_py_any(py)
         };
         self.inner.fields().iter().map(describe).collect()

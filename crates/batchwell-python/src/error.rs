@@ -63,3 +63,9 @@ pub(crate) fn check_signals() -> Result<()> {
     }
     Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(())).map_err(Error::foreign)
 }
+
+/// The text with its control codes escaped.
+#[pyfunction]
+pub(crate) fn printable(text: &str) -> String {
+    batchwell_column::text::printable(text)
+}

@@ -41,6 +41,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<plan::Plan>()?;
     module.add_class::<train::Model>()?;
     module.add_class::<train::Trainer>()?;
+    module.add_function(wrap_pyfunction!(error::printable, module)?)?;
     module.add_function(wrap_pyfunction!(plan::load_weights, module)?)?;
     module.add_function(wrap_pyfunction!(strings::strings_search, module)?)?;
     module.add_class::<open::Open>()?;

@@ -24,9 +24,15 @@ enum ForEachRow<'py, T: numpy::Element> {
 }
 
 #[derive(FromPyObject)]
+enum WeightsArgument<'py> {
+    ValuesOf((String,)),
+    Other(ForEachRow<'py, f64>),
+}
+
+#[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(crate) struct Options<'py> {
-    weights: Option<ForEachRow<'py, f64>>,
+    weights: Option<WeightsArgument<'py>>,
     length: Option<ForEachRow<'py, u32>>,
     plan: Option<Py<crate::plan::Plan>>,
     batch_size: u64,
@@ -51,8 +57,11 @@ impl From<Options<'_>> for LoaderOptions {
         (own.rank, own.world_size, own.threads) =
             (options.rank, options.world_size, options.threads);
         own.weights = options.weights.map(|weights| match weights {
-            ForEachRow::Column(name) => Weights::Balance(name),
-            ForEachRow::Rows(rows) => Weights::Rows(rows.as_array().iter().copied().collect()),
+            WeightsArgument::ValuesOf((name,)) => Weights::Column(name),
+            WeightsArgument::Other(ForEachRow::Column(name)) => Weights::Balance(name),
+            WeightsArgument::Other(ForEachRow::Rows(rows)) => {
+                Weights::Rows(rows.as_array().iter().copied().collect())
+            }
         });
         own.lengths = options.length.map(|length| match length {
             ForEachRow::Column(name) => Lengths::Column(name),

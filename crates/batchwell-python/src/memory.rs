@@ -133,20 +133,27 @@ fn arrow_pieces(of: &Bound<'_, PyAny>) -> PyResult<Vec<ArrayRef>> {
 #[derive(FromPyObject)]
 pub(crate) enum Given<'py> {
     Arrow(String, Vec<Bound<'py, PyAny>>),
-    Plain(String, Bound<'py, PyAny>, Option<Bound<'py, PyAny>>, Option<Bound<'py, PyAny>>, bool),
+    Plain(Plain<'py>),
+    /// A column whose categories are ordered comes inside a tuple of its own.
+    Ordered((Plain<'py>,)),
 }
+
+type Plain<'py> =
+    (String, Bound<'py, PyAny>, Option<Bound<'py, PyAny>>, Option<Bound<'py, PyAny>>, bool);
 
 #[pyfunction]
 pub(crate) fn from_columns(py: Python<'_>, given: Vec<Given<'_>>) -> PyResult<Dataset> {
     let mut columns = Vec::new();
     for column in given {
+        let is_ordered = matches!(column, Given::Ordered(_));
         match column {
             Given::Arrow(name, objects) => {
                 let pieces =
                     objects.iter().map(arrow_pieces).collect::<PyResult<Vec<_>>>()?.concat();
                 columns.extend(detached(py, || batchwell_formats::from_arrow(&name, &pieces))?);
             }
-            Given::Plain(name, parts, mask, categories, is_json) => {
+            Given::Plain(plain) | Given::Ordered((plain,)) => {
+                let (name, parts, mask, categories, is_json) = plain;
                 let column = Column {
                     values: values(&parts)?,
                     missing: mask.as_ref().map(dense).transpose()?,
@@ -155,7 +162,7 @@ pub(crate) fn from_columns(py: Python<'_>, given: Vec<Given<'_>>) -> PyResult<Da
                     Some(names) => Field::category(name, Arc::new(values(&names)?.into())),
                     None => Field::of(name, &column),
                 };
-                field.is_json = is_json;
+                (field.is_json, field.is_ordered) = (is_json, is_ordered);
                 columns.push((field, column));
             }
         }

@@ -56,6 +56,12 @@ impl IndexCache {
         }
     }
 
+    /// A cache of the same folder, which goes on reading the shared index that is in use now.
+    pub fn saved_indexes(&self) -> Self {
+        let (folder, shared) = (self.folder.clone(), self.shared().into());
+        Self { folder, failure: OnceLock::new(), shared, portable: None, recorder: None }
+    }
+
     /// Where the indexes are.
     pub fn folder(&self) -> Result<&Path> {
         self.folder.as_deref().ok_or_else(no_cache_folder)
@@ -138,23 +144,22 @@ impl IndexCache {
         publish(draft, &|file| built.write_to(file)).or_else(|_| built.unsaved())
     }
 
-    fn shared(&self) -> Option<Arc<SharedIndex>> {
+    /// The shared index, while [`IndexCache::sharing`] runs.
+    pub fn shared(&self) -> Option<Arc<SharedIndex>> {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Runs `open`, which indexes the files of `manifest`. If they are many, the indexes of the
-    /// small ones go into one shared index, which is returned too. `source` names them as a whole.
+    /// small ones go into one shared index, which is returned too.
     pub fn sharing<T>(
         &self,
-        source: &[PathBuf],
         manifest: &Manifest,
         open: impl FnOnce() -> T,
     ) -> (T, Option<Arc<SharedIndex>>) {
         // A portable index already holds every file's index in one place.
         let folder =
             self.folder.as_deref().filter(|_| self.portable.is_none() && self.recorder.is_none());
-        let shared =
-            folder.and_then(|folder| SharedIndex::open(folder, source, manifest)).map(Arc::new);
+        let shared = folder.and_then(|folder| SharedIndex::open(folder, manifest)).map(Arc::new);
         let set = |shared| *self.shared.lock().unwrap_or_else(PoisonError::into_inner) = shared;
         set(shared.clone());
         let opened = open();

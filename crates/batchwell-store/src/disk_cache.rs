@@ -8,7 +8,7 @@
 //! A page counts only if its checksum, which includes its key, is right. So a race, a kill or a full
 //! disk costs a request or a decoding, and never gives a wrong byte.
 //!
-//! An object's pages go to one set after another and prefer one way, so that a stretch of them takes
+//! An object's pages go to one set after another and prefer one way, so that a run of them takes
 //! one read.
 
 use std::{

@@ -47,6 +47,7 @@ impl Draft {
 
     /// Like [`Draft::lock`], but returns `None` where that would wait or fail.
     pub(crate) fn try_lock(index: &Path) -> Option<Self> {
+        fs::create_dir_all(index.parent()?).ok()?;
         let path = index.with_extension(DRAFT);
         let file = open(&path).ok()?;
         match file.try_lock() {

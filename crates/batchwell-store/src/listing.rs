@@ -2,12 +2,16 @@
 
 use std::{
     cmp::Ordering,
+    fs, io,
     path::{Path, PathBuf},
 };
 
-use batchwell_column::{Context, Error, Result, ensure, error};
+use batchwell_column::{Context, Result, ensure};
 
-pub(crate) const PATTERN_SIGNS: [char; 3] = ['*', '?', '['];
+use crate::{
+    check_interrupt,
+    pattern::{PATTERN_SIGNS, Pattern, Progress, pattern_root},
+};
 
 /// The files that one source names.
 #[derive(Debug, PartialEq, Eq)]
@@ -21,36 +25,88 @@ pub enum Listing {
 }
 
 /// Lists `source`. A name that exists is never taken for a pattern, and hidden files are left out.
-pub fn list_files(source: &Path) -> Result<Listing> {
+pub(crate) fn list_files(source: &Path) -> Result<Listing> {
     let name = source.display().to_string();
     if source.is_dir() {
-        let pattern = Path::new(&glob::Pattern::escape(&name)).join("**/*");
-        return Ok(Listing::Folder(matches(&pattern.to_string_lossy())?));
+        return Ok(Listing::Folder(matches(source, "**")?));
     }
-    if source.exists() {
+    if source.exists() || !name.contains(PATTERN_SIGNS) {
         return Ok(Listing::File(source.into()));
     }
-    if !name.contains(PATTERN_SIGNS) {
-        return Ok(Listing::File(source.into()));
-    }
-    let files = matches(&name)?;
+    let root = pattern_root(source);
+    let below = source.strip_prefix(&root).unwrap_or(source).to_string_lossy();
+    let files = matches(&root, &below).in_file(|| &name)?;
     ensure!(!files.is_empty(), NotFound, file = name, "no file matches this pattern");
     Ok(Listing::Glob(files))
 }
 
-fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
-    let paths = glob::glob_with(pattern, glob::MatchOptions { case_sensitive: true, ..options })
-        .map_err(|cause| error!(Value, "{pattern}: {}", cause.msg))?;
-    let mut files = Vec::new();
-    for path in paths {
-        let path = path.map_err(|cause| Error::from(std::io::Error::from(cause))).at(|| pattern)?;
-        // A broken link stays in, to be reported when it is opened.
-        if !path.is_dir() {
-            files.push(path);
+/// The files below `root` that match `pattern`.
+pub(crate) fn matches(root: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+    let mut walk = Walk { pattern: Pattern::new(pattern)?, files: Vec::new(), links: Vec::new() };
+    walk.folder(root, &walk.pattern.start())?;
+    Ok(sorted(walk.files))
+}
+
+struct Walk {
+    pattern: Pattern,
+    files: Vec<PathBuf>,
+    /// The targets of the links that lead to the present folder. Meeting one again is a loop.
+    links: Vec<PathBuf>,
+}
+
+impl Walk {
+    fn folder(&mut self, folder: &Path, progress: &Progress) -> Result<()> {
+        check_interrupt()?;
+        if let Some(name) = self.pattern.only_next(progress) {
+            let (path, next) = (folder.join(name), self.pattern.after(progress, name));
+            let Ok(facts) = path.symlink_metadata() else { return Ok(()) };
+            return self.entry(path, facts.file_type(), &next);
         }
+        let entries = match fs::read_dir(Path::new(".").join(folder)) {
+            Err(cause)
+                if [io::ErrorKind::NotFound, io::ErrorKind::NotADirectory]
+                    .contains(&cause.kind()) =>
+            {
+                return Ok(());
+            }
+            entries => entries.in_file(|| folder.display())?,
+        };
+        // No descriptor stays open while the folders below are read.
+        for entry in entries
+            .map(|entry| entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?))))
+            .collect::<Vec<_>>()
+        {
+            let (name, kind) = entry.in_file(|| folder.display())?;
+            let next = self.pattern.after(progress, &name.to_string_lossy());
+            if !next.is_empty() {
+                self.entry(folder.join(name), kind, &next)?;
+            }
+        }
+        Ok(())
     }
-    Ok(sorted(files))
+
+    fn entry(&mut self, path: PathBuf, kind: fs::FileType, progress: &Progress) -> Result<()> {
+        // A broken link counts as a file, to be reported when it is opened.
+        if !(kind.is_dir() || kind.is_symlink() && path.is_dir()) {
+            self.files.extend(self.pattern.is_complete(progress).then_some(path));
+            return Ok(());
+        }
+        if !self.pattern.may_continue(progress) {
+            return Ok(());
+        }
+        if !kind.is_symlink() {
+            return self.folder(&path, progress);
+        }
+        let target = path.canonicalize().in_file(|| path.display())?;
+        let holder = Path::new(".").join(&path).parent().map(Path::canonicalize).transpose()?;
+        if self.links.contains(&target) || holder.is_some_and(|own| own.starts_with(&target)) {
+            return Ok(());
+        }
+        self.links.push(target);
+        let outcome = self.folder(&path, progress);
+        self.links.pop();
+        outcome
+    }
 }
 
 pub(crate) fn sorted(mut files: Vec<PathBuf>) -> Vec<PathBuf> {

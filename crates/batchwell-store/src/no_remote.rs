@@ -1,6 +1,6 @@
 //! Stands in for object stores in a build without them.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use batchwell_column::{Result, bail, packed::SharedBytes};
 
@@ -14,6 +14,14 @@ impl Remote {
     }
 
     pub(crate) fn list(&self, _: &str) -> Result<Listing> {
+        match *self {}
+    }
+
+    pub(crate) fn files_in(&self, _: &str) -> Result<Vec<PathBuf>> {
+        match *self {}
+    }
+
+    pub(crate) fn is_listed(&self, _: &str) -> bool {
         match *self {}
     }
 

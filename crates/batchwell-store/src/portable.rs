@@ -27,7 +27,7 @@ const COPIED_BYTES: u64 = 16 << 20;
 /// Larger reads of data are left to the file itself.
 const MOST_NOTED_BYTES: usize = 128 << 10;
 
-/// Bytes of a file, each stretch with its offset.
+/// Bytes of a file, each range with its offset.
 type Spans = Vec<(u64, Vec<u8>)>;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -126,7 +126,8 @@ impl Portable {
     pub(crate) fn index(&self, wanted: IndexKey<'_>) -> Option<Index> {
         let (.., place) =
             self.member(wanted.source)?.indexes.iter().find(|(kind, revision, _)| {
-                (&**kind, *revision) == (wanted.kind, wanted.revision)
+                // Each format still reads its released revisions.
+                kind == wanted.kind && *revision <= wanted.revision
             })?;
         Index::parse(Part::of(self.bytes.clone(), place.clone()).ok()?).ok()
     }

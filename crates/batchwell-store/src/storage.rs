@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
@@ -11,7 +11,7 @@ use batchwell_column::{Context, Result};
 use crate::{
     DiskCache, Listing, LocalFile, StorageOptions, Store,
     cache_folder::{self, no_cache_folder},
-    list_files,
+    listing::{self, list_files},
     remote::Remote,
     replace_file,
 };
@@ -60,6 +60,22 @@ impl Storage {
     /// The files that a path, a folder or a pattern names.
     pub fn list(&self, source: &Path) -> Result<Listing> {
         url_of(source).map_or_else(|| list_files(source), |url| self.remote()?.list(url))
+    }
+
+    /// The files that lie directly in a folder. There are none if it does not exist.
+    pub fn files_in(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        match url_of(folder) {
+            Some(url) => self.remote()?.files_in(url),
+            None => listing::matches(folder, "*"),
+        }
+    }
+
+    /// Whether a file exists, in a folder that was listed.
+    pub fn is_listed(&self, file: &Path) -> bool {
+        match url_of(file) {
+            Some(url) => self.remote().is_ok_and(|remote| remote.is_listed(url)),
+            None => file.is_file(),
+        }
     }
 
     /// Whether a file that was listed has no bytes.

@@ -54,7 +54,7 @@ pub use graph::{
 };
 pub use half;
 pub use loader::{Lengths, Loader, LoaderOptions, Pass, Ranks, Shuffle, State, Step, Weights};
-pub use open::{FileInfo, Genes, Open, Source, Type};
+pub use open::{Categories, FileInfo, Genes, Open, Source, Type};
 pub use packing::PackedStrings;
 pub use recipe::{Recipe, View};
 pub use stats::ColumnStats;

@@ -143,7 +143,7 @@ fn verify(file: &OpenedFile, progress: &dyn Fn(f64)) -> Result<Verdict> {
         };
         let (share, all) = ((entry.stored_bytes as f64 + 1.0) / total, search.reader.rows());
         // An array that was never written has nothing to decode, however large it is.
-        for rows in Scanner::stretches(&search.reader)
+        for rows in Scanner::row_ranges(&search.reader)
             .take_while(|_| entry.stored_bytes > 0 || entry.chunks.is_none())
         {
             if search.found.len() >= MOST_DAMAGES {

@@ -10,7 +10,7 @@ use futures_util::{
 
 use crate::{
     Buffered, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, Wanted,
-    hold_as_served,
+    hold_as_served, reader::Runs,
 };
 
 impl ColumnOf {
@@ -104,6 +104,10 @@ impl ColumnReader for Beside {
 
     fn describe(&self, column: usize, to: &mut Fingerprint) {
         self.columns[column].reader.describe(self.columns[column].column, to);
+    }
+
+    fn describe_for(&self, column: usize, runs: Runs<'_>, to: &mut Fingerprint) {
+        self.columns[column].reader.describe_for(self.columns[column].column, runs, to);
     }
 
     fn row_shape(&self, column: usize, row: u64) -> Option<Shape> {

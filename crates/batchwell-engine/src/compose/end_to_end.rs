@@ -1,12 +1,18 @@
 //! Readers with the same columns, one after another.
 
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
-use batchwell_column::{Field, Result, Shape, ensure};
+use batchwell_column::{Field, Result, Shape, ensure, error};
 use batchwell_order::Locator;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
 
-use crate::{ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target};
+use crate::{
+    ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, reader::Runs,
+};
 
 /// Parts that are read at one time: enough to keep a slow store busy.
 const PARTS_AT_ONCE: usize = 128;
@@ -16,9 +22,37 @@ const TASK_BYTES: f64 = 16.0 * 1024.0;
 /// The rows of several readers, end to end.
 pub struct EndToEnd {
     fields: Vec<Field>,
-    parts: Vec<Reader>,
+    parts: Arc<Parts>,
     rows: Locator,
     costs: Vec<Cost>,
+    describes_all_parts: bool,
+    /// Stands for the names, versions and options of all parts.
+    key: Option<u128>,
+}
+
+type OpenPart = Box<dyn Fn(usize) -> Result<Reader> + Send + Sync>;
+
+struct Parts {
+    readers: Vec<OnceLock<Reader>>,
+    open: OpenPart,
+}
+
+impl Parts {
+    fn get(&self, part: usize) -> Result<&Reader> {
+        // No lock is held while a part opens, so a fork cannot inherit one. Two threads may both open it.
+        if let Some(reader) = self.readers[part].get() {
+            return Ok(reader);
+        }
+        let reader = (self.open)(part)?;
+        Ok(self.readers[part].get_or_init(|| reader))
+    }
+
+    fn describe(&self, part: usize, column: usize, to: &mut Fingerprint) {
+        match self.get(part) {
+            Ok(reader) => reader.describe(column, to),
+            Err(failure) => to.fail(failure),
+        }
+    }
 }
 
 impl EndToEnd {
@@ -35,7 +69,35 @@ impl EndToEnd {
             Cost::end_to_end(&costs)
         };
         let costs = (0..fields.len()).map(cost).collect();
-        Ok(Self { rows: Locator::new(parts.iter().map(|part| part.rows())), fields, parts, costs })
+        let rows = Locator::new(parts.iter().map(|part| part.rows()));
+        let readers = parts.into_iter().map(OnceLock::from).collect();
+        let parts =
+            Parts { readers, open: Box::new(|_| Err(error!(Internal, "a part has gone"))) }.into();
+        Ok(Self { rows, fields, parts, costs, describes_all_parts: true, key: None })
+    }
+
+    /// Joins parts that `open` gives when they are first read. `rows` and `costs` are those that
+    /// [`EndToEnd::new`] found for the same parts.
+    pub fn deferred(
+        fields: Vec<Field>,
+        (rows, costs): (&[u64], Vec<Cost>),
+        open: impl Fn(usize) -> Result<Reader> + Send + Sync + 'static,
+    ) -> Self {
+        let parts =
+            Parts { readers: vec![OnceLock::new(); rows.len()], open: Box::new(open) }.into();
+        let rows = Locator::new(rows.iter().copied());
+        Self { rows, fields, parts, costs, describes_all_parts: true, key: None }
+    }
+
+    /// Lets `key` stand for the parts in [`Fingerprint::inputs_of`], so that none is opened for it.
+    pub fn known_as(self, key: u128) -> Self {
+        Self { key: Some(key), ..self }
+    }
+
+    /// Leaves the parts in which a view has no row out of that view's fingerprint, so that they are
+    /// never read. Released fingerprints cover all parts, so this is not the default.
+    pub fn describing_used_parts(self) -> Self {
+        Self { describes_all_parts: false, ..self }
     }
 }
 
@@ -53,12 +115,24 @@ impl ColumnReader for EndToEnd {
     }
 
     fn describe(&self, column: usize, to: &mut Fingerprint) {
-        self.parts.iter().for_each(|part| part.describe(column, to));
+        match self.key.filter(|_| to.takes_keys) {
+            Some(key) => to.numbers(&[key as u64, (key >> 64) as u64, column as u64]),
+            None => (0..self.rows.parts()).for_each(|part| self.parts.describe(part, column, to)),
+        }
+    }
+
+    fn describe_for(&self, column: usize, runs: Runs<'_>, to: &mut Fingerprint) {
+        if self.describes_all_parts {
+            return self.describe(column, to);
+        }
+        let used: BTreeSet<usize> =
+            runs.flat_map(|rows| self.rows.cut(rows)).map(|(part, _)| part).collect();
+        used.into_iter().for_each(|part| self.parts.describe(part, column, to));
     }
 
     fn row_shape(&self, column: usize, row: u64) -> Option<Shape> {
         let (part, row) = self.rows.locate(row);
-        self.parts[part].row_shape(column, row)
+        self.parts.get(part).ok()?.row_shape(column, row)
     }
 
     fn crop(
@@ -68,7 +142,7 @@ impl ColumnReader for EndToEnd {
         region: &[Range<u64>],
     ) -> Result<Option<(ColumnOf, u64)>> {
         let (part, row) = self.rows.locate(row);
-        self.parts[part].crop(column, row, region)
+        self.parts.get(part)?.crop(column, row, region)
     }
 
     fn read<'a>(
@@ -95,10 +169,11 @@ impl ColumnReader for EndToEnd {
             let work =
                 targets.iter().map(least_rows).map(|(n, bytes)| n.max(picks.rows()) as f64 * bytes);
             if work.sum::<f64>() < TASK_BYTES {
-                return async move { self.parts[part].read(&picks, targets, cx).await }.boxed();
+                return async move { self.parts.get(part)?.read(&picks, targets, cx).await }
+                    .boxed();
             }
-            let (part, targets, task_cx) = (self.parts[part].clone(), shared.clone(), cx.clone());
-            cx.spawn(async move { part.read(&picks, &targets, &task_cx).await }).boxed()
+            let (parts, targets, task_cx) = (self.parts.clone(), shared.clone(), cx.clone());
+            cx.spawn(async move { parts.get(part)?.read(&picks, &targets, &task_cx).await }).boxed()
         };
         stream::iter(by_part).map(read).buffer_unordered(PARTS_AT_ONCE).try_collect().boxed()
     }

@@ -5,6 +5,7 @@ mod end_to_end;
 mod in_memory;
 mod mapped;
 mod one_row;
+mod repeated;
 mod selection;
 mod subset;
 
@@ -13,5 +14,6 @@ pub use end_to_end::EndToEnd;
 pub use in_memory::InMemory;
 pub use mapped::{MapRows, Mapped};
 pub use one_row::{OneRow, stack};
+pub use repeated::Repeated;
 pub use selection::Selection;
 pub use subset::Subset;

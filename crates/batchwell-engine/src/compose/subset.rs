@@ -80,7 +80,7 @@ impl ColumnReader for Subset {
     }
 
     fn describe(&self, column: usize, to: &mut Fingerprint) {
-        self.source.describe(column, to);
+        self.source.describe_for(column, &mut self.selection.runs(), to);
         to.stream(self.selection.runs().flat_map(|run| [run.start, run.end]));
     }
 

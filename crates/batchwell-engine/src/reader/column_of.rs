@@ -49,6 +49,11 @@ impl ColumnOf {
         self.conversion.is_identity() && self.field.kind == self.reader.fields()[self.column].kind
     }
 
+    /// The least and the greatest integer or time, if they are known without reading the column.
+    pub fn bounds(&self) -> Option<(i128, i128)> {
+        self.is_unconverted().then(|| self.reader.bounds(self.column))?
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> u64 {
         self.reader.rows()

@@ -13,6 +13,9 @@ use crate::{Buffered, Context, Cost, Fingerprint, Output, Picks};
 /// A shared [`ColumnReader`].
 pub type Reader = Arc<dyn ColumnReader>;
 
+/// Runs of consecutive rows.
+pub(crate) type Runs<'a> = &'a mut dyn Iterator<Item = Range<u64>>;
+
 /// A column that is wanted from a reader.
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted {
@@ -58,6 +61,16 @@ pub trait ColumnReader: Send + Sync + 'static {
 
     /// Adds what tells a column's data from other data, wherever its files lie.
     fn describe(&self, column: usize, to: &mut Fingerprint);
+
+    /// Like [`ColumnReader::describe`], for a view that has only these runs of rows.
+    fn describe_for(&self, column: usize, _runs: Runs<'_>, to: &mut Fingerprint) {
+        self.describe(column, to);
+    }
+
+    /// The least and the greatest integer or time in a column, if the file states them.
+    fn bounds(&self, _column: usize) -> Option<(i128, i128)> {
+        None
+    }
 
     /// Writes the picked rows, which are in range, to every target.
     ///
@@ -109,7 +122,16 @@ pub trait ColumnReader: Send + Sync + 'static {
 impl Fingerprint {
     /// Collects what every column of `reader` says about its data. It reads no file.
     pub fn describing(reader: &dyn ColumnReader) -> Self {
-        let mut print = Self::default();
+        Self::collected(Self::default(), reader)
+    }
+
+    /// A digest of all that the fingerprint of `reader` depends on. It opens no file, and it differs
+    /// if any sampled file has another name or version.
+    pub fn inputs_of(reader: &dyn ColumnReader) -> u128 {
+        Self::collected(Self::by_keys(), reader).inputs()
+    }
+
+    fn collected(mut print: Self, reader: &dyn ColumnReader) -> Self {
         print.numbers(&[reader.rows()]);
         for (column, field) in reader.fields().iter().enumerate() {
             print.text(&field.name);

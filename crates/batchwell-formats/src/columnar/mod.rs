@@ -245,6 +245,10 @@ impl ColumnReader for Decoded {
         self.decoder.describe(column, to);
     }
 
+    fn bounds(&self, column: usize) -> Option<(i128, i128)> {
+        self.decoder.bounds(column)
+    }
+
     fn read<'a>(
         &'a self,
         picks: &'a Picks,

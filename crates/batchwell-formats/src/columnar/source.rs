@@ -27,6 +27,11 @@ pub(crate) trait Decode: Send + Sync + 'static {
     /// Whether reading a decoded block from a disk is likely to be faster than decoding it again.
     fn is_worth_caching_on_disk(&self) -> bool;
 
+    /// As [`batchwell_engine::ColumnReader::bounds`].
+    fn bounds(&self, _column: usize) -> Option<(i128, i128)> {
+        None
+    }
+
     /// Text that tells a column from every other in the file.
     fn stored_name(&self, column: usize) -> String;
 

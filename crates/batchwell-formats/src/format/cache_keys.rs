@@ -124,6 +124,7 @@ impl Hint {
             Self::Number(dtype) => format!("Number({})", dtype_key(dtype)),
             Self::Text => "Text".into(),
             Self::Json => "Json".into(),
+            Self::Cells => "Cells".into(),
         }
     }
 }
@@ -197,6 +198,7 @@ mod tests {
             day_first: Some(true),
             na_values: vec!["-".into(), r"n\a".into()],
             streams: vec![("S0".into(), Stream::Sparse(943)), ("S1".into(), Stream::Dense(2))],
+            ..TextOptions::default()
         };
         FormatOptions { text, ..FormatOptions::default() }
     }

@@ -65,6 +65,8 @@ pub struct CoordinatesAndConstants {
     pub dimensions: Vec<Vec<String>>,
     /// The times or numbers that put the rows of several files in order.
     pub coordinate: Option<ColumnOf>,
+    /// The column that names each row, such as the barcodes of cells.
+    pub row_names: Option<String>,
 }
 
 /// A bad record that was left out.
@@ -89,6 +91,12 @@ pub trait InferredTypes: Any + Send + Sync {
 
     /// A copy that can be merged into.
     fn boxed(&self) -> Box<dyn InferredTypes>;
+
+    /// These types as bytes, for the cache.
+    fn saved(&self) -> Vec<u8>;
+
+    /// The types in `saved`, which are of the same format as these.
+    fn restored(&self, saved: &[u8]) -> Option<Arc<dyn InferredTypes>>;
 }
 
 /// An open file. Its errors leave the file's name to the caller.
@@ -115,6 +123,17 @@ pub trait Contents: Send + Sync {
 
     /// Replaces the file's own inferred types with those that hold the values of all joined files.
     fn adopt(&mut self, _joint: &Arc<dyn InferredTypes>) {}
+
+    /// Columns that the file describes and does not store, such as a pandas range index. They are
+    /// taken by default only if another file stores them.
+    fn implicit_columns(&self) -> Vec<ColumnOf> {
+        Vec::new()
+    }
+
+    /// Whether the file serves this column only because another file has it.
+    fn borrows(&self, _name: &str) -> bool {
+        false
+    }
 
     /// The bad records that were left out, up to the limit of the list, and their total number.
     fn skipped(&self) -> (Vec<Skipped>, u64) {

@@ -31,7 +31,7 @@ pub enum OptionKind {
     Paths,
     /// A list of `[new name, name in the file]`.
     Columns,
-    /// A list of `[column, type]`.
+    /// A list of `[column, type]`. A type is its name, or `[categories, "error" or "missing", whether they are ordered]`.
     Types,
     /// A list of `[name, value]`, whose values may be secrets.
     Settings,

@@ -70,9 +70,9 @@ impl Probe<'_> {
 }
 
 /// A file's extension in lower case, ignoring a compression suffix such as `.gz`.
-pub(crate) fn extension(path: &Path) -> String {
+pub fn extension(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let unpacked = [".gz", ".zst", ".zstd"]
+    let unpacked = [".gz", ".zst", ".zstd", ".bz2"]
         .iter()
         .find_map(|ending| name.strip_suffix(ending))
         .unwrap_or(&name);

@@ -16,7 +16,8 @@ pub use declaration::{
     Accessor, Declaration, OptionKind, OptionScope, OptionSpec, is_choice, path_from_value,
     path_to_value,
 };
-pub(crate) use descriptor::{Convention, Format, Match, Probe, Role, extension};
+pub use descriptor::extension;
+pub(crate) use descriptor::{Convention, Format, Match, Probe, Role};
 pub(crate) use group::{ArrayNode, Dimension, Group, Node, PlainArrays, Variable};
 pub use opener::Opener;
 pub use options::{FormatOptions, Hint, Slice};

@@ -1,12 +1,12 @@
 //! What formats share while a dataset is being opened.
 
-use std::path::PathBuf;
 use std::sync::{
     Arc, Mutex, PoisonError,
     atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
+use std::{collections::BTreeMap, path::PathBuf};
 
-use batchwell_column::{Result, ensure};
+use batchwell_column::{Result, ensure, text};
 use batchwell_store::{IndexCache, Manifest, SharedIndex, Storage, Store, default_threads};
 
 use crate::FormatOptions;
@@ -17,10 +17,22 @@ pub struct Opener {
     /// Where the files are.
     pub storage: Arc<Storage>,
     pub(crate) options: FormatOptions,
-    warnings: Mutex<Vec<String>>,
+    warnings: Mutex<Warnings>,
     /// The files that are being scanned.
     scans: AtomicUsize,
     is_abandoned: AtomicBool,
+    has_followed_links: AtomicBool,
+}
+
+/// A thousand files do not give a thousand warnings.
+const MOST_WARNINGS: usize = 10;
+
+#[derive(Default)]
+struct Warnings {
+    shown: Vec<String>,
+    has_more: bool,
+    /// Each file that is read from an unpacked copy, with its form and the size of the copy.
+    unpacked: BTreeMap<String, (String, u64)>,
 }
 
 /// The threads that one scan may use.
@@ -45,25 +57,51 @@ impl Opener {
             warnings: Mutex::default(),
             scans: 0.into(),
             is_abandoned: false.into(),
+            has_followed_links: false.into(),
         }
+    }
+
+    /// An opener with the same storage and saved indexes, but with these options and warnings of its own.
+    pub fn with_options(&self, options: FormatOptions) -> Arc<Self> {
+        Arc::new(Self::new(self.cache.saved_indexes(), self.storage.clone(), options))
     }
 
     /// Opens one file that is in no manifest, such as the target of a link.
     pub fn store(&self, path: &std::path::Path) -> Result<Arc<dyn Store>> {
+        self.note_link();
         self.with_portable_index(self.storage.open(path)?)
     }
 
-    /// Runs `open` on the manifest of `files`, which `source` names. The small ones among many
+    /// Notes that a file names another, even if that one is not there.
+    pub(crate) fn note_link(&self) {
+        self.has_followed_links.store(true, Relaxed);
+    }
+
+    /// Whether any file has led to one that is in no manifest.
+    pub fn has_followed_links(&self) -> bool {
+        self.has_followed_links.load(Relaxed)
+    }
+
+    /// The index that the small files share, while [`Opener::with_manifest`] runs.
+    pub fn shared_index(&self) -> Option<Arc<SharedIndex>> {
+        self.cache.shared()
+    }
+
+    /// The options that the formats are given.
+    pub fn options(&self) -> &FormatOptions {
+        &self.options
+    }
+
+    /// Runs `open` on the manifest of `files`. The small ones among many
     /// files share one index, which is returned too.
     pub fn with_manifest<T>(
         &self,
-        source: &[PathBuf],
         files: Vec<PathBuf>,
         threads: usize,
         open: impl FnOnce(&Arc<Manifest>) -> Result<T>,
     ) -> Result<(T, Option<Arc<SharedIndex>>)> {
         let manifest = Arc::new(Manifest::of(self.storage.clone(), files, threads)?);
-        let (opened, shared) = self.cache.sharing(source, &manifest, || open(&manifest));
+        let (opened, shared) = self.cache.sharing(&manifest, || open(&manifest));
         Ok((opened?, shared))
     }
 
@@ -93,12 +131,23 @@ impl Opener {
         Ok(())
     }
 
-    /// Notes something for the user, once. A thousand files do not give a thousand warnings.
+    fn warnings(&self) -> std::sync::MutexGuard<'_, Warnings> {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Notes something for the user, once.
     pub fn warn(&self, warning: String) {
-        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
-        if warnings.len() < 10 && !warnings.contains(&warning) {
-            warnings.push(warning);
+        let (warning, mut warnings) = (text::printable(&warning), self.warnings());
+        match warnings.shown.len() {
+            _ if warnings.shown.contains(&warning) => {}
+            MOST_WARNINGS.. => warnings.has_more = true,
+            _ => warnings.shown.push(warning),
         }
+    }
+
+    /// Notes that a file is read from an unpacked copy. All such files share one warning.
+    pub(crate) fn note_unpacked(&self, file: &str, form: &str, bytes: u64) {
+        self.warnings().unpacked.insert(text::printable(file), (form.into(), bytes));
     }
 
     /// What was noted since the last call.
@@ -106,6 +155,17 @@ impl Opener {
         if let Some(warning) = self.cache.warning() {
             self.warn(warning.into());
         }
-        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
+        let Warnings { mut shown, has_more, unpacked } = std::mem::take(&mut *self.warnings());
+        if let Some(last) = shown.last_mut().filter(|_| has_more) {
+            *last += " (further warnings are not shown)";
+        }
+        if let Some((first, (form, _))) = unpacked.first_key_value() {
+            let size = text::bytes(unpacked.values().map(|(_, bytes)| bytes).sum());
+            shown.push(match unpacked.len() {
+                1 => format!("{first} is {form}, which cannot be read at random, so its rows come from an unpacked copy of {size} in the cache"),
+                count => format!("{count} files cannot be read at random, such as {first}, which is {form}, so their rows come from unpacked copies of {size} in all in the cache"),
+            });
+        }
+        shown
     }
 }

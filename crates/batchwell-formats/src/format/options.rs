@@ -14,6 +14,8 @@ pub enum Hint {
     Number(DType),
     Text,
     Json,
+    /// Text where the file has no types of its own, as in CSV, and otherwise the stored type.
+    Cells,
 }
 
 /// Indices as a Python slice gives them: a negative one counts from the end.
@@ -102,6 +104,15 @@ impl Default for FormatOptions {
 
 impl FormatOptions {
     pub(crate) fn hint(&self, name: &str) -> Option<Hint> {
+        self.given_hint(name).filter(|hint| *hint != Hint::Cells)
+    }
+
+    /// The hint for a file that has no types of its own.
+    pub(crate) fn hint_for_cells(&self, name: &str) -> Option<Hint> {
+        self.given_hint(name).map(|hint| if hint == Hint::Cells { Hint::Text } else { hint })
+    }
+
+    fn given_hint(&self, name: &str) -> Option<Hint> {
         self.types.iter().rfind(|(known, _)| known == name).map(|(_, hint)| *hint)
     }
 }

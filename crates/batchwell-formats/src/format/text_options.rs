@@ -32,9 +32,9 @@ pub struct TextOptions {
     pub skips_errors: bool,
     /// The most bytes in a block of several records; 64 KiB by default.
     pub block_bytes: Option<u64>,
-    /// CSV: what stands between fields. A space means any run of spaces and tabs.
+    /// CSV and edge lists: what stands between fields. A space means any run of spaces and tabs.
     pub separator: Option<char>,
-    /// CSV: whether a quote at the start of a field quotes it, as by default, or is text.
+    /// CSV and edge lists: whether a quote at the start of a field quotes it, as by default, or is text.
     pub quotes: Option<bool>,
     /// CSV: whether a row of bare separators is a row of missing values. By default it is left out, with a warning.
     pub keep_empty_rows: Option<bool>,
@@ -48,6 +48,10 @@ pub struct TextOptions {
     pub day_first: Option<bool>,
     /// CSV: more cells that mean a missing number.
     pub na_values: Vec<String>,
+    /// CSV: the character that escapes a quote, in files that do not double it.
+    pub escape: Option<char>,
+    /// JSON: the key under which one document has its array of records.
+    pub field: Option<String>,
     /// CTF: the streams to take.
     pub streams: Vec<(String, Stream)>,
 }
@@ -59,6 +63,11 @@ impl TextOptions {
             self.separator.is_none_or(is_separator),
             Value,
             "separator must be one ASCII character, and no quote or line end"
+        );
+        ensure!(
+            self.escape.is_none_or(|sign| is_separator(sign) && Some(sign) != self.separator),
+            Value,
+            "escape must be one ASCII character, and no separator, quote or line end; doubled quotes need no escape"
         );
         ensure!(
             self.decimal.is_none_or(|sign| ['.', ','].contains(&sign)),

@@ -79,7 +79,8 @@ impl Compressed {
             (Scanner::default(), Scanner::all(&self.pointers)?.dense()?.to_vec::<u64>()?);
         let (mut column, size) = (0, if with_values { self.dtype().size() } else { 0 });
         let total = ends[ends.len() - 1];
-        for entries in Scanner::stretches(&self.indices).take_while(|entries| entries.start < total)
+        for entries in
+            Scanner::row_ranges(&self.indices).take_while(|entries| entries.start < total)
         {
             let entries = entries.start..entries.end.min(total);
             let rows = scanner.read(&self.indices, entries.clone())?.into_dense()?;

@@ -5,10 +5,20 @@ use batchwell_column::{
     error,
 };
 
+use super::Sighting;
+
 /// Returns `dtype` if text is parsed straight into it. That keeps integers exact, and lets an error
 /// name its row.
 pub(super) fn parsed_as(dtype: DType) -> Option<DType> {
     (dtype.is_integer() || dtype == DType::F32).then_some(dtype)
+}
+
+/// The warning for a column that cannot be floats, since an integer in it would lose digits.
+pub(super) fn integer_among_floats(name: &str, seen: &Sighting, served_as: &str) -> String {
+    format!(
+        "{name:?} has fractions, and on {seen} an integer that float64 would round, so it is served as {served_as}; \
+         types={{{name:?}: \"float64\"}} rounds it, and \"str\" silences this"
+    )
 }
 
 pub(super) struct Cells {

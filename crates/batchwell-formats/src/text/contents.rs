@@ -2,7 +2,7 @@
 
 use std::{any::Any, sync::Arc};
 
-use batchwell_column::{DType, Field, Kind, Result, bail, text};
+use batchwell_column::{DType, Field, Kind, Result, bail};
 use batchwell_engine::ColumnOf;
 use batchwell_store::{Index, IndexKey, Io, Store};
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,9 @@ use super::{
     index::{Catalogue, Place, REVISION, Source},
     json, lines, reader,
 };
-use crate::{Array, Contents, Entry, InferredTypes, Opener, Skipped, format::no_such_column};
+use crate::{
+    Array, Contents, Entry, InferredTypes, Opener, Skipped, extension, format::no_such_column,
+};
 
 /// The columns and types that were found in the records of one or more files. The index stores it,
 /// so its layout is frozen.
@@ -21,11 +23,15 @@ pub(super) struct Schema(pub(super) Survey);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Survey {
-    Json(json::Node),
+    /// JSON as revision 2 stored it. It becomes [`Survey::Json`] when the index is opened.
+    ReleasedJson(json::ReleasedNode),
     Csv(csv::Tallies),
     Ctf(ctf::Streams),
     Lines,
-    Edges(Vec<edges::Class>),
+    /// An edge list as revision 2 stored it. It becomes [`Survey::Edges`] when the index is opened.
+    ReleasedEdges(Vec<edges::Class>),
+    Edges(edges::Columns),
+    Json(json::Node),
 }
 
 impl Schema {
@@ -35,7 +41,7 @@ impl Schema {
             (Survey::Json(own), Survey::Json(other)) => own.merge(other),
             (Survey::Csv(own), Survey::Csv(other)) => own.merge(other),
             (Survey::Ctf(own), Survey::Ctf(other)) => own.merge(other),
-            (Survey::Edges(own), Survey::Edges(other)) => edges::merge(own, other),
+            (Survey::Edges(own), Survey::Edges(other)) => own.merge(other),
             _ => {}
         }
     }
@@ -67,6 +73,14 @@ impl InferredTypes for Schema {
 
     fn boxed(&self) -> Box<dyn InferredTypes> {
         Box::new(self.clone())
+    }
+
+    fn saved(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).unwrap_or_default()
+    }
+
+    fn restored(&self, saved: &[u8]) -> Option<Arc<dyn InferredTypes>> {
+        Some(Arc::new(postcard::from_bytes::<Self>(saved).ok()?))
     }
 }
 
@@ -104,16 +118,21 @@ pub(super) fn open(
         .cache
         .get_or_build(IndexKey { source: &**store, kind: &kind, revision: REVISION }, build)?;
     let mut catalogue: Catalogue = index.catalogue()?;
+    catalogue.schema.0 = match catalogue.schema.0 {
+        Survey::ReleasedJson(node) => Survey::Json(node.upgraded()),
+        Survey::ReleasedEdges(classes) => Survey::Edges(edges::Columns::released(&classes)),
+        present => present,
+    };
     match &mut catalogue.schema.0 {
         Survey::Json(node) => node.set_file(&name.into()),
         Survey::Csv(tallies) => tallies.set_file(&name.into()),
         Survey::Ctf(streams) => streams.set_file(&name.into()),
-        Survey::Lines | Survey::Edges(_) => {}
+        Survey::Edges(columns) => columns.set_file(&name.into()),
+        _ => {}
     }
     catalogue.warnings.iter().for_each(|warning| opener.warn(format!("{name}: {warning}")));
     if let Place::Copy(copy, form) = &catalogue.place {
-        let size = text::bytes(copy.bytes());
-        opener.warn(format!("{name} is {form}, which cannot be read at random, so its rows come from an unpacked copy of {size} in the cache"));
+        opener.note_unpacked(name, form, copy.bytes());
     }
     if let Some((line, reason)) = catalogue.skipped.first() {
         let count = catalogue.skipped_count;
@@ -156,7 +175,9 @@ impl RecordFile {
     fn parser(&self, names: &[String], warn: &dyn Fn(String)) -> Result<Parser> {
         let options = &self.opener.options;
         match (self.joint(), &self.catalogue.schema.0, &self.catalogue.csv) {
-            (Survey::Json(joint), Survey::Json(own), _) => json::parser(joint, own, names, options),
+            (Survey::Json(joint), Survey::Json(own), _) => {
+                json::parser(joint, own, names, options, warn)
+            }
             (Survey::Csv(joint), Survey::Csv(own), Some(layout)) => {
                 csv::parser(layout, (joint, own), names, options, warn)
             }
@@ -164,9 +185,47 @@ impl RecordFile {
                 ctf::parser(joint, own, names, options, warn)
             }
             (Survey::Edges(joint), Survey::Edges(own), _) => {
-                edges::parser((joint, own), names, options, reader::text_bytes(self)?)
+                edges::parser((joint, own), names, options, reader::text_bytes(self)?, warn)
             }
             _ => Ok(lines::parser(names, reader::text_bytes(self)?)),
+        }
+    }
+
+    fn columns_named(&self, names: &[String]) -> Result<Vec<ColumnOf>> {
+        let known: std::collections::HashSet<String> =
+            self.names().into_iter().map(|(name, _)| name).collect();
+        let is_in_list = |name: &str| matches!(self.joint(), Survey::Json(root) if root.list_member(name).is_some());
+        if let Some(unknown) = names.iter().find(|name| !known.contains(*name) && !is_in_list(name))
+        {
+            return Err(no_such_column(unknown, self));
+        }
+        let parsed: Vec<String> =
+            names.iter().filter(|name| self.stored(name).is_none()).cloned().collect();
+        let parser = self.parser(&parsed, &|warning| self.opener.warn(warning))?;
+        let stored = |name: &String| {
+            self.stored(name).map(|(stream, dtype)| stream.numbers(&self.index, dtype)).transpose()
+        };
+        reader::columns(
+            self,
+            parser,
+            names.iter().map(|name| Ok((name.clone(), stored(name)?))).collect::<Result<_>>()?,
+        )
+    }
+
+    /// Warns if a `.json` file is one document that seems to hold a whole table.
+    fn warn_of_document(&self) {
+        let (options, name) = (&self.opener.options, self.store.name());
+        let is_document = self.rows == 1
+            && self.joint.is_none()
+            && options.format.is_none()
+            && options.text.field.is_none()
+            && extension(name.as_ref()) == "json";
+        if let (Survey::Json(root), true) = (self.joint(), is_document)
+            && let Some(advice) = json::advice_for_document(root)
+        {
+            self.opener.warn(format!(
+                "{name} is one JSON document, and so one row; {advice}, and format=\"jsonl\" silences this"
+            ));
         }
     }
 
@@ -219,30 +278,22 @@ impl Contents for RecordFile {
     }
 
     fn columns(&self, names: &[String]) -> Result<Vec<ColumnOf>> {
-        let known: std::collections::HashSet<String> =
-            self.names().into_iter().map(|(name, _)| name).collect();
-        if let Some(unknown) = names.iter().find(|name| !known.contains(*name)) {
-            return Err(no_such_column(unknown, self));
-        }
-        let parsed: Vec<String> =
-            names.iter().filter(|name| self.stored(name).is_none()).cloned().collect();
-        let parser = self.parser(&parsed, &|warning| self.opener.warn(warning))?;
-        let stored = |name: &String| {
-            self.stored(name).map(|(stream, dtype)| stream.numbers(&self.index, dtype)).transpose()
-        };
-        reader::columns(
-            self,
-            parser,
-            names.iter().map(|name| Ok((name.clone(), stored(name)?))).collect::<Result<_>>()?,
-        )
+        self.warn_of_document();
+        self.columns_named(names)
     }
 
     fn whole(&self, name: &str) -> Result<(ColumnOf, bool)> {
-        Ok((self.columns(&[name.into()])?.remove(0), false))
+        Ok((self.columns_named(&[name.into()])?.remove(0), false))
     }
 
     fn is_plain_container(&self) -> bool {
         false
+    }
+
+    fn borrows(&self, name: &str) -> bool {
+        let is_absent =
+            |own: &json::Node| own.list_member(name).is_none() && own.path(name).is_none();
+        self.rows > 0 && matches!(&self.catalogue.schema.0, Survey::Json(own) if is_absent(own))
     }
 
     fn inferred_types(&self) -> Option<&dyn InferredTypes> {

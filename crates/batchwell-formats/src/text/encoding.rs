@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use batchwell_column::{Result, error};
+use batchwell_column::{Result, bail, error};
 use batchwell_store::{ReadAt, Stream};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
@@ -17,18 +17,41 @@ pub(super) struct Text<'a> {
     pub(super) is_assumed: bool,
 }
 
+/// Names a compression that is not read, so that it is not taken for a wrong encoding.
+pub(crate) fn refuse_other_compression(head: &[u8]) -> Result<()> {
+    const OTHERS: [(&[u8], &str); 4] = [
+        (b"\xfd7zXZ\0", "xz"),
+        (b"\x04\x22\x4d\x18", "LZ4"),
+        (b"7z\xbc\xaf\x27\x1c", "7-Zip"),
+        (b"\xff\x06\0\0sNaPpY", "Snappy"),
+    ];
+    if let Some((_, name)) = OTHERS.iter().find(|(magic, _)| head.starts_with(magic)) {
+        bail!(
+            Format,
+            reason = Unsupported,
+            "it is compressed with {name}, which is not supported; unpack it, or compress it with gzip, zstd or bzip2"
+        );
+    }
+    Ok(())
+}
+
 fn unpacked(file: &dyn ReadAt) -> Result<(Box<dyn Read + '_>, Option<&'static str>)> {
-    let (magic, raw) = (file.read(0..file.size().min(4))?, Stream::new(file, 0));
+    let (magic, raw) = (file.read(0..file.size().min(10))?, Stream::new(file, 0));
     let buffered = |raw| BufReader::with_capacity(256 << 10, raw);
+    refuse_other_compression(&magic)?;
     Ok(match magic[..] {
         [0x1f, 0x8b, ..] => {
             (Box::new(flate2::bufread::MultiGzDecoder::new(buffered(raw))), Some("gzip"))
         }
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             let mut decoder = zstd::Decoder::with_buffer(buffered(raw))?;
             // Large corpora are often compressed with `--long=31`.
             decoder.window_log_max(31)?;
             (Box::new(decoder), Some("zstd"))
+        }
+        [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, 0x26, 0x53, 0x59]
+        | [b'B', b'Z', b'h', b'1'..=b'9', 0x17, 0x72, 0x45, 0x38, 0x50, 0x90] => {
+            (Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(raw))), Some("bzip2"))
         }
         _ => (Box::new(raw), None),
     })
@@ -83,7 +106,7 @@ pub(super) fn head(file: &dyn ReadAt) -> Vec<u8> {
     head
 }
 
-pub(super) fn encoding(label: &str) -> Result<&'static Encoding> {
+pub(crate) fn encoding(label: &str) -> Result<&'static Encoding> {
     // Python's spellings of the names are accepted too.
     let spellings = [
         label.into(),

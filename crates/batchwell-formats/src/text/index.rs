@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// Raise this whenever the stored types change, or what a dialect puts in them.
-pub(super) const REVISION: u32 = 2;
+pub(super) const REVISION: u32 = 3;
 const BLOCK_BYTES: u64 = 64 << 10;
 /// Bad records beyond this many are counted but not listed.
 const MOST_LISTED: usize = 100_000;
@@ -147,13 +147,25 @@ impl Source<'_> {
 
     fn index_text(&self, text: Text<'_>, writer: &mut IndexWriter) -> Result<Catalogue> {
         let may_be_western = self.may_be_western(&text);
-        let (Text { bytes, origin, .. }, options) = (text, &self.opener.options);
-        let (scan, mut warnings, mut layout) = (Scan::start(bytes)?, Vec::new(), None);
+        let (Text { mut bytes, mut origin, .. }, options) = (text, &self.opener.options);
+        let mut first_line = 1;
+        if let Some(key) = &options.text.field {
+            let array = json::ArrayUnderKey::find(bytes, key)?;
+            (origin, first_line) = (origin.map(|start| start + array.start), array.line);
+            bytes = Box::new(array);
+        }
+        let (scan, mut warnings, mut layout) = (Scan::start(bytes, first_line)?, Vec::new(), None);
+        let mut lone_surrogate = None;
         let ((head, is_all), newline) = (scan.head(), scan.newline);
         let dialect: Arc<dyn Dialect> = match self.family {
             Family::Json => Arc::new(json::Json::new(head, newline, options)),
             Family::Lines => Arc::new(lines::Lines(newline)),
-            Family::Edges => Arc::new(super::edges::EdgeList::new(head, newline, options)),
+            Family::Edges => Arc::new(super::edges::EdgeList::new(
+                (head, is_all),
+                newline,
+                options,
+                &mut warnings,
+            )),
             Family::Ctf => Arc::new(ctf::Ctf::new(head, newline, &options.text)),
             Family::Csv => {
                 let sample =
@@ -179,12 +191,16 @@ impl Source<'_> {
             if origin.is_err() {
                 builder.streams[3].push(&chunk.text, writer)?;
             }
+            lone_surrogate = lone_surrogate.or(records.lone_surrogate);
             builder.add(&chunk, records, schema, writer)?;
             builder.schema.iter().try_for_each(|schema| {
                 schema.check_width().at(|| format!("near line {}", chunk.first_line))
             })
         })?;
         self.file.verify()?;
+        warnings.extend(lone_surrogate.map(|line| {
+            format!("line {line} has half of a surrogate pair, which is no character; each such half is served as U+FFFD")
+        }));
 
         let Builder {
             mut blocks,

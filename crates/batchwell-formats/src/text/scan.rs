@@ -30,6 +30,8 @@ pub(super) struct Records {
     pub(super) samples: Vec<u32>,
     /// The line of each bad record, and why it is bad.
     pub(super) skipped: Vec<(u64, String)>,
+    /// The first line that has half of a surrogate pair.
+    pub(super) lone_surrogate: Option<u64>,
 }
 
 /// A chunk that is being surveyed, with the records found so far.
@@ -102,11 +104,14 @@ pub(super) struct Scan<'a> {
     is_at_end: bool,
     /// A line feed, unless the text has only carriage returns.
     pub(super) newline: u8,
+    /// The line of the file on which the text starts.
+    first_line: u64,
 }
 
 impl<'a> Scan<'a> {
-    pub(super) fn start(bytes: Box<dyn Read + 'a>) -> Result<Self> {
-        let mut scan = Self { bytes, pending: Vec::new(), is_at_end: false, newline: b'\n' };
+    pub(super) fn start(bytes: Box<dyn Read + 'a>, first_line: u64) -> Result<Self> {
+        let mut scan =
+            Self { bytes, pending: Vec::new(), is_at_end: false, newline: b'\n', first_line };
         scan.read(CHUNK_BYTES)?;
         if !scan.pending.contains(&b'\n') && scan.pending.contains(&b'\r') {
             scan.newline = b'\r';
@@ -173,7 +178,7 @@ impl<'a> Scan<'a> {
         let at_once =
             (2 * turn.threads as u64).min(options.memory_bytes / (8 * CHUNK_BYTES)) as usize;
         let (mut running, mut address, mut first_line) =
-            (VecDeque::<(usize, Task<_>)>::new(), 0, 1);
+            (VecDeque::<(usize, Task<_>)>::new(), 0, self.first_line);
         loop {
             opener.check_wanted()?;
             let text = self.next_text(

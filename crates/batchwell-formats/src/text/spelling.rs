@@ -1,6 +1,6 @@
 //! Parses numbers and dates in the spellings that people use.
 
-use batchwell_column::{DType, TimeUnit};
+use batchwell_column::{DType, TimeUnit, float_keeps_digits};
 use jiff::civil;
 use smallvec::SmallVec;
 
@@ -97,6 +97,11 @@ impl Number {
             .filter(|_| !text.contains(['e', 'E']))
             .and_then(|whole| whole.parse().ok());
         exact.or_else(|| self.float().filter(|value| value.is_finite()).map(|value| value as i128))
+    }
+
+    /// Whether this is an integer that a float64 would round.
+    pub(super) fn loses_digits(&self) -> bool {
+        self.is_whole && self.float().is_some_and(|value| !float_keeps_digits(value, &self.text))
     }
 
     pub(super) fn float(&self) -> Option<f64> {

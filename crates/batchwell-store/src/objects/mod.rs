@@ -25,7 +25,7 @@ pub trait Objects: Send + Sync + 'static {
     /// The length of an object in bytes.
     fn size(&self, object: u64) -> u64;
 
-    /// One object. It is an error if the object has changed since it was listed.
+    /// One object. Reading it is an error if it has changed since it was listed.
     fn open(&self, object: u64) -> Result<Arc<dyn Store>>;
 
     /// Where decoded blocks may be cached on disk, if the user asked for that.

@@ -3,12 +3,13 @@
 //! It is an ordinary index file with two tables, which are used in place:
 //!
 //! ```text
-//! records   | key u128 | file's identity u64 | offset u64 | length u64 |    sorted by key
+//! records   | key u128 | file's name u64 | its identity u64 | offset u64 | length u64 |    sorted by key
 //! values    the files' own index files and short facts, each from a multiple of 8
 //! ```
 //!
-//! A key covers a file's name and version. When some files change, only those are indexed again,
-//! and the file is rewritten. It lives in the cache folder only, so it is not a stored format.
+//! It belongs to the deepest folder that holds all the files, so a folder, a pattern and a list find
+//! the same one. A key covers a file's name and version. When some files change, only those are
+//! indexed again, and the file is rewritten. It lives in the cache folder only, so it is not a stored format.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -17,8 +18,8 @@ use std::{
 };
 
 use batchwell_column::{Result, error, packed::SharedBytes};
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::{Manifest, Objects, manifest::identity};
 use crate::{
@@ -27,7 +28,7 @@ use crate::{
 };
 
 /// Raise it whenever the layout changes, or a fingerprint of the same data is corrected.
-const REVISION: u64 = 1;
+const REVISION: u64 = 2;
 /// With fewer files, opening an index for each costs too little to matter.
 const LEAST_FILES: u64 = 32;
 /// A larger file keeps its own index, so that other sources share it and a kill loses little work.
@@ -35,12 +36,31 @@ const SMALL_FILE_BYTES: u64 = 4 << 20;
 const SMALL_INDEX_BYTES: u64 = 64 << 10;
 /// Each view of a source has a fingerprint of its own, and only the latest are remembered.
 const MOST_FINGERPRINTS: usize = 64;
+/// With more summaries than this, those of other lists of files are dropped.
+const MOST_SUMMARIES: usize = 16;
+
+/// Digests of what a value describes: of a file's name, and of its name and version.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Subject {
+    name: u64,
+    identity: u64,
+}
+
+impl Subject {
+    /// The name of every summary, which describes many files.
+    const MANY: u64 = 0;
+
+    fn of(file: &dyn Store) -> Self {
+        Self { name: xxh3_64(file.name().as_bytes()), identity: identity(file) }
+    }
+}
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 struct Record {
     key: [u64; 2],
-    file: u64,
+    subject: Subject,
     offset: u64,
     len: u64,
 }
@@ -90,6 +110,10 @@ pub struct SharedIndex {
     name: String,
     /// The identity of each file that the source has now.
     files: HashSet<u64>,
+    /// A digest of the name of each of those.
+    names: HashSet<u64>,
+    /// The identity of all those files together, under which summaries are recorded.
+    whole: u64,
     at_start: Option<Snapshot>,
     /// The contents once this process had the lock. Another process may have added to them.
     after_waiting: OnceLock<Option<Snapshot>>,
@@ -99,36 +123,35 @@ pub struct SharedIndex {
 #[derive(Default)]
 struct Changes {
     lock: Option<Result<Draft>>,
-    /// Each new value by its key, with the identity of its file.
-    added: BTreeMap<[u64; 2], (u64, Vec<u8>)>,
+    /// Each new value by its key.
+    added: BTreeMap<[u64; 2], (Subject, Vec<u8>)>,
     is_saved: bool,
 }
 
 impl SharedIndex {
     /// Returns `None` if the source has too few small files to need a shared index.
-    pub(crate) fn open(folder: &Path, source: &[PathBuf], manifest: &Manifest) -> Option<Self> {
+    pub(crate) fn open(folder: &Path, manifest: &Manifest) -> Option<Self> {
         let small = (0..manifest.count()).filter(|&file| manifest.size(file) <= SMALL_FILE_BYTES);
         if (small.count() as u64) < LEAST_FILES {
             return None;
         }
-        let mut hash = Xxh3::with_seed(REVISION);
-        for path in source {
-            // The query of a URL may be a signature, which differs each time.
-            let whole = match url_of(path) {
-                Some(url) => url.split('?').next().map(PathBuf::from)?,
-                None => std::path::absolute(path).ok()?,
-            };
-            hash.update(whole.as_os_str().as_encoded_bytes());
-            hash.update(&[0]);
-        }
-        let key = hash.digest128();
+        let common = Path::new(manifest.name());
+        let common = match url_of(common) {
+            Some(_) => common.into(),
+            None => std::path::absolute(Path::new(".").join(common)).ok()?,
+        };
+        let key = xxh3_128_with_seed(common.as_os_str().as_encoded_bytes(), REVISION);
         let path = folder.join(format!("{key:032x}.{SAVED}"));
+        let whole = xxh3_64(manifest.version().as_bytes());
+        let opened = (0..manifest.count()).filter_map(|file| manifest.open(file).ok());
         Some(Self {
+            whole,
             at_start: Snapshot::load(&path, key),
             path,
             key,
             name: manifest.name().into(),
-            files: manifest.identities().iter().copied().collect(),
+            files: manifest.identities().iter().copied().chain([whole]).collect(),
+            names: opened.map(|file| xxh3_64(file.name().as_bytes())).collect(),
             after_waiting: OnceLock::new(),
             changes: Mutex::default(),
         })
@@ -154,10 +177,12 @@ impl SharedIndex {
 
     fn value_after_waiting(&self, key: u128) -> Option<Part> {
         let latest = self.after_waiting.get_or_init(|| {
-            let lock = Draft::lock(&self.path);
+            // A file that is opened late is read on a decoding thread, which must not wait.
+            let is_late = self.changes().is_saved;
+            let lock = (!is_late).then(|| Draft::lock(&self.path));
             let mut changes = self.changes();
             // The caller may have given up while this thread waited.
-            changes.lock = (!changes.is_saved).then_some(lock);
+            changes.lock = lock.filter(|_| !changes.is_saved);
             Snapshot::load(&self.path, self.key)
         });
         latest.as_ref()?.find(key)
@@ -176,7 +201,7 @@ impl SharedIndex {
     }
 
     fn add_value(&self, file: &dyn Store, key: u128, value: Vec<u8>) {
-        self.changes().added.insert(bytemuck::cast(key), (identity(file), value));
+        self.changes().added.insert(bytemuck::cast(key), (Subject::of(file), value));
     }
 
     pub(crate) fn fact(
@@ -198,33 +223,47 @@ impl SharedIndex {
         let Changes { lock, added, .. } = std::mem::replace(&mut *self.changes(), saved);
         let Some(draft) = lock.filter(|_| !added.is_empty()) else { return Ok(()) };
         let latest = self.after_waiting.get().and_then(Option::as_ref);
-        let fingerprints = latest.map_or(Vec::new(), |latest| latest.fingerprints.clone());
-        self.write(draft?, latest, &added, fingerprints)
+        self.write(draft?, latest, &added, None)
     }
 
     fn write(
         &self,
         draft: Draft,
         old: Option<&Snapshot>,
-        added: &BTreeMap<[u64; 2], (u64, Vec<u8>)>,
-        fingerprints: Vec<(u128, u128)>,
+        added: &BTreeMap<[u64; 2], (Subject, Vec<u8>)>,
+        fingerprint: Option<(u128, u128)>,
     ) -> Result<()> {
+        let earlier = old.iter().flat_map(|old| old.fingerprints.iter().copied());
+        let fingerprints = fingerprint.into_iter().chain(earlier).take(MOST_FINGERPRINTS).collect();
         let (mut records, mut values) = (Vec::new(), Vec::<u64>::new());
-        let mut push = |key, file, value: &[u8]| {
+        let mut push = |key, subject, value: &[u8]| {
             let start = values.len();
-            records.push(Record { key, file, offset: 8 * start as u64, len: value.len() as u64 });
+            records.push(Record {
+                key,
+                subject,
+                offset: 8 * start as u64,
+                len: value.len() as u64,
+            });
             values.resize(start + value.len().div_ceil(8), 0);
             bytemuck::cast_slice_mut(&mut values[start..])[..value.len()].copy_from_slice(value);
+        };
+        let is_summary = |record: &&Record| record.subject.name == Subject::MANY;
+        let summaries = old.map_or(0, |old| old.records().iter().filter(is_summary).count());
+        // The files that this source does not list may belong to another in the same folder.
+        let is_outdated = |subject: Subject| match subject.name {
+            _ if self.files.contains(&subject.identity) => false,
+            Subject::MANY => summaries >= MOST_SUMMARIES,
+            name => self.names.contains(&name),
         };
         for (old, record) in
             old.iter().flat_map(|old| old.records().iter().map(move |record| (old, record)))
         {
-            let is_current = self.files.contains(&record.file) && !added.contains_key(&record.key);
+            let is_current = !is_outdated(record.subject) && !added.contains_key(&record.key);
             if let Some(value) = old.value(record).filter(|_| is_current) {
-                push(record.key, record.file, value.as_ref());
+                push(record.key, record.subject, value.as_ref());
             }
         }
-        added.iter().for_each(|(key, (file, value))| push(*key, *file, value));
+        added.iter().for_each(|(key, (subject, value))| push(*key, *subject, value));
         records.sort_unstable_by_key(|record| record.key);
 
         let mut writer = IndexWriter::new(None);
@@ -234,6 +273,25 @@ impl SharedIndex {
             .map_err(|cause| error!(Internal, "{cause}"))?;
         writer.finish(self.key, &self.name, &catalogue)?.write_to(&draft.file)?;
         draft.publish(&self.path)
+    }
+
+    /// What [`SharedIndex::save_summary`] saved under `key`, which must cover the version of every file.
+    pub fn summary<T: DeserializeOwned>(&self, key: u128) -> Option<T> {
+        postcard::from_bytes(self.at_start.as_ref()?.find(key)?.as_ref()).ok()
+    }
+
+    /// Saves a description of the whole source.
+    ///
+    /// That only saves time later, so it never waits, and a failure is no error.
+    pub fn save_summary(&self, key: u128, summary: &impl Serialize) {
+        if let Ok(bytes) = postcard::to_stdvec(summary)
+            && let Some(draft) = Draft::try_lock(&self.path)
+        {
+            let latest = Snapshot::load(&self.path, self.key);
+            let subject = Subject { name: Subject::MANY, identity: self.whole };
+            let added = [(bytemuck::cast(key), (subject, bytes))].into();
+            let _ = self.write(draft, latest.as_ref(), &added, None);
+        }
     }
 
     /// The fingerprint that `compute` gives, which takes a read of every file. It is remembered
@@ -253,12 +311,10 @@ impl SharedIndex {
         let print = compute()?;
         // Remembering only saves time later, so it never waits, and a failure is no error.
         if let Some(draft) = Draft::try_lock(&self.path)
-            && let Some(latest) = load().filter(|latest| among(latest).is_none())
+            && let latest = load()
+            && latest.as_ref().and_then(among).is_none()
         {
-            let newest_first =
-                [(inputs, print)].into_iter().chain(latest.fingerprints.iter().copied());
-            let fingerprints = newest_first.take(MOST_FINGERPRINTS).collect();
-            let _ = self.write(draft, Some(&latest), &BTreeMap::new(), fingerprints);
+            let _ = self.write(draft, latest.as_ref(), &BTreeMap::new(), Some((inputs, print)));
         }
         Ok(print)
     }

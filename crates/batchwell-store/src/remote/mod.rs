@@ -2,18 +2,17 @@
 
 mod clients;
 mod object;
-#[cfg_attr(not(feature = "aws-profiles"), path = "no_profile.rs")]
 mod profile;
 mod reader;
 mod retry;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashSet},
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
 };
 
-use batchwell_column::{ErrorKind, Result, ensure, error};
+use batchwell_column::{Context, ErrorKind, Result, ensure};
 use clients::{Address, Clients};
 use futures_util::TryStreamExt;
 use object::Object;
@@ -22,7 +21,8 @@ use reader::Extents;
 
 use crate::{
     DiskCache, Listing, PerProcess, StorageOptions, Store, block_on,
-    listing::{PATTERN_SIGNS, sorted},
+    listing::sorted,
+    pattern::{PATTERN_SIGNS, Pattern},
 };
 
 /// Larger files are uploaded in parts.
@@ -35,7 +35,9 @@ pub(crate) struct Remote {
     clients: PerProcess<Result<Clients>>,
     extents: PerProcess<Extents>,
     /// The size and version of each object that was listed or opened, so that opening it takes no request.
-    listed: Mutex<HashMap<String, ObjectMeta>>,
+    listed: Mutex<BTreeMap<String, ObjectMeta>>,
+    /// The URLs of the folders that were listed to the bottom, each with a slash at its end.
+    listed_folders: Mutex<Vec<String>>,
 }
 
 impl Remote {
@@ -43,8 +45,15 @@ impl Remote {
         options: &StorageOptions,
         disk_cache: Option<Arc<DiskCache>>,
     ) -> Result<Arc<Self>> {
-        let (clients, extents, listed) = Default::default();
-        Ok(Arc::new(Self { options: options.clone(), disk_cache, clients, extents, listed }))
+        let (clients, extents, listed, listed_folders) = Default::default();
+        Ok(Arc::new(Self {
+            options: options.clone(),
+            disk_cache,
+            clients,
+            extents,
+            listed,
+            listed_folders,
+        }))
     }
 
     /// The settings that decide which server a bucket's name means.
@@ -75,6 +84,10 @@ impl Remote {
 
     pub(crate) fn is_empty(&self, url: &str) -> bool {
         self.listed(url).is_some_and(|object| object.size == 0)
+    }
+
+    pub(crate) fn is_listed(&self, url: &str) -> bool {
+        self.listed(url).is_some()
     }
 
     fn listed(&self, url: &str) -> Option<ObjectMeta> {
@@ -152,43 +165,55 @@ impl Remote {
         }
         let prefix =
             wild.map_or(&key[..], |at| key[..at].rsplit_once('/').map_or("", |(folder, _)| folder));
-        let all_under =
-            || format!("{}/**/*", key.trim_end_matches('/')).trim_start_matches('/').to_owned();
-        let pattern = glob::Pattern::new(&wild.map_or_else(all_under, |_| key.clone()))
-            .map_err(|cause| error!(Value, "{url}: {}", cause.msg))?;
-        let how = glob::MatchOptions {
-            case_sensitive: true,
-            require_literal_separator: true,
-            require_literal_leading_dot: true,
-        };
-        let mut found = self.under(&address, prefix)?;
-        // Consoles mark a folder with an empty object of its name.
-        let folders: std::collections::HashSet<String> = found
-            .iter()
-            .filter_map(|object| Some(object.location.as_ref().rsplit_once('/')?.0.into()))
-            .collect();
-        found.retain(|object| {
-            pattern.matches_with(object.location.as_ref(), how)
-                && !(object.size == 0 && folders.contains(object.location.as_ref()))
-        });
-        ensure!(
-            !found.is_empty(),
-            NotFound,
-            file = url,
-            "{}",
-            if wild.is_some() {
-                "no object matches this pattern"
-            } else {
-                "there is no such object or folder"
+        let below = wild.map_or("**", |_| &key[prefix.len()..]);
+        let files = self.matches(&address, prefix, &Pattern::new(below).in_file(|| url)?)?;
+        match wild {
+            Some(_) => {
+                ensure!(!files.is_empty(), NotFound, file = url, "no object matches this pattern");
+                Ok(Listing::Glob(files))
             }
-        );
-        let named: HashMap<String, ObjectMeta> = found
-            .into_iter()
-            .map(|object| (format!("{}/{}", address.root, object.location), object))
-            .collect();
-        let files = sorted(named.keys().map(PathBuf::from).collect());
-        self.listed.lock().unwrap_or_else(PoisonError::into_inner).extend(named);
-        Ok(if wild.is_some() { Listing::Glob(files) } else { Listing::Folder(files) })
+            None => {
+                ensure!(
+                    !files.is_empty(),
+                    NotFound,
+                    file = url,
+                    "there is no such object or folder"
+                );
+                Ok(Listing::Folder(files))
+            }
+        }
+    }
+
+    pub(crate) fn files_in(&self, url: &str) -> Result<Vec<PathBuf>> {
+        let address = Address::parse(url)?;
+        self.matches(&address, &address.key, &Pattern::new("*")?)
+    }
+
+    /// The objects below `folder` that match `pattern`. No folder is listed twice.
+    fn matches(&self, address: &Address, folder: &str, pattern: &Pattern) -> Result<Vec<PathBuf>> {
+        let url = format!("{}/{}", address.root, Address::key_of(folder)?);
+        let url = format!("{}/", url.trim_end_matches('/'));
+        let folders = || self.listed_folders.lock().unwrap_or_else(PoisonError::into_inner);
+        let listed = || self.listed.lock().unwrap_or_else(PoisonError::into_inner);
+        if !folders().iter().any(|known| url.starts_with(known)) {
+            let mut found = self.under(address, folder)?;
+            // Consoles mark a folder with an empty object of its name.
+            let marks: HashSet<String> = found
+                .iter()
+                .filter_map(|object| Some(object.location.as_ref().rsplit_once('/')?.0.into()))
+                .collect();
+            found.retain(|object| object.size > 0 || !marks.contains(object.location.as_ref()));
+            let named =
+                |object: ObjectMeta| (format!("{}/{}", address.root, object.location), object);
+            listed().extend(found.into_iter().map(named));
+            folders().push(url.clone());
+        }
+        let listed = listed();
+        let names = listed.range(url.clone()..).map(|(name, _)| name);
+        let below = names.take_while(|name| name.starts_with(&url));
+        Ok(sorted(
+            below.filter(|name| pattern.matches(&name[url.len()..])).map(PathBuf::from).collect(),
+        ))
     }
 
     /// Replaces an object, in one step.

@@ -144,7 +144,7 @@ impl Object {
         Ok(whole)
     }
 
-    /// Takes the pages that the disk cache has, and fetches the stretch in which it lacks some.
+    /// Takes the pages that the disk cache has, and fetches the range in which it lacks some.
     async fn through_cache(self, range: Range<u64>) -> Result<Buffer> {
         let start = range.start / DiskCache::PAGE_BYTES * DiskCache::PAGE_BYTES;
         let mut pages = Buffer::zeroed(

@@ -19,10 +19,19 @@ pub struct Constant {
     pub is_scalar: bool,
 }
 
+/// The constants of one file.
+pub(crate) struct FileConstants {
+    pub(crate) names: Vec<String>,
+    /// Those that label an axis of the columns.
+    pub(crate) axes: Vec<String>,
+    pub(crate) contents: Arc<dyn Contents>,
+}
+
 /// The constants that all files of one source have.
 #[derive(Clone, Default)]
 pub(crate) struct Constants {
     names: Vec<String>,
+    axes: Vec<String>,
     files: Vec<(Arc<dyn Store>, Arc<dyn Contents>)>,
     /// For each matrix whose genes were selected or reordered, the prefix of its constants' names
     /// and its genes.
@@ -36,18 +45,28 @@ fn read(contents: &dyn Contents, name: &str) -> Result<Constant> {
 
 impl Constants {
     pub(crate) fn new(
-        files: impl Iterator<Item = (Arc<dyn Store>, Option<(Vec<String>, Arc<dyn Contents>)>)>,
+        files: impl Iterator<Item = (Arc<dyn Store>, Option<FileConstants>)>,
     ) -> Self {
         let mut all = Self::default();
         for (store, constants) in files {
-            let Some((names, contents)) = constants else { return Self::default() };
+            let Some(FileConstants { names, axes, contents }) = constants else {
+                return Self::default();
+            };
             match all.files.is_empty() {
-                true => all.names = names,
+                true => (all.names, all.axes) = (names, axes),
                 false => all.names.retain(|name| names.contains(name)),
             }
             all.files.push((store, contents));
         }
         all
+    }
+
+    /// Reads the coordinates of the columns' axes, from the first file.
+    pub(crate) fn axes(&self) -> Result<Vec<(String, Column)>> {
+        self.axes
+            .iter()
+            .map(|name| Ok((name.clone(), read(&*self.files[0].1, name)?.values)))
+            .collect()
     }
 
     /// Makes the gene annotations of the matrix `stored` follow the genes that it is served with.

@@ -53,7 +53,15 @@ impl Derived {
         let (rows, origin) = (self.cover.rows(), self.base.table().origin.clone());
         let columns = self.sources.iter().map(|(column, _)| column.clone()).collect();
         Dataset::new(
-            Table { rows, columns, hidden, origin, cuts, derived: Some(Arc::new(self)) },
+            Table {
+                rows,
+                columns,
+                hidden,
+                origin,
+                cuts,
+                derived: Some(Arc::new(self)),
+                row_labels: None,
+            },
             None,
         )
     }

@@ -80,9 +80,13 @@ pub(crate) fn sorted_distinct(column: &Column) -> Result<(Column, Vec<i64>)> {
 
 /// Looks up int64 `codes` in `categories`. A negative code gives a missing value.
 pub(crate) fn named(codes: &Column, categories: &Column, buffers: &Buffers) -> Result<Column> {
-    let span =
-        |&code: &i64| Span { part: usize::from(code < 0), start: code.max(0) as usize, len: 1 };
-    let spans: Vec<Span> = codes.dense()?.as_slice::<i64>()?.iter().map(span).collect();
+    let span = |(row, &code): (usize, &i64)| match code < 0
+        || codes.missing.as_ref().is_some_and(|mask| mask.bytes()[row] != 0)
+    {
+        true => Span { part: 1, start: 0, len: 1 },
+        false => Span { part: 0, start: code as usize, len: 1 },
+    };
+    let spans: Vec<Span> = codes.dense()?.as_slice::<i64>()?.iter().enumerate().map(span).collect();
     match spans.iter().any(|span| span.part == 1) {
         true => interleave(&[categories, &Field::of("", categories).blank()?], &spans, buffers),
         false => interleave(&[categories], &spans, buffers),

@@ -8,6 +8,7 @@ mod groups;
 pub(crate) mod labels;
 mod memory;
 mod reading;
+mod row_labels;
 mod saved;
 pub(crate) mod value;
 
@@ -26,10 +27,11 @@ use serde::Serialize;
 
 pub(crate) use category_names::spell_out;
 pub use constants::Constant;
-pub(crate) use constants::Constants;
+pub(crate) use constants::{Constants, FileConstants};
 pub(crate) use derived::{Cover, Derived, Leak, at_anchors};
 pub(crate) use groups::Groups;
 pub(crate) use reading::Reading;
+pub(crate) use row_labels::{RowLabel, RowLabels};
 pub(crate) use saved::Saved;
 pub use value::Literal;
 
@@ -93,13 +95,22 @@ pub(crate) struct Table {
     /// sequence.
     pub(crate) cuts: Arc<[u64]>,
     pub(crate) derived: Option<Arc<Derived>>,
+    pub(crate) row_labels: Option<RowLabels>,
 }
 
 impl Table {
     /// A table whose rows are one sequence. `columns` must not be empty.
     pub(crate) fn new(columns: Vec<ColumnOf>, origin: Origin) -> Self {
-        let (hidden, cuts, derived) = Default::default();
-        Self { rows: columns[0].rows(), columns, hidden, origin: Arc::new(origin), cuts, derived }
+        let (hidden, cuts, derived, row_labels) = Default::default();
+        Self {
+            rows: columns[0].rows(),
+            columns,
+            hidden,
+            origin: Arc::new(origin),
+            cuts,
+            derived,
+            row_labels,
+        }
     }
 
     pub(crate) fn column(&self, name: &str) -> Result<&ColumnOf> {
@@ -246,14 +257,13 @@ impl Dataset {
         if let Some(known) = self.0.fingerprint.get() {
             return Ok(*known);
         }
-        let described = Fingerprint::describing(&**self.reader());
-        let read = |described: Fingerprint| {
+        let read = || {
             let runtime = Runtime::new(Resources::transient(default_threads()));
-            block_on(described.finish(runtime.context()))
+            block_on(Fingerprint::of(&**self.reader(), runtime.context()))
         };
         let print = match &self.table().origin.shared_index {
-            Some(shared) => shared.fingerprint(described.inputs(), || read(described))?,
-            None => read(described)?,
+            Some(shared) => shared.fingerprint(Fingerprint::inputs_of(&**self.reader()), read)?,
+            None => read()?,
         };
         Ok(*self.0.fingerprint.get_or_init(|| print))
     }
@@ -311,7 +321,8 @@ impl Dataset {
 
 impl std::fmt::Debug for Dataset {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let columns = self.fields().iter().map(|field| format!("{:?}: {}", field.name, field.kind));
+        let columns =
+            self.fields().iter().map(|field| format!("{:?}: {}", field.name, field.type_name()));
         write!(f, "Dataset({} rows, {{{}}})", self.len(), text::list(columns))
     }
 }

@@ -81,6 +81,20 @@ impl Literal {
         }
     }
 
+    /// The nanoseconds since 1970 of ISO 8601 text. A year or a month stands for its first day.
+    pub(crate) fn time_of(text: &str) -> Option<i128> {
+        let naive = |text: &str| {
+            let time = text.parse::<jiff::civil::DateTime>().ok()?;
+            Some(time.duration_since(jiff::civil::date(1970, 1, 1).into()).as_nanos())
+        };
+        match (text.parse::<jiff::Timestamp>(), text.len()) {
+            (Ok(time), _) => Some(time.as_nanosecond()),
+            (_, 4) => naive(&format!("{text}-01-01")),
+            (_, 7) => naive(&format!("{text}-01")),
+            _ => naive(text),
+        }
+    }
+
     /// Adapts the literal to a column of `kind`. A float is rounded to the column's type, as NumPy
     /// does, and text is parsed as a date.
     pub(crate) fn meant_for(&self, kind: &Kind) -> Self {
@@ -92,20 +106,7 @@ impl Literal {
                 Self::Float(half::f16::from_f64(*value).into())
             }
             (Self::Text(text), Some(DType::DateTime(_))) => {
-                let text = String::from_utf8_lossy(text);
-                let naive = || {
-                    Some(
-                        text.parse::<jiff::civil::DateTime>()
-                            .ok()?
-                            .duration_since(jiff::civil::date(1970, 1, 1).into())
-                            .as_nanos(),
-                    )
-                };
-                text.parse::<jiff::Timestamp>()
-                    .ok()
-                    .map(|time| time.as_nanosecond())
-                    .or_else(naive)
-                    .map_or(self.clone(), Self::Time)
+                Self::time_of(&String::from_utf8_lossy(text)).map_or(self.clone(), Self::Time)
             }
             _ => self.clone(),
         }

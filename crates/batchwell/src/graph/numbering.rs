@@ -202,7 +202,7 @@ impl Inner {
             let scanner = self.scanner();
             let parts = ends
                 .iter()
-                .flat_map(|(_, ids)| Scanner::stretches(ids).map(move |rows| (ids, rows)));
+                .flat_map(|(_, ids)| Scanner::row_ranges(ids).map(move |rows| (ids, rows)));
             let each = in_parallel(self.threads(), parts, |(ids, rows)| {
                 let ids = scanner.read(ids, rows)?;
                 if is_narrow_integer(&ids) {

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{Result, ensure};
-use batchwell_engine::Selection;
+use batchwell_column::{Result, bail, ensure};
+use batchwell_engine::{Scanner, Selection};
 use batchwell_order::{Key, push_run};
 use batchwell_store::check_interrupt;
 
-use crate::Dataset;
+use crate::{
+    Dataset,
+    dataset::{labels, value::Family},
+};
 
 /// How often rows are served, relative to each other.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +20,8 @@ pub enum Weights {
     Rows(Arc<[f64]>),
     /// Each value of this column is served as often as any other.
     Balance(String),
+    /// This column has the weight of each row.
+    Column(String),
 }
 
 pub(super) struct Weighing {
@@ -25,10 +30,35 @@ pub(super) struct Weighing {
     seed: u64,
 }
 
+fn values_of(dataset: &Dataset, name: &str) -> Result<Vec<f64>> {
+    let (reader, mut weights) = (dataset.column_reader(name)?, Vec::new());
+    let field = &reader.fields()[0];
+    labels::check_single(field, "rows cannot be weighted by")?;
+    ensure!(
+        Family::of(&field.kind) == Some(Family::Number) && field.categories.is_none(),
+        Type,
+        "{name:?} holds no amounts to weigh rows by; to balance its classes, give its name alone"
+    );
+    Scanner::each(&reader, |first, rows| {
+        let gap =
+            rows.missing.as_ref().and_then(|mask| mask.bytes().iter().position(|&flag| flag != 0));
+        if let Some(row) = gap {
+            bail!(
+                Value,
+                "{name:?} is missing in row {}, so that row has no weight; filter such rows out",
+                first + row as u64
+            );
+        }
+        rows.dense()?.to_vec::<f64>().map(|values| weights.extend(values))
+    })?;
+    Ok(weights)
+}
+
 impl Weighing {
     pub(super) fn new(weights: &Weights, dataset: &Dataset, seed: u64) -> Result<Self> {
         let weights: Arc<[f64]> = match weights {
             Weights::Rows(weights) => weights.clone(),
+            Weights::Column(name) => values_of(dataset, name)?.into(),
             Weights::Balance(name) => {
                 let groups = dataset.classes(name)?;
                 let each = |(rows, group): &(std::ops::Range<u64>, usize)| {

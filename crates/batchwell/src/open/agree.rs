@@ -1,27 +1,9 @@
 //! Gives a column one type in every file, or explains why it cannot have one.
 
-use batchwell_column::{Cast, Field, Kind, Result, error};
+use batchwell_column::{Cast, DType, Field, Kind, Result, error};
 use batchwell_formats::Opener;
 
 use super::parts::Across;
-
-/// Widens numbers to a type that holds those of every file, if there is one.
-pub(super) fn widen(across: &mut Across<'_>) -> Result<()> {
-    let mut dtypes = across.iter().map(|(_, column)| column.field.kind.dtype());
-    let Some(to) = dtypes
-        .next()
-        .flatten()
-        .and_then(|first| dtypes.try_fold(first, |all, dtype| all.common(dtype?)))
-    else {
-        return Ok(());
-    };
-    for (_, column) in across {
-        let (field, from) =
-            (column.field.with_kind(column.field.kind.with_dtype(to)), column.field.kind.dtype());
-        **column = column.clone().converted(&Cast::between(from.unwrap_or(to), to)?, field);
-    }
-    Ok(())
-}
 
 /// The field of the joined column. Parts whose fields disagree are refused.
 pub(super) fn field(across: &Across<'_>, opener: &Opener) -> Result<Field> {
@@ -29,11 +11,31 @@ pub(super) fn field(across: &Across<'_>, opener: &Opener) -> Result<Field> {
     for (part, column) in across {
         let (Field { name, kind, units, .. }, expected) = (&column.field, &first.kind);
         if kind != expected {
-            let (fix, options): (_, &[_]) = match expected
-                .dtype()
-                .is_some_and(|t| kind.with_dtype(t) == *expected)
-            {
-                true => (format!("cast them to one type with types={{{name:?}: ...}}"), &["types"]),
+            let castable = expected.dtype().zip(kind.dtype()).and_then(|(a, b)| {
+                let reaches =
+                    |to: &DType| [a, b].iter().all(|&from| Cast::between(from, *to).is_ok());
+                a.common(b)
+                    .into_iter()
+                    .chain([DType::I64, DType::F64])
+                    .find(reaches)
+                    .filter(|_| kind.with_dtype(a) == *expected)
+            });
+            let is_list = |kind: &Kind| matches!(kind, Kind::Ragged(_)) && kind.dtype().is_some();
+            let is_array = |kind: &Kind| matches!(kind, Kind::Dense(_, shape) if !shape.is_empty());
+            let (fix, options): (_, &[_]) = match castable.is_some() {
+                true => {
+                    let to = castable.unwrap_or(DType::F64);
+                    (
+                        format!("cast them to one type, as with types={{{name:?}: \"{to}\"}}"),
+                        &["types"],
+                    )
+                }
+                false
+                    if is_list(kind) && is_array(expected)
+                        || is_array(kind) && is_list(expected) =>
+                {
+                    (format!("pass types={{{name:?}: \"dense\"}}"), &["types"])
+                }
                 false if [kind, expected].iter().all(|k| matches!(k, Kind::Text | Kind::Bytes)) => {
                     (format!("pass types={{{name:?}: \"str\"}}"), &["types"])
                 }
@@ -73,5 +75,9 @@ pub(super) fn field(across: &Across<'_>, opener: &Opener) -> Result<Field> {
     let marks_missing = across.iter().any(|(_, column)| column.field.marks_missing);
     let mut field = if marks_missing { first.clone().marking_missing() } else { first.clone() };
     field.marks_missing = marks_missing;
+    if let Some((_, masked)) = across.iter().find(|(_, column)| !column.field.mask_shape.is_empty())
+    {
+        field.mask_shape = masked.field.mask_shape.clone();
+    }
     Ok(field)
 }

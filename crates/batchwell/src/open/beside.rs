@@ -7,7 +7,7 @@ use batchwell_engine::ColumnOf;
 
 use batchwell_formats::Hint;
 
-use super::{coordinates::Grid, types};
+use super::{alignment_checks, types};
 use crate::{
     Dataset, Open, Source,
     dataset::{Origin, Table},
@@ -20,12 +20,36 @@ impl Open {
         asked.filter_map(|(_, stored)| stored.strip_prefix(name)?.strip_prefix('/')).collect()
     }
 
+    /// Warnings for the options that read files, where a source is a dataset that is open already.
+    fn unapplied_options(&self, sources: &[(String, Source)]) -> Result<Vec<String>> {
+        const FOR_ANY_FILE: [&str; 5] =
+            ["format", "rows", "partitions", "split", "missing_columns"];
+        let is_open = |(_, source): &&(String, Source)| matches!(source, Source::Dataset(_));
+        let Some((name, _)) = sources.iter().find(is_open) else { return Ok(Vec::new()) };
+        let has_paths = sources.iter().filter(is_open).count() < sources.len();
+        let mut warnings = Vec::new();
+        for spec in Self::options() {
+            // Beside a path, an option that says how to parse a file is plainly meant for that one.
+            let is_meant = ["region", "genes", "dense"].contains(&spec.name)
+                || !has_paths && (!spec.formats.is_empty() || FOR_ANY_FILE.contains(&spec.name));
+            if is_meant && self.get(spec.name)? != Self::new().get(spec.name)? {
+                warnings.push(format!(
+                    "{}= does not apply to the source {name:?}, which is open already; pass it where that dataset is opened",
+                    spec.name
+                ));
+            }
+        }
+        Ok(warnings)
+    }
+
     /// Opens sources side by side. A source's only column takes the source's name, and otherwise
     /// columns are called `name/column`.
     pub(super) fn beside(&self, sources: Vec<(String, Source)>) -> Result<Dataset> {
         ensure!(!sources.is_empty(), Value, "no sources were given");
         let plain = Self { columns: None, types: Vec::new(), ..self.clone() };
-        let mut grids: Vec<(Grid, String)> = Vec::new();
+        let mut warnings = self.unapplied_options(&sources)?;
+        let were_open: Vec<bool> =
+            sources.iter().map(|(_, source)| matches!(source, Source::Dataset(_))).collect();
         let open = |(name, source): (String, Source)| {
             let (inside, mut plain) = (self.wanted_inside(&name), plain.clone());
             let own = |(stored, hint): (String, Hint)| {
@@ -43,13 +67,7 @@ impl Open {
             let dataset = match source {
                 Source::Paths(paths) => {
                     let plain = if inside.is_empty() { plain } else { plain.columns(inside) };
-                    let (dataset, grid) =
-                        plain.join(&paths, Some(&name)).at(|| format!("the source {name:?}"))?;
-                    grids
-                        .iter()
-                        .try_for_each(|(known, other)| grid.check_like(known, [other, &name]))?;
-                    grids.push((grid, name.clone()));
-                    dataset
+                    plain.join(&paths, Some(&name)).at(|| format!("the source {name:?}"))?
                 }
                 Source::Beside(sources) => {
                     plain.beside(sources).at(|| format!("the source {name:?}"))?
@@ -74,8 +92,18 @@ impl Open {
             text::list(datasets.iter().map(rows_of))
         );
 
-        let (mut columns, origin) =
+        if !self.ignores_coordinates {
+            let checked = alignment_checks::check(&datasets, &were_open);
+            let cause = warnings.first().cloned();
+            warnings.extend(checked.map_err(|failure| {
+                cause.iter().fold(failure, |failure, cause| failure.at(cause))
+            })?);
+        }
+
+        let (mut columns, mut origin) =
             (Vec::new(), Origin::of_both(datasets.iter().map(|(dataset, _)| dataset)));
+        origin.warnings.extend(warnings);
+        let row_labels = datasets.iter().find_map(|(dataset, _)| dataset.row_labels());
         for (dataset, name) in &datasets {
             let is_alone = dataset.fields().len() == 1 && self.wanted_inside(name).is_empty();
             columns.extend(ColumnOf::all(dataset.reader()).into_iter().map(|column| {
@@ -89,8 +117,12 @@ impl Open {
         let hidden = hidden.map(|reader| Ok(ColumnOf::new(reader?, 0))).collect::<Result<_>>()?;
         let cuts: BTreeSet<u64> = datasets.iter().flat_map(|(dataset, _)| dataset.cuts()).collect();
 
-        let mut table =
-            Table { hidden, cuts: cuts.into_iter().collect(), ..Table::new(columns, origin) };
+        let mut table = Table {
+            hidden,
+            cuts: cuts.into_iter().collect(),
+            row_labels,
+            ..Table::new(columns, origin)
+        };
         if let Some(names) = &self.columns {
             table = Dataset::new(table, None)?.select_as(names)?.table().clone();
         }
@@ -98,7 +130,7 @@ impl Open {
         table.columns = table
             .columns
             .into_iter()
-            .map(|column| types::cast_if_named(&self.types, column))
+            .map(|column| self.cast_whole(column))
             .collect::<Result<_>>()?;
         Dataset::new(table, None)
     }

@@ -7,6 +7,12 @@ use batchwell_formats::{Entry, OpenedFile, Opener};
 /// Each new name, with the name in the file.
 pub(super) type Names = Vec<(String, String)>;
 
+/// PyTables keeps the index of a table `t` in the hidden group `_i_t`.
+fn is_pytables_index(name: &str) -> bool {
+    name.rsplit_once('/')
+        .is_some_and(|(groups, _)| groups.split('/').any(|group| group.starts_with("_i_")))
+}
+
 /// The columns that are taken when none are named.
 pub(super) fn defaults(file: &OpenedFile, opener: &Opener, as_one_row: bool) -> Result<Names> {
     if let Some(names) = file.contents.default_columns() {
@@ -22,6 +28,7 @@ pub(super) fn defaults(file: &OpenedFile, opener: &Opener, as_one_row: bool) -> 
     }
     let (readable, refused): (Vec<&Entry>, Vec<&Entry>) = entries
         .iter()
+        .filter(|entry| !is_pytables_index(&entry.name))
         .filter(|entry| entry.is_default || as_one_row && entry.shape.is_empty())
         .partition(|entry| entry.kind.is_ok());
     let refusals = text::list(refused.iter().filter_map(|entry| {
@@ -68,18 +75,23 @@ fn rows_disagree(shapes: Vec<(&str, Vec<u64>)>) -> Error {
     let values = |shape: &[u64]| shape.iter().fold(1u64, |all, &len| all.saturating_mul(len));
     let largest = shapes.iter().max_by_key(|(_, shape)| values(shape)).map(|(_, shape)| shape[0]);
     let agreeing = shapes.iter().filter(|(_, shape)| Some(shape[0]) == largest);
+    let together = super::episodes::likely_patterns(&shapes)
+        .unwrap_or_else(|| agreeing.map(|(name, _)| name.to_string()).collect());
     error!(
         Value,
         suggest = ["columns"],
         "its arrays have different numbers of rows: {}; pass those that belong together, such as columns=[{}]",
         text::list(shapes.iter().map(|(name, shape)| format!("{name:?} {}", text::shape(shape)))),
-        text::names(agreeing.take(20).map(|(name, _)| name))
+        text::names(together.iter().take(20))
     )
 }
 
 /// The named columns of `file`, which must have one number of rows.
 pub(super) fn named(file: &OpenedFile, names: &Names) -> Result<Vec<ColumnOf>> {
     let stored: Vec<String> = names.iter().map(|(_, stored)| stored.clone()).collect();
+    if stored.is_empty() {
+        return Ok(Vec::new());
+    }
     let columns = file.contents.columns(&stored)?;
     if columns.iter().any(|column| column.rows() != columns[0].rows()) {
         let shape = |column: &ColumnOf| {

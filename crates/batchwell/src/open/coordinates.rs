@@ -6,10 +6,9 @@ use batchwell_formats::{Contents, CoordinatesAndConstants, Opener};
 
 use super::parts::File;
 
-/// At most this many values of a row coordinate are stored for comparing side-by-side sources.
-const COMPARED_VALUES: usize = 1 << 20;
 const DAY: f64 = 86_400.0;
-const SKIP_CHECK_ADVICE: &str = "pass check_coordinates=False to join the files as they are";
+pub(super) const SKIP_CHECK_ADVICE: &str =
+    "pass check_coordinates=False to join the files as they are";
 
 /// The coordinates of one file.
 #[derive(Default)]
@@ -20,52 +19,6 @@ pub(super) struct Coordinates {
     dimensions: Vec<(String, Vec<String>)>,
 }
 
-/// The coordinates of each file of one side-by-side source.
-pub(super) struct Grid(Vec<Coordinates>);
-
-impl Grid {
-    pub(super) fn take(files: &mut [File]) -> Self {
-        Self(files.iter_mut().map(|file| std::mem::take(&mut file.coordinates)).collect())
-    }
-
-    /// Refuses a source whose rows or axes are not those of `other`.
-    pub(super) fn check_like(&self, other: &Self, names: [&str; 2]) -> Result<()> {
-        let differs = |name: &str| {
-            error!(
-                Value,
-                suggest = ["check_coordinates"],
-                "{name:?} differs between the sources {:?} and {:?}, so their values do not belong together; or {SKIP_CHECK_ADVICE}",
-                names[0],
-                names[1]
-            )
-        };
-        let (own, theirs) = (&self.0[0], &other.0[0]);
-        own.other_axis(theirs).map_or(Ok(()), |name| Err(differs(name)))?;
-        let Some((own, _)) = own
-            .rows
-            .as_ref()
-            .zip(theirs.rows.as_ref())
-            .filter(|(a, b)| a.is_time == b.is_time && a.units == b.units)
-        else {
-            return Ok(());
-        };
-        let values = |grid: &Self| {
-            grid.0
-                .iter()
-                .flat_map(|file| &file.rows)
-                .flat_map(|coordinate| coordinate.values.clone())
-                .collect::<Vec<_>>()
-        };
-        let slack =
-            if own.is_time { 1e-3 } else { 1e-6 * own.last.abs().max(own.first.abs()).min(1.0) };
-        if values(self).iter().zip(values(other)).all(|(a, b)| (a - b).abs() <= slack) {
-            Ok(())
-        } else {
-            Err(differs(&own.name))
-        }
-    }
-}
-
 /// A summary of the coordinate along the rows. Times are in seconds.
 struct RowCoordinate {
     name: String,
@@ -73,8 +26,6 @@ struct RowCoordinate {
     units: Option<String>,
     first: f64,
     last: f64,
-    /// The first [`COMPARED_VALUES`] values.
-    values: Vec<f64>,
     /// The least and the greatest step.
     steps: (f64, f64),
 }
@@ -95,7 +46,7 @@ impl RowCoordinate {
         if seconds.is_none() && !dtype.is_float() && !dtype.is_integer() {
             return Ok(None);
         }
-        let (mut ends, mut steps, mut compared) = (None::<(f64, f64)>, NO_STEPS, Vec::new());
+        let (mut ends, mut steps) = (None::<(f64, f64)>, NO_STEPS);
         Scanner::each(&column.alone()?, |_, rows| {
             let values = match seconds {
                 Some(length) => rows
@@ -113,7 +64,6 @@ impl RowCoordinate {
                 steps = ends.map_or(steps, |(_, last)| {
                     (steps.0.min(value - last), steps.1.max(value - last))
                 });
-                compared.extend((compared.len() < COMPARED_VALUES).then_some(value));
                 ends = Some((ends.map_or(value, |(first, _)| first), value));
             }
             Ok(())
@@ -124,7 +74,6 @@ impl RowCoordinate {
             units: field.units,
             first,
             last,
-            values: compared,
             steps,
         }))
     }
@@ -196,7 +145,7 @@ impl Coordinates {
 }
 
 /// Whether two columns are equal, apart from float32 rounding.
-fn is_near(a: &Column, b: &Column) -> bool {
+pub(super) fn is_near(a: &Column, b: &Column) -> bool {
     let numbers = |column: &Column| column.dense().and_then(|dense| dense.to_vec::<f64>()).ok();
     let is_float = |column: &Column| column.dense().is_ok_and(|dense| dense.dtype().is_float());
     let slack = if is_float(a) || is_float(b) { 2.0 * f64::from(f32::EPSILON) } else { 0.0 };

@@ -10,18 +10,23 @@ use batchwell_formats::{
 use serde::de::Error as _;
 use serde_json::{Value, from_value, json};
 
-use super::{genes::Genes, options::Open, types::Type};
+use super::{genes::Genes, options::Open, types::Target};
 
 type Declare = Declaration<Open>;
 
 const TYPES: Accessor<Open> = Accessor {
-    get: |open| open.types.iter().map(|(name, to)| json!([name, type_name(*to)])).collect(),
+    get: |open| open.types.iter().map(|(name, to)| json!([name, to.to_value()])).collect(),
     set: |open, value| {
-        let cast = |(name, to): (String, String)| Ok((name, to.parse()?));
+        let cast = |(name, to): (String, Value)| Ok((name, Target::from_value(to)?));
         let casts = from_value::<Vec<_>>(value)?.into_iter().map(cast);
         open.types = casts.collect::<Result<_>>().map_err(serde_json::Error::custom)?;
         Ok(())
     },
+};
+
+const MISSING_COLUMNS: Accessor<Open> = Accessor {
+    get: |open| open.fills_missing_columns.then_some("null").into(),
+    set: |open, value| is_choice(value, "null").map(|fills| open.fills_missing_columns = fills),
 };
 
 const CACHE_DIR: Accessor<Open> = Accessor {
@@ -71,7 +76,7 @@ const OPTIONS: &[Declare] = &[
         .advised_value("A,B"),
     Declare::new("types", OptionKind::Types, TYPES)
         .scope(OptionScope::Dataset)
-        .help("Cast columns, as in x=float32")
+        .help("Cast columns, as in x=float32, y=category:cat|dog or id=hashed:1000")
         .value_name("NAME=TYPE"),
     Declare::new("cache_dir", OptionKind::Path, CACHE_DIR)
         .help("Keep indexes here, and not in $BATCHWELL_CACHE or the user's cache folder")
@@ -90,12 +95,22 @@ const OPTIONS: &[Declare] = &[
         .scope(OptionScope::Dataset)
         .help("Make each file one row")
         .long_flag("row-per-file"),
+    Declare::new("partitions", OptionKind::Boolean, option_field!(partitions))
+        .scope(OptionScope::Dataset)
+        .help("Whether the names of Hive's folders, such as day=2024-01-31, become columns"),
+    Declare::new("split", OptionKind::Text, option_field!(split))
+        .help("Take one split of a Hugging Face folder, such as train")
+        .value_name("NAME"),
+    Declare::new("missing_columns", OptionKind::Choice(&["null"]), MISSING_COLUMNS)
+        .scope(OptionScope::Dataset)
+        .help("Serve a column that a file lacks as missing values")
+        .advised_value("null"),
     Declare::new("dense", OptionKind::Boolean, option_field!(dense))
         .scope(OptionScope::Dataset)
         .help("Give sparse rows as dense ones"),
     Declare::new("check_coordinates", OptionKind::Boolean, CHECK_COORDINATES)
         .scope(OptionScope::Dataset)
-        .help("NetCDF: join files as they are, whatever their coordinates")
+        .help("Join files as they are, whatever their coordinates or cell names")
         .long_flag("no-check-coordinates"),
     Declare::new("genes", OptionKind::Genes, GENES)
         .scope(OptionScope::Dataset)
@@ -104,17 +119,6 @@ const OPTIONS: &[Declare] = &[
 
 fn optional_path(value: Value) -> serde_json::Result<Option<PathBuf>> {
     (!value.is_null()).then(|| path_from_value(value)).transpose()
-}
-
-/// The name that `Type::from_str` reads.
-fn type_name(to: Type) -> String {
-    match to {
-        Type::Number(dtype) => dtype.to_string(),
-        Type::Text => "str".into(),
-        Type::Bytes => "bytes".into(),
-        Type::Category => "category".into(),
-        Type::Json => "json".into(),
-    }
 }
 
 /// The declaration of an option, in whichever struct keeps its value.

@@ -1,10 +1,10 @@
 //! Column names with `*`. In a plain container the matches are episodes, which are joined end to
 //! end. In other formats they are separate columns.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use batchwell_column::{Result, bail, ensure, error, text};
-use batchwell_formats::{Contents, captures};
+use batchwell_formats::{Contents, Opener, captures};
 use batchwell_store::natural_order;
 
 use super::columns::Names;
@@ -90,4 +90,48 @@ pub(super) fn find(names: &Names, matches: &[Option<Vec<String>>]) -> Result<Vec
         Ok((columns[0].1.split('/').take(depth).collect::<Vec<_>>().join("/"), columns))
     };
     keys.into_iter().map(episode).collect()
+}
+
+/// Warns where a last `*` stands for names, such as those of cameras, and not for numbers.
+pub(super) fn warn_of_siblings(names: &Names, matches: &[Option<Vec<String>>], opener: &Opener) {
+    for ((_, pattern), paths) in names.iter().zip(matches) {
+        let is_named = |path: &&String| {
+            let last =
+                captures(pattern.trim_start_matches('/'), path).and_then(|mut all| all.pop());
+            last.is_some_and(|last| !last.bytes().all(|byte| byte.is_ascii_digit()))
+        };
+        let paths = paths.as_deref().unwrap_or_default();
+        if pattern.rsplit('/').next().is_some_and(|last| last.contains('*'))
+            && paths.len() > 1
+            && paths.iter().any(|path| is_named(&path))
+        {
+            opener.warn(format!(
+                "{pattern:?} joins {} end to end, as the episodes of one column; for a column each, name them in columns=, and naming \"@episode\" there silences this",
+                text::names(paths.iter().take(4))
+            ));
+        }
+    }
+}
+
+/// Patterns for arrays that lie in numbered groups, such as `data/demo_0/actions`, if these are such.
+pub(super) fn likely_patterns(shapes: &[(&str, Vec<u64>)]) -> Option<Vec<String>> {
+    let mut rows = BTreeMap::<String, BTreeMap<&str, u64>>::new();
+    for (name, shape) in shapes {
+        let mut parts: Vec<&str> = name.split('/').collect();
+        let is_numbered = |part: &&str| part.ends_with(|last: char| last.is_ascii_digit());
+        if let Some(group) = parts[..parts.len() - 1].iter().position(is_numbered) {
+            let episode = std::mem::replace(&mut parts[group], "*");
+            rows.entry(parts.join("/")).or_default().insert(episode, shape[0]);
+        }
+    }
+    let longest = rows.values().max_by_key(|episodes| {
+        episodes.values().fold(0, |all: u64, &rows| all.saturating_add(rows))
+    });
+    let longest = longest.filter(|episodes| episodes.len() > 1)?;
+    Some(
+        rows.iter()
+            .filter(|(_, episodes)| *episodes == longest)
+            .map(|(pattern, _)| pattern.clone())
+            .collect(),
+    )
 }

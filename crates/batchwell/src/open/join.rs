@@ -1,24 +1,26 @@
 //! Files end to end.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
-use batchwell_column::{Field, Kind, Result, ensure, text};
+use batchwell_column::{Field, Kind, Result, ensure};
 use batchwell_engine::{Beside, ColumnOf, EndToEnd, OneRow, Reader};
 use batchwell_formats::{OpenedFile, Opener, captures};
-use batchwell_store::{Threads, default_threads};
+use batchwell_store::{Manifest, Threads, default_threads};
 
 use super::{
     agree, categories,
     columns::Names,
-    coordinates::{self, Grid},
-    densify, genes, lists,
+    coordinates, densify, genes,
+    listing::{self, Listed},
+    lists,
     parts::{Across, File, Part, Taker},
-    source, types, untyped,
+    summary::{self, Summary},
+    types, untyped, widen,
 };
 use crate::{
     Dataset, Open,
     dataset::Constants,
-    dataset::{Origin, Table},
+    dataset::{Origin, RowLabels, Table},
     views::PartCodes,
 };
 
@@ -33,44 +35,30 @@ fn parts(files: &[File]) -> impl Iterator<Item = (&File, &Part)> {
     files.iter().flat_map(|file| file.parts.iter().map(move |part| (file, part)))
 }
 
-/// Puts the columns of every part in the order of the first, and refuses a part that has others.
-fn align(files: &mut [File]) -> Result<()> {
-    let (other, order) =
-        (files[0].store.clone(), files[0].parts[0].names().cloned().collect::<Vec<_>>());
-    let places: HashMap<&String, usize> = order.iter().zip(0..).collect();
-    for File { store, parts, .. } in files {
-        for part in parts {
-            part.columns.sort_by_cached_key(|column| places.get(&column.field.name));
-            ensure!(
-                part.names().eq(&order),
-                Value,
-                file = store.name(),
-                suggest = ["columns"],
-                "it has the columns {}, but {} has {}; pass those that all files have as columns=",
-                text::names(part.names()),
-                other.name(),
-                text::names(&order)
-            );
-        }
-    }
-    Ok(())
+/// The virtual columns of files that are each given with their name and number of rows.
+pub(super) fn virtual_columns(files: &[(&str, u64)], episodes: &[(&str, u64)]) -> Vec<ColumnOf> {
+    vec![
+        PartCodes::column(FILE, files.iter().copied()),
+        PartCodes::column(EPISODE, episodes.iter().copied()),
+    ]
 }
 
 /// The virtual columns, and the rows at which episodes begin.
-fn virtual_columns(files: &[File]) -> (Vec<ColumnOf>, Arc<[u64]>) {
+fn files_and_episodes(files: &[File]) -> (Vec<ColumnOf>, Arc<[u64]>) {
     let label = |(file, part): (&File, &Part)| match &part.episode {
         Some(episode) if files.len() == 1 => episode.clone(),
         Some(episode) => format!("{}:{episode}", file.store.name()),
         None => file.store.name().into(),
     };
     let labels: Vec<String> = parts(files).map(label).collect();
-    let columns = vec![
-        PartCodes::column(FILE, files.iter().map(|file| (file.store.name(), file.rows()))),
-        PartCodes::column(
-            EPISODE,
-            labels.iter().zip(parts(files)).map(|(label, (_, part))| (&**label, part.rows())),
-        ),
-    ];
+    let columns = virtual_columns(
+        &files.iter().map(|file| (file.store.name(), file.rows())).collect::<Vec<_>>(),
+        &labels
+            .iter()
+            .zip(parts(files))
+            .map(|(label, (_, part))| (&**label, part.rows()))
+            .collect::<Vec<_>>(),
+    );
     let (mut row, mut cuts) = (0u64, Vec::new());
     for (_, part) in parts(files) {
         cuts.extend(part.episode.as_ref().map(|_| row));
@@ -79,21 +67,96 @@ fn virtual_columns(files: &[File]) -> (Vec<ColumnOf>, Arc<[u64]>) {
     (columns, cuts.into())
 }
 
+/// The files of a source as one table.
+#[derive(Default)]
+pub(super) struct Joined {
+    pub(super) columns: Vec<ColumnOf>,
+    pub(super) hidden: Vec<ColumnOf>,
+    pub(super) cuts: Arc<[u64]>,
+    pub(super) row_labels: Option<RowLabels>,
+    pub(super) origin: Origin,
+}
+
 impl Open {
-    /// Joins the files of `paths`. Without `columns=`, one called `preferred` is taken alone.
+    /// Opens every file, and makes their columns agree. `sources` has the source of each file.
     ///
-    /// With `preferred` there are sources beside this one, and the grid is for comparing them.
-    pub(super) fn join(
+    /// With a `key`, it also sums the files up, if they are so alike that each can be opened alone.
+    fn join_all(
         &self,
-        paths: &[PathBuf],
-        preferred: Option<&str>,
-    ) -> Result<(Dataset, Grid)> {
+        manifest: &Arc<Manifest>,
+        (sources, threads): (&[usize], usize),
+        taker: &Taker,
+        key: Option<u128>,
+    ) -> Result<(Joined, Option<Summary>)> {
+        let (opener, own) = (&taker.opener, taker.clone());
+        let mut opened = self.each_in(manifest, threads, opener, |file| file)?;
+        let inferred = OpenedFile::share_schemas(&mut opened);
+        let has_one_format = opened.iter().all(|file| file.format == opened[0].format);
+        let mut files =
+            Threads::new("batchwell-open", threads).map(opened, move |file| own.take(file))?;
+        files.iter_mut().zip(sources).for_each(|(file, source)| file.source = *source);
+        let key = key.filter(|_| has_one_format && summary::are_alike(&files, taker));
+
+        coordinates::put_in_order(&mut files, opener)?;
+        let aligned = self.align(&mut files, taker)?;
+        let key = key.filter(|_| !aligned.has_partitions);
+        let labels = files.iter_mut().map(|file| file.row_label.take()).collect::<Option<_>>();
+        types::check_names(
+            &self.types,
+            &[&files[0].parts[0].columns[..], &aligned.hidden].concat(),
+        )?;
+        let mut constants = Constants::new(
+            files.iter_mut().map(|file| (file.store.clone(), file.constants.take())),
+        );
+        let fields = self.reconcile(&mut files, &aligned.names, &mut constants, opener)?;
+
+        let (mut hidden, cuts) = files_and_episodes(&files);
+        hidden.extend(aligned.hidden);
+        let count = files.iter().map(|file| file.skipped.1).sum();
+        let origin = Origin {
+            stores: files.iter().map(|file| file.store.clone()).collect(),
+            skipped: (
+                files.iter_mut().flat_map(|file| std::mem::take(&mut file.skipped.0)).collect(),
+                count,
+            ),
+            warnings: opener.take_warnings(),
+            constants: vec![constants],
+            ..Origin::default()
+        };
+        let mut parts: Vec<Part> = files.into_iter().flat_map(|file| file.parts).collect();
+        let mut joined = Joined {
+            hidden,
+            cuts,
+            row_labels: labels.map(RowLabels::new),
+            origin,
+            columns: Vec::new(),
+        };
+        if parts.len() == 1 {
+            joined.columns = parts.remove(0).columns;
+            return Ok((joined, None));
+        }
+        let rows: Vec<u64> = parts.iter().map(Part::rows).collect();
+        let readers = parts.into_iter().map(|part| Beside::new(part.rows(), part.columns));
+        let all = EndToEnd::new(fields, readers.collect::<Result<_>>()?)?;
+        let all: Reader = Arc::new(match key {
+            Some(key) => all.known_as(key),
+            None if aligned.has_partitions => all.describing_used_parts(),
+            None => all,
+        });
+        let summary =
+            key.map(|key| Summary::new(key, &*all, rows, &inferred, &joined.origin.warnings));
+        joined.columns = ColumnOf::all(&all);
+        Ok((joined, summary))
+    }
+
+    /// Joins the files of `paths`. Without `columns=`, one called `preferred` is taken alone.
+    pub(super) fn join(&self, paths: &[PathBuf], preferred: Option<&str>) -> Result<Dataset> {
         let stored = |names: &Names| -> Names {
             names.iter().filter(|(_, stored)| !is_virtual(stored)).cloned().collect()
         };
-        let named = self.columns.as_ref().map(stored).filter(|names| !names.is_empty());
         let opener = self.opener()?;
-        let listings = source::list(paths, self, &opener)?;
+        let Listed { files: listings, text_partitions } = listing::list(paths, self, &opener)?;
+        let listing_warnings = opener.take_warnings();
         let sources: Vec<usize> = listings
             .iter()
             .enumerate()
@@ -102,54 +165,45 @@ impl Open {
         let taker = Taker {
             open: self.clone(),
             opener: opener.clone(),
-            named,
+            named: self.columns.as_ref().map(stored).filter(|names| !names.is_empty()),
             preferred: preferred.map(String::from),
-            is_alone: sources.len() == 1 && preferred.is_none(),
+            is_alone: sources.len() == 1,
+            text_partitions,
         };
         let threads = super::threads_for(paths, default_threads());
-        let (mut files, shared_index) =
-            opener.with_manifest(paths, listings.concat(), threads, |manifest| {
-                let mut opened = self.each_in(manifest, threads, &opener, |file| file)?;
-                OpenedFile::share_schemas(&mut opened);
-                Threads::new("batchwell-open", threads).map(opened, move |file| taker.take(file))
+        let files = listings.into_iter().flatten().collect();
+        let ((joined, summary), shared_index) =
+            opener.with_manifest(files, threads, |manifest| {
+                let key = summary::key(manifest, &taker)?;
+                let summary = key.and_then(|key| opener.shared_index()?.summary::<Summary>(key));
+                match summary.and_then(|summary| summary.joined(manifest, &taker).ok()) {
+                    Some(joined) => Ok((joined, None)),
+                    None => self.join_all(manifest, (&sources, threads), &taker, key),
+                }
             })?;
-        files.iter_mut().zip(sources).for_each(|(file, source)| file.source = source);
-        coordinates::put_in_order(&mut files, &opener)?;
-        let grid = Grid::take(&mut files);
-        align(&mut files)?;
-        types::check_names(&self.types, &files[0].parts[0].columns)?;
+        if let Some((shared, summary)) = shared_index.as_ref().zip(summary) {
+            shared.save_summary(summary.key, &summary);
+        }
 
-        let mut constants = Constants::new(
-            files.iter_mut().map(|file| (file.store.clone(), file.constants.take())),
-        );
-        let fields = self.reconcile(&mut files, &mut constants, &opener)?;
-        let (stores, (hidden, cuts)) = (
-            files.iter().map(|file| file.store.clone()).collect::<Vec<_>>(),
-            virtual_columns(&files),
-        );
-        let count = files.iter().map(|file| file.skipped.1).sum();
-        let skipped = (
-            files.iter_mut().flat_map(|file| std::mem::take(&mut file.skipped.0)).collect(),
-            count,
-        );
-        let mut columns =
-            end_to_end(fields, files.into_iter().flat_map(|file| file.parts).collect())?;
+        let Joined { mut columns, hidden, cuts, row_labels, origin } = joined;
         if self.dense {
             columns = columns.into_iter().map(densify::column).collect::<Result<_>>()?;
         }
+        let mut warnings = [listing_warnings, origin.warnings].concat();
+        for late in opener.take_warnings() {
+            warnings.extend((!warnings.contains(&late)).then_some(late));
+        }
         let origin = Origin {
-            listings: vec![stores.len()],
-            stores,
+            listings: vec![origin.stores.len()],
             shared_index,
-            warnings: opener.take_warnings(),
-            constants: vec![constants],
+            warnings,
             cache_dir: self.cache_dir.clone(),
             options: self.value_options(),
-            skipped,
-            ..Origin::default()
+            ..origin
         };
-        let dataset = Dataset::new(Table { hidden, cuts, ..Table::new(columns, origin) }, None)?;
-        let Some(names) = &self.columns else { return Ok((dataset, grid)) };
+        let dataset =
+            Dataset::new(Table { hidden, cuts, row_labels, ..Table::new(columns, origin) }, None)?;
+        let Some(names) = &self.columns else { return Ok(dataset) };
         let present = |(name, stored): &(String, String)| {
             let served = dataset.fields().iter().map(|field| &field.name);
             match is_virtual(stored) {
@@ -158,34 +212,47 @@ impl Open {
                     vec![(name.clone(), name.clone())]
                 }
                 false => served
-                    .filter(|known| captures(name, known).is_some())
+                    .filter(|known| {
+                        // A last `*` may have matched a name that has slashes of its own.
+                        let is_below =
+                            name.strip_suffix('*').is_some_and(|start| known.starts_with(start));
+                        let is_asked =
+                            || names.iter().any(|(other, _)| captures(other, known).is_some());
+                        captures(name, known).is_some() || is_below && !is_asked()
+                    })
                     .map(|known| (known.clone(), known.clone()))
                     .collect(),
             }
         };
-        Ok((dataset.select_as(&names.iter().flat_map(present).collect::<Vec<_>>())?, grid))
+        dataset.select_as(&names.iter().flat_map(present).collect::<Vec<_>>())
     }
 
     /// Makes each column alike in all files, and gives its field.
-    fn reconcile(
+    pub(super) fn reconcile(
         &self,
         files: &mut [File],
+        names: &Names,
         constants: &mut Constants,
         opener: &Opener,
     ) -> Result<Vec<Field>> {
-        let (names, is_plain_container) =
-            (files[0].names.clone(), files.iter().all(|file| file.is_plain_container));
+        let is_plain_container = files.iter().all(|file| file.is_plain_container);
         let mut columns: Vec<Across<'_>> =
             files[0].parts[0].columns.iter().map(|_| Vec::new()).collect();
-        let mut scalars = Vec::new();
-        for Part { name, scalars: own, columns: theirs, .. } in
+        let mut scalars = HashSet::new();
+        let mut fillers: Vec<Across<'_>> = columns.iter().map(|_| Vec::new()).collect();
+        for Part { name, scalars: own, filled, columns: theirs, .. } in
             files.iter_mut().flat_map(|file| &mut file.parts)
         {
-            columns
-                .iter_mut()
-                .zip(theirs)
-                .for_each(|(across, column)| across.push((&*name, column)));
-            scalars.push(&*own);
+            for (nth, column) in theirs.iter_mut().enumerate() {
+                // The shape of a row that is a whole file is known only after the others are joined.
+                if self.rows_are_files && filled.contains(&column.field.name) {
+                    fillers[nth].push((&*name, column));
+                    continue;
+                }
+                scalars
+                    .extend(own.contains(&column.field.name).then_some((nth, columns[nth].len())));
+                columns[nth].push((&*name, column));
+            }
         }
         let has_genes = columns.iter().any(|across| across[0].1.field.genes.is_some());
         ensure!(
@@ -194,44 +261,40 @@ impl Open {
             suggest = ["genes"],
             "genes= needs a matrix with gene names, such as \"X\" in an AnnData file"
         );
-        let reconcile = |(mut across, (_, stored)): (Across<'_>, &(String, String))| {
+        let mut fields = Vec::new();
+        for (nth, (mut across, mut fillers)) in columns.into_iter().zip(fillers).enumerate() {
             untyped::unify(&mut across)?;
-            categories::unify(&mut across)?;
+            categories::unify_class_names(&mut across, opener)?;
+            self.cast_classes(&mut across)?;
+            categories::unify(&mut across, opener)?;
             if genes::unify(&mut across, self.genes.as_ref(), opener)? {
-                constants.follow_genes(stored, across[0].1.field.genes.clone());
+                constants.follow_genes(&names[nth].1, across[0].1.field.genes.clone());
             }
             let is_mixed = self.rows_are_files
                 || across.iter().any(|(_, column)| !matches!(column.field.kind, Kind::Sparse(..)));
+            self.cast_after_joining(&mut across)?;
             for (_, column) in &mut across {
-                **column = types::cast_if_named(&self.types, column.clone())?;
                 if self.dense && is_mixed {
                     **column = densify::column(column.clone())?;
                 }
             }
             if !is_plain_container {
-                agree::widen(&mut across)?;
+                widen::unify(&mut across)?;
             }
             if self.rows_are_files {
-                for ((_, column), _) in across
-                    .iter_mut()
-                    .zip(&scalars)
-                    .filter(|((_, column), scalars)| !scalars.contains(&column.field.name))
-                {
-                    **column = OneRow::column(column.clone())?;
+                for (part, (_, column)) in across.iter_mut().enumerate() {
+                    if !scalars.contains(&(nth, part)) {
+                        **column = OneRow::column(column.clone())?;
+                    }
                 }
                 lists::unify(&mut across)?;
+                for (_, column) in &mut fillers {
+                    **column = untyped::adopt(column.clone(), &across[0].1.field)?;
+                }
+                across.extend(fillers);
             }
-            agree::field(&across, opener)
-        };
-        columns.into_iter().zip(&names).map(reconcile).collect()
+            fields.push(agree::field(&across, opener)?);
+        }
+        Ok(fields)
     }
-}
-
-fn end_to_end(fields: Vec<Field>, mut parts: Vec<Part>) -> Result<Vec<ColumnOf>> {
-    if parts.len() == 1 {
-        return Ok(parts.remove(0).columns);
-    }
-    let readers = parts.into_iter().map(|part| Beside::new(part.rows(), part.columns));
-    let joined: Reader = Arc::new(EndToEnd::new(fields, readers.collect::<Result<_>>()?)?);
-    Ok(ColumnOf::all(&joined))
 }

@@ -1,23 +1,31 @@
 //! From paths and options to a dataset.
 
 mod agree;
+mod align;
+mod alignment_checks;
 mod beside;
 mod categories;
+mod codes;
 mod columns;
 mod coordinates;
 mod declared;
+mod dense_lists;
 mod densify;
 mod edges;
 mod episodes;
 mod genes;
 mod join;
+mod listing;
 mod lists;
 mod options;
+mod partitions;
 mod parts;
 mod reindex;
 mod source;
+mod summary;
 mod types;
 mod untyped;
+mod widen;
 
 use std::{
     path::{Path, PathBuf},
@@ -32,6 +40,7 @@ use batchwell_formats::{Entry, OpenedFile, Opener};
 use batchwell_store::{
     IndexCache, Manifest, Objects, Portable, Recorder, Storage, Threads, default_threads, url_of,
 };
+pub use codes::Categories;
 pub use genes::Genes;
 pub use options::Open;
 pub use source::Source;
@@ -89,8 +98,7 @@ impl Open {
 
     /// The files that `paths` name, in order.
     pub(crate) fn files(&self, paths: &[PathBuf], opener: &Opener) -> Result<Vec<PathBuf>> {
-        let quiet = Opener::new(IndexCache::new(None), opener.storage.clone(), self.format.clone());
-        Ok(source::list(paths, self, &quiet)?.concat())
+        Ok(listing::list(paths, self, opener)?.files.concat())
     }
 
     pub(crate) fn opener(&self) -> Result<Arc<Opener>> {
@@ -153,7 +161,7 @@ impl Open {
             "columns= is empty; name at least one, or leave it out to take all"
         );
         match source.into() {
-            Source::Paths(paths) => Ok(self.join(&paths, None)?.0),
+            Source::Paths(paths) => self.join(&paths, None),
             Source::Beside(sources) => self.beside(sources),
             Source::Dataset(_) => bail!(Type, "this is a dataset already; use its select"),
         }
@@ -169,10 +177,9 @@ impl Open {
             entries: contents.entries(),
         };
         let threads = threads_for(paths, default_threads());
-        let (infos, _) =
-            opener.with_manifest(paths, self.files(paths, &opener)?, threads, |files| {
-                self.each_in(files, threads, &opener, move |file| Ok(file.map(info)))
-            })?;
+        let (infos, _) = opener.with_manifest(self.files(paths, &opener)?, threads, |files| {
+            self.each_in(files, threads, &opener, move |file| Ok(file.map(info)))
+        })?;
         Ok((infos, opener.take_warnings()))
     }
 

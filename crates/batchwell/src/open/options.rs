@@ -5,7 +5,11 @@ use std::{path::PathBuf, sync::Arc};
 use batchwell_formats::{FormatOptions, Hint, Slice, TextOptions};
 use batchwell_store::{Recorder, StorageOptions};
 
-use super::{genes::Genes, types::Type};
+use super::{
+    codes::Categories,
+    genes::Genes,
+    types::{Target, Type},
+};
 
 type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;
 
@@ -19,13 +23,16 @@ type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;
 pub struct Open {
     /// Each new name, with the name in the file.
     pub(super) columns: Option<Vec<(String, String)>>,
-    pub(super) types: Vec<(String, Type)>,
+    pub(super) types: Vec<(String, Target)>,
     pub(super) cache_dir: Option<PathBuf>,
     pub(super) format: FormatOptions,
     pub(super) genes: Option<Genes>,
     pub(super) dense: bool,
     pub(super) rows_are_files: bool,
     pub(super) ignores_coordinates: bool,
+    pub(super) partitions: Option<bool>,
+    pub(super) split: Option<String>,
+    pub(super) fills_missing_columns: bool,
     pub(super) progress: Option<Progress>,
     pub(super) storage: StorageOptions,
     pub(super) index: Option<PathBuf>,
@@ -53,8 +60,29 @@ impl Open {
 
     /// Casts the column that is served as `name`.
     pub fn cast(mut self, name: impl Into<String>, to: impl Into<Type>) -> Self {
-        self.types.push((name.into(), to.into()));
+        self.types.push((name.into(), Target::Type(to.into())));
         self
+    }
+
+    /// Serves the column `name` as codes of these categories.
+    pub fn categories(mut self, name: impl Into<String>, categories: Categories) -> Self {
+        self.types.push((name.into(), Target::Categories(categories.into())));
+        self
+    }
+
+    /// Whether the names of Hive's partition folders, such as `day=2024-01-31`, become columns.
+    pub fn partitions(self, are_columns: bool) -> Self {
+        Self { partitions: Some(are_columns), ..self }
+    }
+
+    /// Takes one split of a Hugging Face folder, such as `train`.
+    pub fn split(self, name: impl Into<String>) -> Self {
+        Self { split: Some(name.into()), ..self }
+    }
+
+    /// Whether a column that a file lacks is missing in that file's rows. By default it is an error.
+    pub fn missing_columns_as_null(self, fills_missing_columns: bool) -> Self {
+        Self { fills_missing_columns, ..self }
     }
 
     /// Reads the files as this format, whatever they look like.
@@ -156,9 +184,9 @@ impl Open {
 
     /// The key of the options that can change values without changing the fingerprint.
     pub(super) fn value_options(&self) -> String {
-        let casts: Vec<_> = self.types.iter().map(|(name, to)| (&**name, cast_key(*to))).collect();
+        let casts: Vec<_> = self.types.iter().map(|(name, to)| (&**name, cast_key(to))).collect();
         let fingerprint_shows_casts = !self.format.text.skips_errors
-            && self.types.iter().all(|(_, to)| matches!(to, Type::Number(_)));
+            && self.types.iter().all(|(_, to)| matches!(to, Target::Type(Type::Number(_))));
         self.format.values_key((!fingerprint_shows_casts).then_some(&casts))
     }
 
@@ -177,8 +205,11 @@ impl Open {
 }
 
 /// Saved results are found by this text, so it never changes.
-fn cast_key(to: Type) -> String {
-    match to {
+fn cast_key(to: &Target) -> String {
+    let Target::Type(to) = to else { return to.to_value().to_string() };
+    match *to {
+        Type::Dense => "Dense".into(),
+        Type::Hashed(codes) => format!("Hashed({codes})"),
         Type::Number(dtype) => Hint::Number(dtype).key(),
         Type::Text => Hint::Text.key(),
         Type::Json => Hint::Json.key(),

@@ -2,22 +2,27 @@
 
 use std::{fmt, sync::Arc};
 
-use batchwell_column::{Context, Error, Result, ensure, text};
+use batchwell_column::{Context, Error, ErrorKind, Field, Result, ensure, text};
 use batchwell_engine::ColumnOf;
 use batchwell_formats::{Contents, CoordinatesAndConstants, OpenedFile, Opener, Skipped};
 use batchwell_store::Store;
 
 use super::{
+    categories,
     columns::{self, Names},
     coordinates::Coordinates,
-    episodes, types,
+    episodes,
 };
-use crate::Open;
+use crate::{
+    Open,
+    dataset::{FileConstants, RowLabel},
+};
 
 /// One column in every part, each with the name of its part.
 pub(super) type Across<'a> = Vec<(&'a PartName, &'a mut ColumnOf)>;
 
 /// How messages name a part: by its file, and by its episode if it is one.
+#[derive(Clone)]
 pub(super) struct PartName {
     store: Arc<dyn Store>,
     episode: Option<String>,
@@ -43,12 +48,16 @@ pub(super) struct Part {
     pub(super) name: PartName,
     /// With `rows="file"`, the columns that are already single values.
     pub(super) scalars: Vec<String>,
+    /// The columns that the file lacks, which hold only missing values.
+    pub(super) filled: Vec<String>,
     pub(super) columns: Vec<ColumnOf>,
+    /// The rows in the file, which are known even if it has none of the wanted columns.
+    pub(super) stored_rows: u64,
 }
 
 impl Part {
     pub(super) fn rows(&self) -> u64 {
-        self.columns[0].rows()
+        self.columns.first().map_or(self.stored_rows, ColumnOf::rows)
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &String> {
@@ -61,13 +70,17 @@ pub(super) struct File {
     /// The position of the path or pattern that named this file, among those given.
     pub(super) source: usize,
     pub(super) parts: Vec<Part>,
-    /// Each served name of its first part, with the name in the file.
+    /// Each name that is wanted of its first part, with the name in the file.
     pub(super) names: Names,
+    /// The wanted names that it lacks, each with the error that says so.
+    pub(super) lacking: Vec<(String, Error)>,
+    /// See [`Contents::implicit_columns`].
+    pub(super) implicit: Vec<ColumnOf>,
+    pub(super) row_label: Option<RowLabel>,
     pub(super) is_plain_container: bool,
     pub(super) skipped: (Vec<Skipped>, u64),
     pub(super) coordinates: Coordinates,
-    /// The names of the file's constants, and the contents to read them from.
-    pub(super) constants: Option<(Vec<String>, Arc<dyn Contents>)>,
+    pub(super) constants: Option<FileConstants>,
 }
 
 impl File {
@@ -77,6 +90,7 @@ impl File {
 }
 
 /// Takes the same columns from each file.
+#[derive(Clone)]
 pub(super) struct Taker {
     pub(super) open: Open,
     pub(super) opener: Arc<Opener>,
@@ -84,6 +98,8 @@ pub(super) struct Taker {
     /// If no columns are named and the file has a column of this name, only that one is taken.
     pub(super) preferred: Option<String>,
     pub(super) is_alone: bool,
+    /// See [`super::listing::Listed::text_partitions`].
+    pub(super) text_partitions: Vec<String>,
 }
 
 impl Taker {
@@ -102,6 +118,9 @@ impl Taker {
         };
         let matches = episodes::matches(names, &*file.contents)?;
         if file.contents.is_plain_container() && matches.iter().any(Option::is_some) {
+            if !self.open.columns.iter().flatten().any(|(_, stored)| stored == "@episode") {
+                episodes::warn_of_siblings(names, &matches, &self.opener);
+            }
             return Ok(episodes::find(names, &matches)?
                 .into_iter()
                 .map(|(path, names)| (Some(path), names))
@@ -142,20 +161,95 @@ impl Taker {
         } else {
             columns = columns::named(file, names)?;
         }
+        let loses_order = |field: &&Field| {
+            field.is_ordered
+                && field.categories.is_none()
+                && self.open.finds_categories(&field.name)
+        };
+        for Field { name, .. } in columns.iter().map(|column| &column.field).filter(loses_order) {
+            self.opener.warn(format!(
+                "the file gives {name:?} an order of its own, but \"category\" sorts by name; types={{{name:?}: bw.Category([...], ordered=True)}} gives that order"
+            ));
+        }
+        let stored_rows = columns.first().map_or(0, ColumnOf::rows);
         Ok(Part {
+            stored_rows,
             episode: episode.clone(),
             name: PartName { store: file.store.clone(), episode: episode.clone() },
             scalars,
-            columns: types::before_joining(&self.open.types, columns)?,
+            filled: Vec::new(),
+            columns: self.open.cast_before_joining(columns)?,
         })
+    }
+
+    /// The part of a file that lacks some of `names`, and the error for each of those.
+    fn partial(&self, file: &OpenedFile, names: &Names) -> Result<(Part, Vec<(String, Error)>)> {
+        let (mut present, mut lacking) = (Names::new(), Vec::new());
+        for pair in names {
+            match self.part(file, &(None, vec![pair.clone()])) {
+                Err(failure) if failure.kind() == ErrorKind::Key => {
+                    lacking.push((pair.0.clone(), failure))
+                }
+                outcome => present.push(outcome.map(|_| pair.clone())?),
+            }
+        }
+        let mut part = self.part(file, &(None, present))?;
+        if part.columns.is_empty() {
+            let entries = file.contents.entries();
+            let mut rows = entries
+                .iter()
+                .filter(|entry| entry.is_default)
+                .filter_map(|entry| entry.shape.first());
+            part.stored_rows = *rows
+                .next()
+                .filter(|&first| rows.all(|other| other == first))
+                .ok_or_else(|| lacking[0].1.clone())?;
+        }
+        Ok((part, lacking))
+    }
+
+    fn warn_of_values(&self, file: &OpenedFile, part: &Part, stored: &[String]) {
+        let borrowed = stored.iter().filter(|name| file.contents.borrows(name));
+        if self.named.is_some()
+            && !self.open.fills_missing_columns
+            && borrowed.clone().next().is_some()
+        {
+            self.opener.warn(format!(
+                "{}: no record has {}, so it is missing in all of this file's rows; missing_columns=\"null\" silences this",
+                file.store.name(),
+                text::names(borrowed)
+            ));
+        }
+        if file.format == "csv" && self.open.format.text.na_values.is_empty() {
+            let found =
+                part.columns.iter().filter(|column| self.open.finds_categories(&column.field.name));
+            for (name, word) in found.filter_map(|column| {
+                Some((&column.field.name, categories::missing_word(&column.field)?))
+            }) {
+                self.opener.warn(format!(
+                    "{name:?} has the category {word:?}, which many programs write for a missing value; na_values=[{word:?}] makes it missing, and [\"\"] silences this"
+                ));
+            }
+        }
     }
 
     fn take_unnamed(&self, file: OpenedFile) -> Result<File> {
         let mut all = self.names(&file)?;
-        let parts = all.iter().map(|names| self.part(&file, names)).collect::<Result<_>>()?;
+        let (parts, lacking) = match all.iter().map(|names| self.part(&file, names)).collect() {
+            Err::<Vec<Part>, Error>(failure)
+                if failure.kind() == ErrorKind::Key && all[0].0.is_none() =>
+            {
+                self.partial(&file, &all[0].1).map(|(part, lacking)| (vec![part], lacking))?
+            }
+            parts => (parts?, Vec::new()),
+        };
         let names = all.swap_remove(0).1;
-        let stored: Vec<String> = names.iter().map(|(_, stored)| stored.clone()).collect();
-        let layout = if self.open.rows_are_files {
+        let is_present =
+            |(name, _): &&(String, String)| lacking.iter().all(|(known, _)| known != name);
+        let stored: Vec<String> =
+            names.iter().filter(is_present).map(|(_, stored)| stored.clone()).collect();
+        self.warn_of_values(&file, &parts[0], &stored);
+        let layout = if self.open.rows_are_files || stored.is_empty() {
             CoordinatesAndConstants::default()
         } else {
             file.contents.coordinates_and_constants(&stored)?
@@ -164,19 +258,28 @@ impl Taker {
             true => Coordinates::default(),
             false => Coordinates::read(&*file.contents, &layout, &stored, self.is_alone)?,
         };
-        let (is_plain_container, skipped) =
-            (file.contents.is_plain_container(), file.contents.skipped());
-        let constants =
-            (!layout.constants.is_empty()).then(|| (layout.constants, file.contents.into()));
+        let (
+            OpenedFile { store, contents, .. },
+            CoordinatesAndConstants { constants, axes, coordinate, row_names, .. },
+        ) = (file, layout);
+        let contents: Arc<dyn Contents> = contents.into();
+        let named = row_names.map(|name| RowLabel::Names(contents.clone(), name));
         Ok(File {
-            store: file.store,
+            store,
             source: 0,
             parts,
             names,
-            is_plain_container,
-            skipped,
+            lacking,
+            implicit: contents.implicit_columns(),
+            row_label: coordinate.map(|column| RowLabel::Coordinate(column.into())).or(named),
+            is_plain_container: contents.is_plain_container(),
+            skipped: contents.skipped(),
             coordinates,
-            constants,
+            constants: (!constants.is_empty()).then_some(FileConstants {
+                names: constants,
+                axes,
+                contents,
+            }),
         })
     }
 

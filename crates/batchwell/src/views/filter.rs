@@ -64,7 +64,7 @@ fn truth(holds: Option<bool>) -> Truth {
 }
 
 impl Comparison {
-    fn holds(self, a: Value<'_>, b: Value<'_>) -> bool {
+    pub(super) fn holds(self, a: Value<'_>, b: Value<'_>) -> bool {
         let order = a.compare(b);
         match self {
             Self::Less => order == Some(Ordering::Less),
@@ -181,10 +181,23 @@ impl Dataset {
                 each_value(&column, &|value| how.holds(value, literal.value()))
             }
             Condition::CompareColumns(left, how, right) => {
+                let [own, other] =
+                    [left, right].map(|name| self.table().column(name).map(|column| &column.field));
+                let (own, other) = (own?, other?);
+                let by_code = own.is_ordered
+                    && other.is_ordered
+                    && own.categories.is_some()
+                    && own.categories == other.categories;
+                let side = |name| match by_code {
+                    true => column(name)
+                        .and(self.column_reader(name))
+                        .map(|reader| Comparable { reader, family: Family::Number }),
+                    false => column(name),
+                };
                 let (left, right, scanner, mut all) =
-                    (column(left)?, column(right)?, Scanner::default(), Vec::new());
+                    (side(left)?, side(right)?, Scanner::default(), Vec::new());
                 left.check_like(&right)?;
-                for rows in Scanner::stretches(&left.reader) {
+                for rows in Scanner::row_ranges(&left.reader) {
                     let (a, b) = (
                         scanner.read(&left.reader, rows.clone())?,
                         scanner.read(&right.reader, rows)?,
@@ -230,8 +243,34 @@ impl Dataset {
         }
     }
 
-    /// A view of the rows for which `condition` holds. The columns that it names are read now.
-    pub fn filter(&self, condition: &Condition) -> Result<Self> {
+    /// Whether a condition can be decided without reading a file, as one on partitions can.
+    fn is_free(&self, condition: &Condition) -> bool {
+        let is_free = |name: &String| {
+            self.table()
+                .column(name)
+                .is_ok_and(|column| column.reader.cost(column.column).decoded_bytes == 0.0)
+        };
+        match condition {
+            Condition::Compare(name, ..)
+            | Condition::IsIn(name, _)
+            | Condition::Matches(name, ..)
+            | Condition::IsMissing(name) => is_free(name),
+            Condition::CompareColumns(left, _, right) => is_free(left) && is_free(right),
+            Condition::All(parts) | Condition::Any(parts) => {
+                parts.iter().all(|part| self.is_free(part))
+            }
+            Condition::Not(inner) => self.is_free(inner),
+        }
+    }
+
+    fn rows_where(&self, condition: &Condition) -> Result<Self> {
+        if let Condition::All(parts) = condition {
+            let (free, costly): (Vec<_>, Vec<_>) =
+                parts.iter().cloned().partition(|part| self.is_free(part));
+            if !free.is_empty() && !costly.is_empty() {
+                return self.rows_where(&Condition::All(free))?.rows_where(&Condition::All(costly));
+            }
+        }
         self.masked(
             &self
                 .truths(condition)?
@@ -239,5 +278,12 @@ impl Dataset {
                 .map(|truth| truth == Truth::True)
                 .collect::<Vec<_>>(),
         )
+    }
+
+    /// A view of the rows for which `condition` holds. The columns that it names are read now.
+    pub fn filter(&self, condition: &Condition) -> Result<Self> {
+        let mut notes = Vec::new();
+        let view = self.rows_where(&self.with_categories_resolved(condition, &mut notes)?)?;
+        Ok(if notes.is_empty() { view } else { view.noting(notes.join(". ")) })
     }
 }

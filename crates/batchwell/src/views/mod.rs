@@ -1,6 +1,7 @@
 //! Views: datasets that are made of another's rows, with no copy of the data.
 
 mod filter;
+mod filter_categories;
 mod join;
 mod keys;
 mod part_codes;

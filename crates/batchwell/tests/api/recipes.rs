@@ -58,12 +58,6 @@ fn options_and_views_are_repeated() {
 fn a_recipe_of_version_1_opens() {
     let folder = Folder::new();
     let fresh = with_every_step(&folder);
-    if std::env::var("SHOW").is_ok() {
-        println!(
-            "{}",
-            fresh.to_json().unwrap().replace(folder.path("").to_str().unwrap(), "FOLDER/")
-        );
-    }
     let stored =
         include_str!("recipe_1.json").replace("FOLDER/", folder.path("").to_str().unwrap());
     let recipe = Recipe::from_json(&stored).unwrap();

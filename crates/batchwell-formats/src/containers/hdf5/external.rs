@@ -28,6 +28,7 @@ impl AllowedFolders {
     /// Finds the file that `holder` calls `name`. Like HDF5, it also tries the last part of the
     /// name in the holder's folder.
     pub(super) fn find(&self, holder: &str, name: &str) -> Result<Option<PathBuf>> {
+        self.1.note_link();
         let folder = Path::new(holder).parent().unwrap_or(Path::new("."));
         let beside = Path::new(name).file_name().map(|last| folder.join(last));
         if url_of(Path::new(holder)).is_some() {

@@ -46,7 +46,7 @@ impl Survey {
 
         // A column that was never written has only empty values, however many rows it claims.
         let is_written = pointers.cost(0).decoded_bytes > 0.0;
-        for rows in Scanner::stretches(pointers).take(if is_written { usize::MAX } else { 1 }) {
+        for rows in Scanner::row_ranges(pointers).take(if is_written { usize::MAX } else { 1 }) {
             let column = scanner.read(pointers, rows)?;
             for stored in column.dense()?.bytes().chunks_exact(pointer_bytes) {
                 let pointer = addressing.pointer(stored)?;

@@ -49,7 +49,7 @@ enum Data {
 type Catalogue = Vec<(String, Result<Member, StoredError>)>;
 
 pub(super) fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
-    let key = IndexKey { source: &**store, kind: "npz", revision: 1 };
+    let key = IndexKey { source: &**store, kind: "npz", revision: 2 };
     let index = opener.cache.get_or_build(key, |writer| build(store, writer, opener))?;
     let stored = |(name, member): (String, Result<Member, StoredError>)| {
         let member = member.map_err(|refusal| refusal.to_error());

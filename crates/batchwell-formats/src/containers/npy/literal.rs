@@ -41,7 +41,7 @@ fn value(rest: &mut &str, depth: usize) -> Result<Literal> {
             loop {
                 match characters.next() {
                     None => bail!(Format, "its header ends inside a string"),
-                    Some('\\') => text.extend(characters.next().map(unescape)),
+                    Some('\\') => text.extend(unescape(&mut characters)),
                     Some(character) if character == quote => break,
                     Some(character) => text.push(character),
                 }
@@ -68,11 +68,17 @@ fn value(rest: &mut &str, depth: usize) -> Result<Literal> {
     }
 }
 
-fn unescape(letter: char) -> char {
-    match letter {
-        'n' => '\n',
-        'r' => '\r',
-        't' => '\t',
-        other => other,
-    }
+/// Reads what follows a backslash. A code that is no character gives U+FFFD.
+fn unescape(rest: &mut std::str::Chars<'_>) -> Option<char> {
+    let digits = match rest.next()? {
+        'n' => return Some('\n'),
+        'r' => return Some('\r'),
+        't' => return Some('\t'),
+        'x' => 2,
+        'u' => 4,
+        'U' => 8,
+        other => return Some(other),
+    };
+    let code = u32::from_str_radix(&rest.take(digits).collect::<String>(), 16).ok();
+    Some(code.and_then(char::from_u32).unwrap_or(char::REPLACEMENT_CHARACTER))
 }

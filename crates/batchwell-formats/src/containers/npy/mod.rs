@@ -6,7 +6,7 @@ mod literal;
 
 use std::sync::Arc;
 
-use batchwell_column::{Context, Result};
+use batchwell_column::{Context, Result, text};
 use batchwell_store::{Io, Store, Stream};
 use header::Header;
 
@@ -42,9 +42,18 @@ pub(crate) const NPZ: Format = Format {
 };
 
 /// An `.npy` file needs no index, since its header describes all of it.
-fn open_npy(store: &Arc<dyn Store>, _: &Arc<Opener>) -> Result<Box<dyn Contents>> {
+fn open_npy(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
     let header = Header::read(&mut Stream::new(&*store.open(&Io::new())?, 0))?;
     let cells = header.plain(ONLY_ARRAY, store.clone(), header.bytes)?;
+    let array_bytes = header.shape.iter().product::<u64>() * header.element_bytes()? as u64;
+    let unread = store.size().saturating_sub(header.bytes + array_bytes);
+    if unread > 0 {
+        opener.warn(format!(
+            "{}: the {} after its first array are not served; if np.save was called on it several times, save each array to a file of its own",
+            store.name(),
+            text::bytes(unread)
+        ));
+    }
     let stored = Stored { cells: Arc::new(cells), stored_bytes: store.size(), header };
     Ok(Box::new(Arrays(vec![(ONLY_ARRAY.into(), Ok(stored))])))
 }

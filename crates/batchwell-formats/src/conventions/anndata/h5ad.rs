@@ -37,6 +37,11 @@ fn exists(root: &dyn Group, path: &str) -> bool {
     !matches!(root.get(path), Ok(None))
 }
 
+fn is_ordered(categories: &Node) -> bool {
+    let flag = categories.attributes().get("ordered").and_then(|flag| flag.numbers::<u8>().ok());
+    flag.is_some_and(|flag| flag == [1])
+}
+
 /// Describes the column at `path`. In a data frame, a plain array is an [`Item::Series`].
 fn item(root: &dyn Group, path: &str, in_frame: bool) -> Result<Item> {
     let Some(node) = root.get(path)?.filter(Node::is_group) else {
@@ -56,7 +61,8 @@ fn item(root: &dyn Group, path: &str, in_frame: bool) -> Result<Item> {
         };
         return Ok(match in_frame {
             true if exists(root, &older) && has_codes() => {
-                Item::Category { codes: path.into(), categories: older }
+                let is_ordered = root.get(&older)?.is_some_and(|names| is_ordered(&names));
+                Item::Category { codes: path.into(), categories: older, is_ordered }
             }
             true => Item::Series(path.into()),
             false => Item::Array(path.into()),
@@ -74,6 +80,7 @@ fn item(root: &dyn Group, path: &str, in_frame: bool) -> Result<Item> {
                     root.get(&inside("categories"))?.is_some_and(|node| node.is_group());
                 Item::Category {
                     codes: inside("codes"),
+                    is_ordered: is_ordered(&node),
                     categories: inside(if is_nullable {
                         "categories/values"
                     } else {
@@ -124,14 +131,21 @@ fn frame(root: &dyn Group, path: &str) -> Result<(Result<Item>, Items)> {
             "this is not an AnnData file: {path:?} is no data frame; format=\"hdf5\" reads its arrays"
         );
     };
-    let is_listed = |member: &String| match node.attributes().get("column-order") {
+    let listed: Vec<String> = match node.attributes().get("column-order") {
         Some(crate::Attribute::Strings(_, names)) => {
-            names.iter().any(|name| member.as_bytes()[path.len() + 1..] == name[..])
+            names.iter().map(|name| format!("{path}/{}", String::from_utf8_lossy(name))).collect()
         }
-        _ => false,
+        _ => Vec::new(),
     };
-    let columns =
-        members(node, path)?.into_iter().filter(|member| *member != index || is_listed(member));
+    // A name with a slash in it is stored as a path through groups, which are no columns.
+    let with_slashes = |member: String| {
+        let is_inside =
+            |name: &&String| name.strip_prefix(&member).is_some_and(|rest| rest.starts_with('/'));
+        let inside: Vec<String> = listed.iter().filter(is_inside).cloned().collect();
+        let is_column = listed.contains(&member) || inside.is_empty() && member != index;
+        is_column.then_some(member).into_iter().chain(inside)
+    };
+    let columns = members(node, path)?.into_iter().flat_map(with_slashes);
     Ok((
         item(root, &index, true),
         columns.map(|member| (member.clone(), item(root, &member, true))).collect(),

@@ -19,6 +19,7 @@ pub(super) enum Item {
     Category {
         codes: String,
         categories: String,
+        is_ordered: bool,
     },
     Nullable {
         values: String,
@@ -61,7 +62,7 @@ impl Item {
     pub(super) fn paths(&self) -> Vec<&str> {
         match self {
             Self::Array(path) | Self::Series(path) | Self::Sparse { group: path, .. } => vec![path],
-            Self::Category { codes: first, categories: second }
+            Self::Category { codes: first, categories: second, .. }
             | Self::Nullable { values: first, mask: second } => vec![first, second],
             Self::Genes(matrix, _) => matrix.paths(),
         }
@@ -111,7 +112,7 @@ impl Item {
                 }
                 Ok(column)
             }
-            Self::Category { codes, categories } => {
+            Self::Category { codes, categories, is_ordered } => {
                 let (codes, categories) = (plain(root, codes)?, values(plain(root, categories)?)?);
                 let dtype = codes
                     .field
@@ -121,10 +122,9 @@ impl Item {
                 let dtype = dtype
                     .ok_or_else(|| error!(Format, "the codes of {name:?} are not integers"))?;
                 let checked = Recode::by((0..categories.rows() as i64).collect());
-                Ok(codes.converted(
-                    &Cast::between(dtype, DType::I64)?.then(&checked),
-                    Field::category(name, categories),
-                ))
+                let mut field = Field::category(name, categories);
+                field.is_ordered = *is_ordered;
+                Ok(codes.converted(&Cast::between(dtype, DType::I64)?.then(&checked), field))
             }
             Self::Nullable { values, mask } => {
                 nullable::column(plain(root, values)?, plain(root, mask)?)

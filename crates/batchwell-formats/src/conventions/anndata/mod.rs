@@ -12,7 +12,7 @@ use batchwell_engine::ColumnOf;
 use item::Item;
 
 use crate::{
-    Array, Contents, CoordinatesAndConstants, Entry, Opener,
+    Array, Contents, CoordinatesAndConstants, Entry, Opener, captures,
     containers::hdf5,
     format::no_such_column,
     format::{Convention, Format, Group, Role},
@@ -97,6 +97,21 @@ impl Contents for Annotated {
         columns.chain(self.constants.iter().map(|item| entry(item, false))).collect()
     }
 
+    fn matches(&self, pattern: &str) -> Result<Vec<String>> {
+        // The name of a column of `obs` may have slashes of its own.
+        let is_match = |name: &&String| {
+            captures(pattern, name).is_some() || pattern == "obs/*" && name.starts_with("obs/")
+        };
+        Ok(self
+            .columns
+            .iter()
+            .chain(&self.constants)
+            .map(|(name, _)| name)
+            .filter(is_match)
+            .cloned()
+            .collect())
+    }
+
     fn unlisted(&self) -> Vec<Entry> {
         let items =
             self.columns.iter().chain(&self.constants).filter_map(|(_, item)| item.as_ref().ok());
@@ -136,6 +151,12 @@ impl Contents for Annotated {
     fn coordinates_and_constants(&self, _: &[String]) -> Result<CoordinatesAndConstants> {
         Ok(CoordinatesAndConstants {
             constants: self.constants.iter().map(|(name, _)| name.clone()).collect(),
+            row_names: self
+                .columns
+                .iter()
+                .map(|(name, _)| name)
+                .find(|name| *name == "obs_names")
+                .cloned(),
             ..CoordinatesAndConstants::default()
         })
     }

@@ -9,10 +9,10 @@ use batchwell_column::{
 use batchwell_engine::{ColumnOf, Scanner};
 
 use super::{
-    Netcdf,
+    Netcdf, missing,
     time::{Clock, Times, UNWRITTEN, model_days},
 };
-use crate::{Array, Attribute, Attributes};
+use crate::{Array, Attribute, Attributes, format::Variable};
 
 /// A time variable with at most this many values is read, to choose a unit that holds them.
 const PROBED_VALUES: u64 = 1 << 22;
@@ -149,20 +149,33 @@ fn packing(attributes: &Attributes, name: &str) -> Result<Option<(f64, DType)>> 
 }
 
 impl Netcdf {
-    /// The units and calendar of a variable. A bounds variable inherits those of its coordinate.
+    /// The coordinate whose cells have `array` as their bounds.
+    fn bounded_by(&self, array: &Array) -> Option<Array> {
+        let bounds = self.variable(array.name()).ok()?;
+        let (_, axes) =
+            bounds.dimensions.split_last().filter(|_| array.shape().last() == Some(&2))?;
+        let is_alike = |variable: &&Variable| {
+            variable.group() == bounds.group()
+                && variable.dimensions.iter().map(|d| &d.name).eq(axes.iter().map(|d| &d.name))
+        };
+        let names_bounds = |coordinate: &Array| {
+            let named = ["bounds", "climatology"].map(|key| coordinate.attributes().text(key));
+            named.contains(&array.name().rsplit('/').next())
+        };
+        let alike = self.variables.iter().filter(is_alike);
+        alike.filter_map(|variable| variable.open().ok()).find(names_bounds)
+    }
+
+    /// The units and calendar of a variable. Bounds take from their coordinate whichever they lack.
     fn clock_text(&self, array: &Array) -> Option<(String, String)> {
-        let own = |array: &Array| {
-            let calendar = array.attributes().text("calendar").unwrap_or("standard");
-            Some((array.attributes().text("units")?.to_owned(), calendar.to_lowercase()))
+        let coordinate = self.bounded_by(array);
+        let text = |key| {
+            array
+                .attributes()
+                .text(key)
+                .or(coordinate.as_ref().and_then(|of| of.attributes().text(key)))
         };
-        let bounded = || {
-            let first = &self.variable(array.name()).ok()?.dimensions.first()?.name;
-            let coordinate =
-                self.variables.iter().find(|v| v.is_coordinate_of(first))?.open().ok()?;
-            own(&coordinate)
-                .filter(|_| coordinate.attributes().text("bounds") == Some(array.name()))
-        };
-        own(array).or_else(bounded)
+        Some((text("units")?.to_owned(), text("calendar").unwrap_or("standard").to_lowercase()))
     }
 
     /// Converts times in a model calendar to days since one origin, so that files can be compared.
@@ -198,7 +211,7 @@ impl Netcdf {
                 && !array.is_characters()
                 && array.is_in_heap();
             field.kind = if is_string { field.kind.with_innermost(Kind::Text) } else { field.kind };
-            return Ok(column.converted(&Conversion::default(), field));
+            return missing::strings(column.converted(&Conversion::default(), field), attributes);
         };
         if !stored.is_integer() && ![DType::F32, DType::F64].contains(&stored) {
             return Ok(column);
@@ -263,7 +276,7 @@ impl Netcdf {
             (false, _) => (unpacked(to), typed(to).marking_missing()),
         };
         field.units = clock_text.map(|(units, _)| units);
-        Ok(column.converted(&conversion, field))
+        missing::durations(column.converted(&conversion, field))
     }
 }
 

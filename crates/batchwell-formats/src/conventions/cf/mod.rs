@@ -1,6 +1,7 @@
 //! The NetCDF data model and the CF conventions: named dimensions, coordinates and decoding.
 
 mod decode;
+mod missing;
 mod time;
 
 use std::sync::Arc;
@@ -41,6 +42,11 @@ impl Variable {
         self.dimensions.iter().position(|known| known.name == dimension)
     }
 
+    /// The path of the variable's group, with a slash at its end unless it is the root.
+    fn group(&self) -> &str {
+        &self.entry.name[..self.entry.name.rfind('/').map_or(0, |slash| slash + 1)]
+    }
+
     fn is_coordinate_of(&self, dimension: &str) -> bool {
         self.entry.name.rsplit('/').next() == Some(dimension)
             && self.dimensions.len() == 1
@@ -79,6 +85,14 @@ impl Netcdf {
             .iter()
             .find(|known| known.entry.name == name)
             .ok_or_else(|| no_such_column(name, self))
+    }
+
+    /// The coordinate of one of a variable's dimensions. It is in the same group, or in the nearest one above.
+    fn coordinate(&self, of: &Variable, dimension: &str) -> Option<&Variable> {
+        let visible = self.variables.iter().filter(|variable| {
+            variable.is_coordinate_of(dimension) && of.group().starts_with(variable.group())
+        });
+        visible.max_by_key(|variable| variable.group().len())
     }
 
     /// Chooses the dimension that counts rows. It is the one that `dim=` names, or else an
@@ -140,7 +154,8 @@ impl Netcdf {
             |view: &[Axis]| view[view.len() - 1].axis + 1 == variable.dimensions.len();
         if decode && array.is_characters() && is_last_axis(&view) && (view.len() > 1 || !warns) {
             let location = Location::of_column(&self.file, name);
-            return Ok((array.characters_as_text(&view, location)?, view.len() == 1));
+            let text = missing::transcoded(array.characters_as_text(&view, location)?, &array)?;
+            return Ok((missing::strings(text, array.attributes())?, view.len() == 1));
         }
         let stored = array.stepped(view)?;
         let column = match decode {
@@ -235,10 +250,15 @@ impl Contents for Netcdf {
         };
         let auxiliary: Vec<String> = named.iter().filter_map(listed).collect();
         let is_axis = |constant: &&Variable| {
-            named
-                .iter()
-                .flat_map(|variable| &variable.dimensions)
-                .any(|d| constant.is_coordinate_of(&d.name))
+            let is_coordinate_for = |variable: &&Variable| {
+                variable.dimensions.iter().any(|dimension| {
+                    constant.is_coordinate_of(&dimension.name)
+                        && self
+                            .coordinate(variable, &dimension.name)
+                            .is_some_and(|own| std::ptr::eq(own, *constant))
+                })
+            };
+            named.iter().any(is_coordinate_for)
                 || !constant.dimensions.is_empty()
                     && auxiliary
                         .iter()
@@ -259,10 +279,13 @@ impl Contents for Netcdf {
             constants: constants().map(name).collect(),
             axes: constants().filter(is_axis).map(name).collect(),
             dimensions: named.iter().map(dimensions).collect(),
-            coordinate: readable()
-                .find(|variable| variable.is_coordinate_of(rows))
+            coordinate: named
+                .iter()
+                .find_map(|variable| self.coordinate(variable, rows))
+                .filter(|variable| variable.entry.kind.is_ok())
                 .map(coordinate)
                 .transpose()?,
+            row_names: None,
         })
     }
 

@@ -24,7 +24,8 @@ pub(super) struct Clock {
     is_mixed: bool,
 }
 
-fn unit(word: &str) -> Option<i128> {
+/// The nanoseconds in a unit of time.
+pub(super) fn unit(word: &str) -> Option<i128> {
     Some(match word.strip_suffix('s').filter(|stem| stem.len() > 1).unwrap_or(word) {
         "week" => 7 * DAY,
         "day" | "d" => DAY,
@@ -38,6 +39,11 @@ fn unit(word: &str) -> Option<i128> {
     })
 }
 
+/// Whether `text` is this many digits, with no signs between its parts.
+fn is_packed(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// The year, month and day at the start of `text`, and the rest.
 fn date(text: &str) -> Option<([i128; 3], &str)> {
     if let Some(month) = MONTHS.iter().position(|name| text.starts_with(name)) {
@@ -48,7 +54,13 @@ fn date(text: &str) -> Option<([i128; 3], &str)> {
             rest,
         ));
     }
-    let (date, rest) = text.split_once([' ', 't']).unwrap_or((text.trim_end_matches('z'), ""));
+    let (date, rest) = text.split_once([' ', 't', '_']).unwrap_or((text.trim_end_matches('z'), ""));
+    if is_packed(date, 8) {
+        return Some((
+            [date[..4].parse().ok()?, date[4..6].parse().ok()?, date[6..].parse().ok()?],
+            rest,
+        ));
+    }
     let mut numbers = [1; 3];
     for (nth, part) in date.split('-').enumerate() {
         *numbers.get_mut(nth)? = part.parse().ok()?;
@@ -56,8 +68,12 @@ fn date(text: &str) -> Option<([i128; 3], &str)> {
     Some((numbers, rest))
 }
 
-/// Nanoseconds in `h`, `h:m` or `h:m:s.f`.
+/// Nanoseconds in `h`, `h:m`, `h:m:s.f`, `hmm`, `hhmm` or `hhmmss`.
 fn clock_time(text: &str) -> Option<i128> {
+    if [3, 4, 6].iter().any(|&digits| is_packed(text, digits)) {
+        let (hours, rest) = text.split_at(2 - text.len() % 2);
+        return clock_time(&format!("{hours}:{}:0{}", &rest[..2], &rest[2..]));
+    }
     let parts: Vec<f64> = text
         .split(':')
         .map(|part| part.parse().ok().filter(|n| (0.0..=60.0).contains(n)))
@@ -77,13 +93,7 @@ fn time_of_day(text: &str) -> Option<i128> {
         text.trim().trim_end_matches("utc").trim_end_matches("gmt").trim_end_matches('z').trim();
     let (time, zone) = text.split_at(text.find(['+', '-', ' ']).unwrap_or(text.len()));
     let (zone, digits) = (zone.trim(), zone.trim().trim_start_matches(['+', '-']));
-    let offset = match digits.len() {
-        0 => 0,
-        4 if digits.bytes().all(|byte| byte.is_ascii_digit()) => {
-            clock_time(&format!("{}:{}", &digits[..2], &digits[2..]))?
-        }
-        _ => clock_time(digits)?,
-    };
+    let offset = if digits.is_empty() { 0 } else { clock_time(digits)? };
     Some(
         if time.is_empty() { 0 } else { clock_time(time)? }
             + if zone.starts_with('-') { offset } else { -offset },

@@ -13,6 +13,7 @@ use crate::{
 
 const ANY_TEXT: &[&str] = &["jsonl", "csv", "text", "ctf", "edgelist"];
 const CSV: &[&str] = &["csv"];
+const SEPARATED: &[&str] = &["csv", "edgelist"];
 
 const ON_ERROR: Accessor<FormatOptions> = Accessor {
     get: |options| json!(if options.text.skips_errors { "skip" } else { "raise" }),
@@ -88,13 +89,19 @@ pub(super) const OPTIONS: &[Declaration<FormatOptions>] = &[
     declare("block_bytes", OptionKind::Bytes(0), ANY_TEXT, option_field!(text.block_bytes))
         .help("The most bytes in a block of several records [default: 64KiB]")
         .value_name("SIZE"),
-    declare("separator", OptionKind::Character, CSV, option_field!(text.separator))
-        .help(r"CSV: what stands between fields; \t is a tab")
+    declare("separator", OptionKind::Character, SEPARATED, option_field!(text.separator))
+        .help(r"CSV and edge lists: what stands between fields; \t is a tab")
         .advised_value("SIGN"),
-    declare("quotes", OptionKind::Boolean, CSV, option_field!(text.quotes))
-        .help("CSV: false takes quotes as text"),
+    declare("quotes", OptionKind::Boolean, SEPARATED, option_field!(text.quotes))
+        .help("CSV and edge lists: false takes quotes as text"),
+    declare("escape", OptionKind::Character, CSV, option_field!(text.escape))
+        .help("CSV: the character that escapes a quote, in files that do not double it")
+        .advised_value("SIGN"),
+    declare("field", OptionKind::Text, &["jsonl"], option_field!(text.field))
+        .help("JSON: the key under which one document has its array of records")
+        .advised_value("KEY"),
     declare("keep_empty_rows", OptionKind::Boolean, CSV, option_field!(text.keep_empty_rows))
-        .help("CSV: whether a row of bare separators is a row of missing values"),
+        .help("CSV: whether a row of bare separators, or a blank line in one column, is a row of missing values"),
     declare("decimal", OptionKind::Character, CSV, option_field!(text.decimal))
         .help("CSV: the decimal sign")
         .advised_value("SIGN"),

@@ -5,7 +5,12 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 use batchwell_column::{Column, DType, Kind, NOT_A_TIME, Result, Strings, bail};
 
-use super::values::{self, decimal, items, kind};
+use jiff::SignedDuration;
+
+use super::{
+    decimals::written,
+    values::{self, decimal, items, kind},
+};
 
 /// Refuses a type that JSON cannot hold.
 pub(super) fn check(of: &DataType) -> Result<()> {
@@ -34,6 +39,30 @@ fn quoted(text: &str, out: &mut Vec<u8>) {
     let _ = serde_json::to_writer(out, text);
 }
 
+/// A date, a time of day or a duration as ISO 8601 text.
+fn iso_8601(nanoseconds: i128, of: &DataType) -> String {
+    const DAY: i128 = 86_400_000_000_000;
+    /// The calendar repeats after 400 years, so any date can be found from one that `jiff` holds.
+    const CYCLE: i128 = 146_097 * DAY;
+    let after_1970 = |span| jiff::Timestamp::UNIX_EPOCH + SignedDuration::from_nanos_i128(span);
+    match of {
+        DataType::Time32(_) | DataType::Time64(_) if (0..DAY).contains(&nanoseconds) => {
+            after_1970(nanoseconds).to_string()[11..].trim_end_matches('Z').into()
+        }
+        DataType::Time32(_) | DataType::Time64(_) | DataType::Duration(_) => {
+            SignedDuration::from_nanos_i128(nanoseconds).to_string()
+        }
+        _ => {
+            let text = after_1970(nanoseconds.rem_euclid(CYCLE)).to_string();
+            let year = text[..4].parse::<i128>().unwrap_or(0) + 400 * nanoseconds.div_euclid(CYCLE);
+            match year {
+                0..=9999 => format!("{year:04}{}", &text[4..]),
+                _ => format!("{year:+07}{}", &text[4..]),
+            }
+        }
+    }
+}
+
 fn scalar(array: &dyn Array, row: usize, dtype: DType) -> Result<String> {
     let one = values::numbers(&array.slice(row, 1), dtype)?;
     Ok(match dtype {
@@ -43,13 +72,13 @@ fn scalar(array: &dyn Array, row: usize, dtype: DType) -> Result<String> {
         _ if dtype.is_float() => {
             format!("{:?}", one.to_vec::<f64>()?[0]).replace("inf", "Infinity")
         }
-        DType::DateTime(unit) => {
-            let count = one.as_slice::<i64>()?[0];
-            let time = unit.nanoseconds().filter(|_| count != NOT_A_TIME).and_then(|length| {
-                jiff::Timestamp::from_nanosecond(i128::from(count) * i128::from(length)).ok()
-            });
-            time.map_or(count.to_string(), |time| format!("\"{time}\""))
-        }
+        DType::DateTime(unit) | DType::TimeDelta(unit) => match one.as_slice::<i64>()?[0] {
+            NOT_A_TIME => "null".into(),
+            count => {
+                let nanoseconds = i128::from(count) * i128::from(unit.nanoseconds().unwrap_or(1));
+                format!("\"{}\"", iso_8601(nanoseconds, array.data_type()))
+            }
+        },
         _ => one.to_vec::<i64>()?[0].to_string(),
     })
 }
@@ -103,7 +132,7 @@ fn write(array: &dyn Array, row: usize, out: &mut Vec<u8>) -> Result<()> {
                 (Some((all, rows)), ..) => {
                     listed(b"[]", rows, out, |item, out| write(all, item, out))?
                 }
-                (_, Some(number), _) => out.extend(number.bytes()),
+                (_, Some(number), _) => out.extend(written(&number).unwrap_or(number).bytes()),
                 (.., Some(dtype)) => out.extend(scalar(array, row, dtype)?.bytes()),
                 _ => bail!(Format, reason = Unsupported, "the type {of} is not supported"),
             }

@@ -1,31 +1,76 @@
 //! What Parquet and Arrow files have in common: a table whose columns are read one by one.
 
-use batchwell_column::{Context, Result, bail};
+use std::sync::Arc;
+
+use arrow_schema::Schema;
+use batchwell_column::{Column, Context, Result, bail};
 use batchwell_engine::ColumnOf;
 
-use super::Member;
-use crate::{Array, Contents, Entry, format::no_such_column};
+use super::{Member, members, metadata};
+use crate::{Array, Contents, Entry, Opener, format::no_such_column};
 
 /// A file with columns of Arrow's types.
 pub(crate) trait Columnar: Send + Sync {
+    fn rows(&self) -> u64;
+
     fn entry(&self, member: &Member) -> Entry;
 
     fn column(&self, member: &Member) -> Result<ColumnOf>;
 }
 
-pub(crate) struct Table<F>(pub(crate) F, pub(crate) Vec<Member>);
+pub(crate) struct Table<F> {
+    file: F,
+    members: Vec<Member>,
+    class_names: Vec<(String, Arc<Column>)>,
+    range_indexes: Vec<ColumnOf>,
+    opener: Arc<Opener>,
+}
 
 impl<F: Columnar> Table<F> {
+    pub(crate) fn new(file: F, schema: &Schema, opener: &Arc<Opener>) -> Self {
+        Self {
+            members: members(schema.fields(), &opener.options),
+            class_names: metadata::class_names(schema),
+            range_indexes: metadata::range_indexes(schema, file.rows()),
+            file,
+            opener: opener.clone(),
+        }
+    }
+
     fn column(&self, name: &str) -> Result<ColumnOf> {
-        let member = self.1.iter().find(|member| member.name == name);
-        let member = member.ok_or_else(|| no_such_column(name, self))?;
-        self.0.column(member).at(|| format!("{name:?} cannot be read"))
+        let listed = self.members.iter().find(|member| member.name == name).cloned();
+        let in_list =
+            || self.members.iter().find_map(|list| list.inside_lists(name, &self.opener.options));
+        let Some(mut member) = listed.or_else(in_list) else {
+            let index = self.range_indexes.iter().find(|index| index.field.name == name);
+            return index.cloned().ok_or_else(|| no_such_column(name, self));
+        };
+        member.class_names = self
+            .class_names
+            .iter()
+            .find(|(column, _)| column == name)
+            .map(|(_, names)| names.clone());
+        if member.may_round() {
+            self.opener.warn(format!(
+                "{name:?} may have decimals of over 15 digits, which are rounded to float64; types={{{name:?}: \"str\"}} keeps every digit, and \"float64\" silences this"
+            ));
+        }
+        if member.extension.as_deref() == Some("pandas.period") && member.hint.is_none() {
+            self.opener.warn(format!(
+                "{name:?} holds pandas periods, which are served as counts of periods since 1970; types={{{name:?}: \"int64\"}} silences this"
+            ));
+        }
+        self.file.column(&member).at(|| format!("{name:?} cannot be read"))
     }
 }
 
 impl<F: Columnar> Contents for Table<F> {
     fn entries(&self) -> Vec<Entry> {
-        self.1.iter().map(|member| self.0.entry(member)).collect()
+        self.members.iter().map(|member| self.file.entry(member)).collect()
+    }
+
+    fn implicit_columns(&self) -> Vec<ColumnOf> {
+        self.range_indexes.clone()
     }
 
     fn array(&self, _: &str) -> Result<Array> {

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use arrow_array::{Array, ArrayRef, UInt64Array, cast::AsArray, types};
+use arrow_array::{Array, ArrayRef, cast::AsArray, make_array, new_null_array, types};
 use arrow_buffer::NullBuffer;
-use arrow_schema::{DataType, TimeUnit as ArrowUnit};
+use arrow_data::transform::MutableArrayData;
+use arrow_schema::{ArrowError, DataType, TimeUnit as ArrowUnit};
 use batchwell_column::{
     Buffer, Buffers, Column, DType, Dense, Field, Kind, Offsets, Ragged, Result, Span, Strings,
     TimeUnit, Values, bail, ensure, error, interleave,
@@ -62,22 +63,77 @@ pub(super) fn is_untyped(of: &DataType) -> bool {
     }
 }
 
-fn take(array: &dyn Array, rows: impl Iterator<Item = usize>) -> Result<ArrayRef> {
+/// The type of the items, if `of` is a list.
+pub(super) fn item_type(of: &DataType) -> Option<&DataType> {
+    use DataType::*;
+    match of {
+        List(items)
+        | LargeList(items)
+        | ListView(items)
+        | LargeListView(items)
+        | FixedSizeList(items, _) => Some(items.data_type()),
+        _ => None,
+    }
+}
+
+/// The same kind of list as `of`, with other items.
+pub(super) fn with_items(of: &DataType, items: DataType) -> DataType {
+    use DataType::*;
+    let items = arrow_schema::Field::new_list_field(items, true).into();
+    match of {
+        LargeList(_) => LargeList(items),
+        ListView(_) => ListView(items),
+        LargeListView(_) => LargeListView(items),
+        FixedSizeList(_, len) => FixedSizeList(items, *len),
+        _ => List(items),
+    }
+}
+
+/// The same lists, with their items changed one for one.
+pub(super) fn with_changed_items(
+    lists: &ArrayRef,
+    change: impl FnOnce(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<ArrayRef> {
+    let data = lists.to_data();
+    let items = data.child_data().first().ok_or_else(|| error!(Format, "a list has no items"))?;
+    let items = change(&make_array(items.clone()))?;
+    let changed =
+        data.into_builder().data_type(with_items(lists.data_type(), items.data_type().clone()));
+    guarded(|| changed.child_data(vec![items.to_data()]).build()).map(make_array)
+}
+
+/// The rows of `array` in each range, and a null for each `None`.
+///
+/// The crate `arrow-select` can do this too, but takes long to optimise for every type, so it is built unoptimised.
+fn take(
+    array: &dyn Array,
+    pieces: &mut dyn Iterator<Item = Option<Range<usize>>>,
+) -> Result<ArrayRef> {
     guarded(|| {
-        arrow_select::take::take(
-            array,
-            &UInt64Array::from_iter_values(rows.map(|row| row as u64)),
-            None,
-        )
+        let data = array.to_data();
+        let mut taken = MutableArrayData::new(vec![&data], true, pieces.size_hint().0);
+        for piece in pieces {
+            match piece {
+                Some(rows) => taken.try_extend(0, rows.start, rows.end)?,
+                None => taken.try_extend_nulls(1)?,
+            }
+        }
+        Ok::<_, ArrowError>(make_array(taken.freeze()))
     })
 }
 
 /// The array, with a dictionary's codes replaced by their values.
 pub(super) fn plain(array: &ArrayRef) -> Result<ArrayRef> {
-    match array.as_any_dictionary_opt() {
-        Some(coded) => guarded(|| arrow_select::take::take(coded.values(), coded.keys(), None)),
-        None => Ok(array.clone()),
+    let Some(coded) = array.as_any_dictionary_opt() else { return Ok(array.clone()) };
+    if coded.values().is_empty() {
+        return Ok(new_null_array(coded.values().data_type(), array.len()));
     }
+    let mut codes = coded
+        .normalized_keys()
+        .into_iter()
+        .enumerate()
+        .map(|(row, code)| array.is_valid(row).then_some(code..code + 1));
+    take(coded.values(), &mut codes)
 }
 
 /// All items of a list or map array, and the range of them that belongs to `row`.
@@ -211,7 +267,7 @@ fn values(array: &ArrayRef, of: &Kind) -> Result<Values> {
         (0..array.len()).filter_map(|row| Some(items(array, row)?.1)).collect();
     let inner = plain(&match rows.is_sorted_by(|a, b| a.end == b.start) {
         true => all.slice(rows[0].start, rows[rows.len() - 1].end - rows[0].start),
-        false => take(all, rows.iter().cloned().flatten())?,
+        false => take(all, &mut rows.iter().cloned().map(Some))?,
     })?;
     let kind =
         kind(inner.data_type()).ok_or_else(|| error!(Internal, "a list has items of no kind"))?;
@@ -258,8 +314,13 @@ pub(super) fn column(array: &ArrayRef, nulls: Option<NullBuffer>, field: &Field)
         return Ok(Column { values: dense.into(), missing: Some(mask(&nulls)) });
     }
     // The data under a null is arbitrary, so only the valid rows are converted.
-    let (present, mut next) =
-        (Column::from(values(&take(array, nulls.valid_indices())?, &field.kind)?), 0);
+    let (present, mut next) = (
+        Column::from(values(
+            &take(array, &mut nulls.valid_slices().map(|(start, end)| Some(start..end)))?,
+            &field.kind,
+        )?),
+        0,
+    );
     let span = |is_valid: bool| {
         next += usize::from(is_valid);
         if is_valid {

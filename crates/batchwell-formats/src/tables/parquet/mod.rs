@@ -1,5 +1,6 @@
 //! Parquet, a page at a time. The `parquet` crate decodes the pages that the index finds.
 
+mod bounds;
 mod nesting;
 mod pages;
 mod reader;
@@ -24,7 +25,7 @@ use parquet::{
 use crate::{
     Contents, Entry, Opener,
     format::{Format, Role},
-    tables::arrow::{Columnar, Member, Table, guarded, members},
+    tables::arrow::{Columnar, Member, ORDERED, Table, guarded},
 };
 
 pub(crate) const FORMAT: Format = Format {
@@ -93,12 +94,15 @@ fn adjusted(
             _ => other.clone(),
         },
     };
-    field.clone().with_data_type(data_type).into()
+    let mut adjusted = field.clone().with_data_type(data_type);
+    if field.dict_is_ordered() == Some(true) {
+        adjusted.metadata_mut().insert(ORDERED.to_owned(), String::new());
+    }
+    adjusted.into()
 }
 
-fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
-    let file = store.open(&Io::new())?;
-    let tail = tail(&*file)?;
+fn footer(file: &dyn ReadAt) -> Result<Vec<u8>> {
+    let tail = tail(file)?;
     ensure!(
         !tail.ends_with(b"PARE"),
         Format,
@@ -114,6 +118,12 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
     ensure!(len + 12 <= file.size(), Format, "its footer is longer than the file; it is damaged");
     let footer = file.read(file.size() - 8 - len..file.size() - 8)?;
     nesting::check(&footer).at(|| "its footer")?;
+    Ok(footer)
+}
+
+fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
+    let file = store.open(&Io::new())?;
+    let footer = footer(&*file)?;
     // Only the size statistics are needed, and some writers get even those wrong.
     let options = ParquetMetaDataOptions::new()
         .with_column_stats_policy(SkipAll)
@@ -126,12 +136,11 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
         .at(|| "its footer (if pyarrow reads the file, write it again with that)")?;
     let (schema, notes) =
         (metadata.file_metadata().schema_descr(), metadata.file_metadata().key_value_metadata());
-    let fields = guarded(|| {
+    let mut written = guarded(|| {
         parquet_to_arrow_schema(schema, notes).or_else(|_| parquet_to_arrow_schema(schema, None))
-    })?
-    .fields;
+    })?;
     let mut physical = schema.columns().iter().map(|column| column.physical_type());
-    let fields: Fields = fields.iter().map(|field| adjusted(field, &mut physical)).collect();
+    written.fields = written.fields.iter().map(|field| adjusted(field, &mut physical)).collect();
     let is_sound =
         metadata.row_groups().iter().all(|group| (0..1 << 40).contains(&group.num_rows()));
     ensure!(is_sound, Format, "a row group has an impossible number of rows; the file is damaged");
@@ -139,14 +148,10 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
     let key = IndexKey { source: &**store, kind: "parquet", revision: pages::REVISION };
     let leaves =
         opener.cache.get_or_build(key, |_| pages::index(&file, &metadata, opener))?.catalogue()?;
-    let (members, rows) = (
-        members(&fields, &opener.options),
-        metadata.row_groups().iter().map(|group| group.num_rows() as u64).sum(),
-    );
-    Ok(Box::new(Table(
-        Arc::new(File { store: store.clone(), metadata, fields, leaves, rows }),
-        members,
-    )))
+    let rows = metadata.row_groups().iter().map(|group| group.num_rows() as u64).sum();
+    let file =
+        File { store: store.clone(), metadata, fields: written.fields.clone(), leaves, rows };
+    Ok(Box::new(Table::new(Arc::new(file), &written, opener)))
 }
 
 impl File {
@@ -171,6 +176,10 @@ impl File {
 }
 
 impl Columnar for Arc<File> {
+    fn rows(&self) -> u64 {
+        self.rows
+    }
+
     fn entry(&self, member: &Member) -> Entry {
         let chunks = self.chunks_of(member);
         let pages = self.leaves[self.leaves_of(member)].iter().flatten().map(Leaf::page_count);

@@ -256,6 +256,10 @@ impl Decode for Reader {
         format!("{:?}", self.member.path)
     }
 
+    fn bounds(&self, _: usize) -> Option<(i128, i128)> {
+        super::bounds::of(&self.file, &self.member)
+    }
+
     fn blocks(&self) -> &Locator {
         &self.blocks
     }

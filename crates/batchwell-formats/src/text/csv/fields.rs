@@ -15,6 +15,9 @@ pub(super) struct Syntax {
     /// Whether spaces after a separator belong to it.
     pub(super) skips_spaces: bool,
     pub(super) has_quotes: bool,
+    /// It comes from the options, which are in the index's key.
+    #[serde(skip)]
+    pub(super) escape: Option<Escape>,
 }
 
 #[derive(Clone, Copy)]
@@ -22,6 +25,42 @@ pub(super) struct Cell<'a> {
     /// The field without its enclosing quotes. Quotes inside it are still doubled.
     pub(super) raw: &'a [u8],
     pub(super) is_quoted: bool,
+    escape: Option<Escape>,
+}
+
+/// A sign that makes the next byte plain text, if that is a quote, a separator, a line end or the sign itself.
+#[derive(Clone, Copy)]
+pub(super) struct Escape {
+    pub(super) sign: u8,
+    pub(super) separator: u8,
+}
+
+impl Escape {
+    fn starts(self, text: &[u8]) -> bool {
+        matches!(text, [sign, next, ..] if *sign == self.sign
+            && [b'"', b'\n', b'\r', self.separator, self.sign].contains(next))
+    }
+
+    /// The offset of the first byte from `at` on that is not escaped and for which `is_end` holds.
+    fn find(self, text: &[u8], mut at: usize, is_end: impl Fn(&u8) -> bool) -> Option<usize> {
+        loop {
+            match self.starts(&text[at..]) {
+                true => at += 2,
+                false if is_end(text.get(at)?) => return Some(at),
+                false => at += 1,
+            }
+        }
+    }
+
+    fn undo(self, mut raw: &[u8], is_quoted: bool) -> Vec<u8> {
+        let mut text = Vec::with_capacity(raw.len());
+        while !raw.is_empty() {
+            let skipped = usize::from(self.starts(raw) || is_quoted && raw.starts_with(b"\"\""));
+            text.push(raw[skipped]);
+            raw = &raw[skipped + 1..];
+        }
+        text
+    }
 }
 
 impl<'a> Cell<'a> {
@@ -31,6 +70,9 @@ impl<'a> Cell<'a> {
 
     #[inline]
     pub(super) fn text(&self) -> Cow<'a, [u8]> {
+        if let Some(escape) = self.escape {
+            return escape.undo(self.raw, self.is_quoted).into();
+        }
         if !self.is_quoted || memchr::memchr(b'"', self.raw).is_none() {
             return self.raw.into();
         }
@@ -53,15 +95,19 @@ pub(super) fn is_empty_row(cells: &[Cell<'_>]) -> bool {
 }
 
 /// The offset of the quote that closes the field whose text starts at `start`.
-fn closing_quote(text: &[u8], mut start: usize) -> Option<usize> {
+fn closing_quote(text: &[u8], mut start: usize, escape: Option<Escape>) -> Option<usize> {
     loop {
-        start += memchr::memchr(b'"', &text[start..])?;
+        start = match escape {
+            None => start + memchr::memchr(b'"', &text[start..])?,
+            Some(escape) => escape.find(text, start, |&byte| byte == b'"')?,
+        };
         if text.get(start + 1) != Some(&b'"') {
             return Some(start);
         }
         start += 2;
     }
 }
+
 #[cold]
 fn unclosed_quote() -> Error {
     error!(
@@ -75,8 +121,8 @@ fn unclosed_quote() -> Error {
 fn text_after_quote() -> Error {
     error!(
         Format,
-        suggest = ["quotes"],
-        "text follows a closing quote; a quote inside quotes must be doubled, and quotes=False takes quotes as text"
+        suggest = ["escape", "quotes"],
+        "text follows a closing quote; a quote inside quotes must be doubled, unless escape=\"\\\\\" says that a backslash escapes it, and quotes=False takes quotes as text"
     )
 }
 
@@ -90,6 +136,13 @@ fn too_many_fields() -> Error {
 }
 
 impl Syntax {
+    pub(super) fn escaped_by(self, sign: Option<char>) -> Self {
+        Self {
+            escape: sign.map(|sign| Escape { sign: sign as u8, separator: self.separator }),
+            ..self
+        }
+    }
+
     #[inline]
     fn is_separator(self, byte: u8) -> bool {
         byte == self.separator || self.separator == b' ' && byte == b'\t'
@@ -114,8 +167,9 @@ impl Syntax {
         loop {
             at += text[at..].iter().take_while(|&&byte| self.is_skipped(byte)).count();
             if self.has_quotes && text.get(at) == Some(&b'"') {
-                let end = closing_quote(text, at + 1).ok_or_else(|| (at, unclosed_quote()))?;
-                cells.push(Cell { raw: &text[at + 1..end], is_quoted: true });
+                let end = closing_quote(text, at + 1, self.escape)
+                    .ok_or_else(|| (at, unclosed_quote()))?;
+                cells.push(Cell { raw: &text[at + 1..end], is_quoted: true, escape: self.escape });
                 let opened = at;
                 at = end
                     + 1
@@ -134,6 +188,9 @@ impl Syntax {
                     .take(if self.separator == b' ' { usize::MAX } else { 16 })
                     .position(ends)
                 {
+                    _ if self.escape.is_some() => {
+                        self.escape.and_then(|escape| escape.find(rest, 0, ends))
+                    }
                     None if self.separator != b' ' => {
                         memchr::memchr3(self.separator, b'\n', b'\r', rest)
                     }
@@ -141,7 +198,7 @@ impl Syntax {
                 };
                 let raw = &rest[..len.unwrap_or(rest.len())];
                 if !(raw.is_empty() && self.separator == b' ' && !cells.is_empty()) {
-                    cells.push(Cell { raw, is_quoted: false });
+                    cells.push(Cell { raw, is_quoted: false, escape: self.escape });
                 }
                 at += raw.len();
             }
@@ -173,10 +230,32 @@ impl Syntax {
         (std::mem::replace(start, next)..end, outcome)
     }
 
+    /// Like [`Syntax::cut`]. Any line end may be escaped, so every record is read.
+    fn cut_escaped(self, text: &[u8]) -> usize {
+        let (mut cut, mut cells) = (0, Vec::new());
+        loop {
+            let mut next = cut;
+            let (record, outcome) = self.record(text, &mut next, &mut cells);
+            let is_open = |(at, _): (usize, Error)| {
+                text.get(at) == Some(&b'"') && closing_quote(text, at + 1, self.escape).is_none()
+            };
+            if record.end == text.len()
+                || outcome.is_err()
+                    && self.fields(text, cut, MOST_FIELDS, &mut cells).is_err_and(is_open)
+            {
+                return cut;
+            }
+            cut = next;
+        }
+    }
+
     /// The end of the last complete record. To find it, only quotes need to be followed.
     pub(super) fn cut(self, text: &[u8]) -> usize {
         // A carriage return at the very end may be half of a line end.
         let text = text.strip_suffix(b"\r").unwrap_or(text);
+        if self.escape.is_some() {
+            return self.cut_escaped(text);
+        }
         let (mut at, mut cut) = (0, 0);
         loop {
             let quote =
@@ -189,7 +268,8 @@ impl Syntax {
                 .rfind(|&&byte| !self.is_skipped(byte) || self.is_separator(byte));
             at = quote + 1;
             if before.is_none_or(|&byte| self.is_separator(byte) || matches!(byte, b'\n' | b'\r')) {
-                let Some(end) = closing_quote(text, at).filter(|end| end + 1 < text.len()) else {
+                let Some(end) = closing_quote(text, at, None).filter(|end| end + 1 < text.len())
+                else {
                     return cut;
                 };
                 let after =

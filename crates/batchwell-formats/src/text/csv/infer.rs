@@ -6,7 +6,7 @@ use super::tally::{Class, Tallies, Tally, Traits};
 use crate::{
     FormatOptions, Hint, TextOptions,
     text::{
-        cells::parsed_as,
+        cells::{integer_among_floats, parsed_as},
         spelling::{Moment, is_counted},
     },
 };
@@ -141,6 +141,14 @@ impl<'a> TypeInference<'a> {
         } else {
             Traits::COMMA_FRACTION
         });
+        let is_inexact = has_fraction && to.is_none() && tally.any(Traits::INEXACT);
+        if is_inexact
+            && tally.count(Traits::ZERO_FRACTION)
+                < tally.count(Traits::POINT_FRACTION | Traits::HAS_COMMA)
+        {
+            return Ok(None);
+        }
+        let has_fraction = has_fraction && !is_inexact;
         let dtype = match (tally.any(Traits::LARGE), tally.any(Traits::HUGE | Traits::NEGATIVE)) {
             _ if has_fraction || to.map_or(tally.classes.is_empty(), DType::is_float) => DType::F64,
             (false, _) => DType::I64,
@@ -207,7 +215,8 @@ impl<'a> TypeInference<'a> {
             Traits::SPACED | Traits::HAS_COMMA | Traits::HAS_POINT
         };
         let is_whole = matches!(reading, Reading::Number(dtype, _) if dtype.is_integer())
-            && self.options.hint(name).is_none();
+            && self.options.hint_for_cells(name).is_none()
+            && !tally.any(Traits::ZERO_FRACTION);
         if let Some(Class { first, sample, .. }) = own.first(marks).filter(|_| is_whole) {
             (self.warn)(format!(
                 "{name:?} is {sample:?} on {first}, and is read as one number with thousands; types={{{name:?}: \"int64\"}} silences this, and \"str\" keeps it text"
@@ -215,7 +224,7 @@ impl<'a> TypeInference<'a> {
         }
         let is_odd = text.decimal.is_none()
             && self.separator != b';'
-            && matches!(reading, Reading::Number(dtype, b',') if dtype.is_float() || self.options.hint(name).is_some());
+            && matches!(reading, Reading::Number(dtype, b',') if dtype.is_float() || self.options.hint_for_cells(name).is_some());
         if let Some(Class { first, sample, .. }) = own.first(Traits::HAS_COMMA).filter(|_| is_odd) {
             (self.warn)(format!(
                 "{name:?} is {sample:?} on {first}, and is read with a decimal comma; decimal=\",\" silences this, and types={{{name:?}: \"str\"}} keeps it text"
@@ -225,8 +234,8 @@ impl<'a> TypeInference<'a> {
     }
 
     fn choose(&self, tally: &Tally) -> Result<Reading> {
-        let (name, to) = match self.options.hint(&tally.name) {
-            Some(Hint::Text | Hint::Json) => return Ok(Reading::Text),
+        let (name, to) = match self.options.hint_for_cells(&tally.name) {
+            Some(Hint::Text | Hint::Json | Hint::Cells) => return Ok(Reading::Text),
             Some(Hint::Number(dtype)) => (&tally.name, Some(dtype)),
             None => (&tally.name, None),
         };
@@ -256,6 +265,15 @@ impl<'a> TypeInference<'a> {
             |found| Ok(Some(found)),
         )? {
             return Ok(reading);
+        }
+        if let Some(Class { first, .. }) = tally.first(Traits::INEXACT)
+            && to.is_none()
+            && (tally.all(Traits::POINT) && tally.any(Traits::HAS_POINT)
+                || tally.all(Traits::COMMA) && tally.any(Traits::HAS_COMMA))
+            && !tally.any(Traits::PADDED)
+        {
+            (self.warn)(integer_among_floats(name, first, "text"));
+            return Ok(Reading::Text);
         }
         // No reading fits, so find the first cell that breaks the one that fits the most cells.
         let readings =

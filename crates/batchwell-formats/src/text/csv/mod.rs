@@ -10,8 +10,8 @@ use fields::{Cell, Syntax};
 use infer::Reading;
 use serde::{Deserialize, Serialize};
 pub(super) use sniff::Sample;
-pub(super) use tally::Tallies;
-use tally::{Traits, is_missing};
+use tally::Traits;
+pub(super) use tally::{Tallies, is_missing};
 
 use super::{
     Dialect, Found, Parse, Parser, Schema,
@@ -106,9 +106,11 @@ impl Dialect for Csv {
                 continue;
             }
             if outcome.is_ok() && fields::is_empty_row(&cells) {
-                match options.keep_empty_rows.filter(|_| cells.len() > 1) {
+                // In a table of one column, a blank line is how a missing value is written.
+                let may_be_row = cells.len() > 1 || names.len() == 1;
+                match options.keep_empty_rows.filter(|_| may_be_row) {
                     Some(true) => {}
-                    None if cells.len() > 1 => {
+                    None if may_be_row => {
                         tallies.empty_row.get_or_insert_with(|| found.sighting(record.start));
                         continue;
                     }
@@ -175,8 +177,9 @@ pub(super) fn parser(
         ));
     }
     if let Some(row) = &own.empty_row {
+        let rows = if layout.names.len() == 1 { "blank lines" } else { "rows of bare separators" };
         warn(format!(
-            "rows of bare separators, as on {row}, are left out; keep_empty_rows=True serves them as missing values, and False silences this"
+            "{rows}, as on {row}, are left out; keep_empty_rows=True serves them as missing values, and False silences this"
         ));
     }
     if let Some(row) = &own.long_quote {
@@ -204,7 +207,7 @@ pub(super) fn parser(
     }
     Ok((
         Box::new(Table {
-            syntax: layout.syntax,
+            syntax: layout.syntax.escaped_by(options.text.escape),
             na_values: options.text.na_values.clone(),
             columns,
         }),

@@ -51,6 +51,16 @@ fn usual_width(rows: &[Row<'_>]) -> (usize, usize) {
     counts.into_iter().max_by_key(|&(width, count)| (count, width)).unwrap_or((0, 0))
 }
 
+/// Whether each row has a name of its own before its `named` fields.
+fn have_row_names(rows: &[Row<'_>], named: usize) -> bool {
+    let mut seen = HashSet::new();
+    let has_name = |row: &Row<'_>| {
+        row.cells.len() == named + 1 && (row.cells[0].is_quoted || !row.traits(0).is_value())
+    };
+    rows.iter().all(|row| has_name(row) && seen.insert(row.cells[0].raw))
+        && rows.iter().any(|row| !row.cells[named].is_blank())
+}
+
 impl<'a> Sample<'a> {
     /// The first rows from byte `start` on, without empty rows and skipped lines. A bad row has no
     /// cells.
@@ -85,7 +95,9 @@ impl<'a> Sample<'a> {
             separator,
             skips_spaces: false,
             has_quotes: self.options.quotes != Some(false),
-        };
+            escape: None,
+        }
+        .escaped_by(self.options.escape);
         let spaced = Syntax { skips_spaces: true, ..plain };
         let rows = self.rows(plain, start);
         let later = || {
@@ -202,6 +214,18 @@ impl<'a> Sample<'a> {
         if let Some(header) = &self.options.header {
             return Ok((first, *header == Header::FirstRow));
         }
+        if (0..cells.len()).all(|position| rows[first].traits(position) == Traits::MISSING)
+            && !cells.is_empty()
+        {
+            let is_header = !cells.iter().all(Cell::is_blank);
+            let taken = if is_header {
+                "is taken for the header"
+            } else {
+                "the file is taken to have no header"
+            };
+            warnings.push(format!("line {line} has only missing values, and {taken}; header=True or header=False says which is right"));
+            return Ok((first, is_header));
+        }
         let choice = "pass header=True if it has the names of the columns, else header=False";
         let words = typed
             .iter()
@@ -287,10 +311,10 @@ impl<'a> Sample<'a> {
         ensure!(
             !cells.is_empty(),
             Format,
-            suggest = ["separator", "quotes", "skip_lines"],
-            "line {line}: its quotes do not pair up; mend it, or pass separator=, quotes=False or skip_lines="
+            suggest = ["separator", "quotes", "escape", "skip_lines"],
+            "line {line}: its quotes do not pair up; mend it, or pass separator=, quotes=False, escape=\"\\\\\" or skip_lines="
         );
-        let given: Vec<String> = match &self.options.header {
+        let mut given: Vec<String> = match &self.options.header {
             Some(Header::Names(names)) => names.clone(),
             _ if has_header => cells
                 .iter()
@@ -298,6 +322,13 @@ impl<'a> Sample<'a> {
                 .collect(),
             _ => vec![String::new(); usual_width(&rows).0],
         };
+        if has_header && have_row_names(&rows[first + 1..], given.len()) {
+            given.insert(0, String::new());
+            warnings.push(format!(
+                "the header on line {line} has one name too few, as R writes it, so the first field of each row is served as \"column_0\"; \
+                 skip_lines={line} with a list in header= silences this"
+            ));
+        }
         ensure!(!given.is_empty(), Value, suggest = ["header"], "header= has no names");
         ensure!(
             given.len() <= MOST_COLUMNS,
@@ -320,7 +351,18 @@ impl<'a> Sample<'a> {
         Ok(Layout {
             syntax,
             names: given.iter().enumerate().map(name).collect(),
-            data_start: if has_header { *next } else { *start },
+            data_start: match has_header {
+                true => *next,
+                // Empty rows at the top are rows too, if empty rows are kept.
+                false
+                    if self.options.keep_empty_rows == Some(true)
+                        && !self.head.starts_with(b"sep=")
+                        && first == 0 =>
+                {
+                    0
+                }
+                false => *start,
+            },
         })
     }
 }

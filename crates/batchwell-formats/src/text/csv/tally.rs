@@ -25,7 +25,7 @@ pub(super) fn trimmed(cell: &[u8]) -> &[u8] {
 
 /// Whether a trimmed cell means a missing value, in a column that is not text.
 #[inline]
-pub(super) fn is_missing(cell: &[u8], na_values: &[String]) -> bool {
+pub(in crate::text) fn is_missing(cell: &[u8], na_values: &[String]) -> bool {
     let is_word = cell.len() <= 4 && !cell.last().is_some_and(u8::is_ascii_digit);
     is_word && MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
         || na_values.iter().any(|word| word.as_bytes() == cell)
@@ -67,7 +67,11 @@ traits!(
     /// The cell is like `12e3`, which could also be an identifier.
     BARE_EXPONENT = 18,
     /// The number has a plain space in it, so it could also be a list.
-    SPACED = 19
+    SPACED = 19,
+    /// The cell is an integer that a float64 would round.
+    INEXACT = 20,
+    /// The cell is like `5.0`, as pandas writes the integers of a column that has a null.
+    ZERO_FRACTION = 21
 );
 
 impl std::ops::BitOr for Traits {
@@ -124,14 +128,16 @@ impl Traits {
         let whole = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let sign = Self::NEGATIVE.when(unsigned.len() < cell.len()) | Self::FIGURE | Self::POINT;
         match &unsigned[whole..] {
-            _ if !(1..=18).contains(&whole) || whole > 1 && unsigned[0] == b'0' => {
+            _ if !(1..=15).contains(&whole) || whole > 1 && unsigned[0] == b'0' => {
                 Self::of_other(cell)
             }
             [] => sign | Self::COMMA,
             [b'.', fraction @ ..]
                 if fraction.len() != 3 && fraction.iter().all(u8::is_ascii_digit) =>
             {
-                sign | Self::HAS_POINT | Self::POINT_FRACTION
+                sign | Self::HAS_POINT
+                    | Self::POINT_FRACTION
+                    | Self::ZERO_FRACTION.when(fraction == b"0")
             }
             _ => Self::of_other(cell),
         }
@@ -157,6 +163,7 @@ impl Traits {
                 | fits
                 | fraction.when(!number.is_whole)
                 | Self::PADDED.when(number.is_padded)
+                | Self::INEXACT.when(number.loses_digits())
                 | Self::NEGATIVE.when(value < 0);
             traits = traits
                 | Self::LARGE.when(i64::try_from(value).is_err())

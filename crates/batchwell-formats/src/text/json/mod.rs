@@ -1,14 +1,19 @@
 //! JSON Lines, and objects that span lines: in one array, or one after another.
 
+mod document;
+mod mend;
 mod node;
 mod parse;
+mod released;
 
 use std::ops::Range;
 
 use batchwell_column::{Error, Result, bail, ensure, error};
+pub(super) use document::{ArrayUnderKey, advice_for_document};
 use jiter::{Jiter, JiterError, Peek};
 pub(super) use node::Node;
 pub(super) use parse::{names, parser};
+pub(super) use released::ReleasedNode;
 
 use super::{Dialect, Found, Parse, Schema, contents::Survey};
 use crate::FormatOptions;
@@ -83,13 +88,20 @@ impl Json {
         let mut lines = text.split(|&byte| byte == newline).map(<[u8]>::trim_ascii);
         let (first, second) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
         let form = match first {
+            _ if options.text.field.is_some() => Form::Array,
             [b'[', ..]
                 if matches!(text[1..].trim_ascii_start(), [b'{' | b']', ..])
                     && !second.starts_with(b"[") =>
             {
                 Form::Array
             }
-            [b'{', ..] if value_end(first, 0).is_none() && second.starts_with(b"\"") => {
+            // A first line that is merely cut short is followed by whole records.
+            [b'{', ..]
+                if value_end(first, 0).is_none()
+                    && (second.starts_with(b"\"")
+                        || second.ends_with(b",")
+                        || reading(text).next_skip().is_ok()) =>
+            {
                 Form::Objects
             }
             _ => Form::Lines,
@@ -159,11 +171,26 @@ impl Json {
     fn observe(root: &mut Node, record: &Range<usize>, found: &mut Found<'_>) -> Result<()> {
         found.check_text(record)?;
         let text = &found.chunk.text[record.clone()];
+        let Err(failure) = Self::observe_text(root, text, record.start, found) else {
+            return Ok(());
+        };
+        // Where bad records are skipped, these always were, and saved states count on that.
+        let mended =
+            mend::without_lone_surrogates(text).filter(|_| !found.skips_errors).ok_or(failure)?;
+        let line = found.line(record.start);
+        found.records.lone_surrogate.get_or_insert(line);
+        Self::observe_text(root, &mended, record.start, found)
+    }
+
+    fn observe_text(
+        root: &mut Node,
+        text: &[u8],
+        start: usize,
+        found: &mut Found<'_>,
+    ) -> Result<()> {
         let mut json = reading(text);
         match json.peek().map_err(invalid)? {
-            Peek::Object => {
-                root.observe(&mut json, Peek::Object, 0, &mut || found.sighting(record.start))
-            }
+            Peek::Object => root.observe(&mut json, Peek::Object, 0, &mut || found.sighting(start)),
             _ if text.starts_with(b"```") => {
                 Err(error!(Format, "it is a Markdown code fence, and not JSON; delete it"))
             }
@@ -215,7 +242,7 @@ impl Dialect for Json {
                     .filter(|name| trial.path(name).is_some())
                     .collect();
                 let (parser, _): (Box<dyn Parse>, _) =
-                    parser(&trial, &trial, &typed, &self.options)?;
+                    parser(&trial, &trial, &typed, &self.options, &drop)?;
                 parser
                     .parse(&[&text[record.clone()]], &(0..typed.len()).collect::<Vec<_>>())
                     .map(drop)

@@ -4,7 +4,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use batchwell_column::{Result, ensure};
+use batchwell_column::{Result, ensure, float_keeps_digits};
 use jiter::{Jiter, Peek};
 use serde::{Deserialize, Serialize};
 
@@ -62,13 +62,13 @@ impl<T: Default> Members<T> {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(in crate::text) struct Node {
-    seen: [Option<Sighting>; 5],
+    pub(super) seen: [Option<Sighting>; 5],
     pub(super) has_null: bool,
     pub(super) has_float: bool,
-    has_negative: bool,
+    pub(super) has_negative: bool,
     /// Whether an integer overflows int64. A huge one overflows uint64 too.
-    has_large: bool,
-    has_huge: bool,
+    pub(super) has_large: bool,
+    pub(super) has_huge: bool,
     /// Whether values here are served whole, so that their insides are not inspected.
     pub(super) is_opaque: bool,
     pub(super) items: Option<Box<Node>>,
@@ -76,6 +76,10 @@ pub(in crate::text) struct Node {
     pub(super) count: u64,
     /// The total size of the values' JSON text.
     pub(super) bytes: u64,
+    /// Whether a float is anything but a small whole number, such as `5.0`.
+    pub(super) has_fraction: bool,
+    /// The first integer that a float64 would round.
+    pub(super) inexact: Option<Sighting>,
 }
 
 impl Node {
@@ -92,7 +96,7 @@ impl Node {
     }
 
     /// The keys that lead to the column `name`, and its node. A key may have slashes of its own.
-    pub(super) fn path(&self, name: &str) -> Option<(Vec<&str>, &Self)> {
+    pub(in crate::text) fn path(&self, name: &str) -> Option<(Vec<&str>, &Self)> {
         let ends = std::iter::once(name.len()).chain(name.match_indices('/').map(|(end, _)| end));
         ends.into_iter().find_map(|end| {
             let (key, node) = &self.members.list[self.members.find(&name[..end], 0)?];
@@ -101,6 +105,33 @@ impl Node {
             keys.insert(0, key);
             Some((keys, node))
         })
+    }
+
+    /// The column `name`, if it is a member of the objects in a list. The result has the keys that
+    /// lead to the list, those that lead on from its objects, and a list node of the members alone.
+    pub(in crate::text) fn list_member(&self, name: &str) -> Option<(Vec<&str>, Vec<&str>, Self)> {
+        name.match_indices('/').find_map(|(end, _)| {
+            let (outer, list) = self.path(&name[..end]).filter(|(_, list)| list.items.is_some())?;
+            let (inner, members) = list.members_in_items(&name[end + 1..])?;
+            Some((outer, inner, members))
+        })
+    }
+
+    fn members_in_items(&self, name: &str) -> Option<(Vec<&str>, Self)> {
+        let items = self.items.as_deref()?;
+        let through_list = || {
+            let (outer, inner, list) = items.list_member(name)?;
+            Some(([outer, inner].concat(), list))
+        };
+        let direct = items.path(name).map(|(keys, member)| (keys, member.clone()));
+        let (keys, mut member) =
+            direct.or_else(through_list).or_else(|| items.members_in_items(name))?;
+        member.has_null |= member.count < items.count;
+        let (seen, items) = (self.seen.clone(), Some(member.into()));
+        Some((
+            keys,
+            Self { seen, items, has_null: self.has_null, count: self.count, ..Self::default() },
+        ))
     }
 
     /// Adds the next value to the schema. `depth` counts the lists and objects around it.
@@ -129,7 +160,7 @@ impl Node {
             }
             _ if peek.is_num() => json
                 .known_number_bytes(peek)
-                .map(|number| self.observe_number(number))
+                .map(|number| self.observe_number(number, here))
                 .map(|()| Some(Class::Number)),
             _ => json.known_skip(peek).map(|()| None),
         };
@@ -142,12 +173,16 @@ impl Node {
     }
 
     #[inline]
-    fn observe_number(&mut self, number: &[u8]) {
+    fn observe_number(&mut self, number: &[u8], here: &mut dyn FnMut() -> Sighting) {
         let digits = number.strip_prefix(b"-");
         self.has_negative |= digits.is_some();
         if !digits.unwrap_or(number).iter().all(u8::is_ascii_digit) {
             self.has_float = true;
-        } else if number.len() > 18 {
+            self.has_fraction |= number.len() > 17 || !number.ends_with(b".0");
+        } else if number.len() > 15 {
+            if fast_float2::parse(number).is_ok_and(|value| !float_keeps_digits(value, number)) {
+                self.inexact.get_or_insert_with(here);
+            }
             let value = std::str::from_utf8(number)
                 .ok()
                 .and_then(|text| text.parse::<i128>().ok())
@@ -166,8 +201,6 @@ impl Node {
         let (items, mut next) =
             (self.items.get_or_insert_default(), json.known_array().map_err(invalid)?);
         while let Some(peek) = next {
-            // The members of objects in a list do not become columns.
-            items.is_opaque |= peek == Peek::Object;
             items.observe(json, peek, depth + 1, here)?;
             next = json.array_step().map_err(invalid)?;
         }
@@ -219,13 +252,17 @@ impl Node {
             .for_each(|(own, other)| *own = own.take().or_else(|| other.clone()));
         self.has_null |= other.has_null;
         self.has_float |= other.has_float;
+        self.has_fraction |= other.has_fraction;
+        self.inexact = self.inexact.take().or_else(|| other.inexact.clone());
         self.has_negative |= other.has_negative;
         self.has_large |= other.has_large;
         self.has_huge |= other.has_huge;
         self.is_opaque |= other.is_opaque;
         (self.count, self.bytes) = (self.count + other.count, self.bytes + other.bytes);
         if let Some(items) = &other.items {
-            self.items.get_or_insert_default().merge(items);
+            let own = self.items.get_or_insert_default();
+            own.merge(items);
+            own.forget_if_map();
         }
         for (guess, (name, member)) in other.members.list.iter().enumerate() {
             let position = self.members.find_or_add(name, guess);
@@ -235,7 +272,9 @@ impl Node {
     }
 
     pub(in crate::text) fn set_file(&mut self, file: &Arc<str>) {
-        self.seen.iter_mut().flatten().for_each(|seen| seen.file = Some(file.clone()));
+        let sightings = self.seen.iter_mut().chain([&mut self.inexact]).flatten();
+        sightings.for_each(|seen| seen.file = Some(file.clone()));
+        self.items.iter_mut().for_each(|items| items.set_file(file));
         self.members.list.iter_mut().for_each(|(_, member)| member.set_file(file));
     }
 }

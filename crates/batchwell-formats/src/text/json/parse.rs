@@ -1,12 +1,12 @@
 //! Derives columns from the schema, and parses records into them.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use batchwell_column::{Column, DType, Error, Field, Kind, Result, TimeUnit, bail, error};
 use jiter::{Jiter, Peek};
 
 use super::{
-    invalid,
+    invalid, mend,
     node::{Class, Members, Node},
     reading,
 };
@@ -14,7 +14,7 @@ use crate::{
     FormatOptions, Hint,
     text::{
         Parse, Parser,
-        cells::{Cells, parsed_as},
+        cells::{Cells, integer_among_floats, parsed_as},
         spelling::{Moment, Number, is_counted},
     },
 };
@@ -31,6 +31,8 @@ enum Leaf {
 struct Wanted {
     name: String,
     keys: Vec<String>,
+    /// The keys that lead on from the objects of a list.
+    inner_keys: Vec<String>,
     /// The number of lists around the leaves.
     depth: usize,
     leaf: Leaf,
@@ -69,7 +71,12 @@ fn only_class(node: &Node) -> Result<Option<Class>, ()> {
 }
 
 /// The nesting depth of a column's lists, and the type of its leaves.
-fn shape(name: &str, top: &Node, hint: Option<Hint>) -> Result<(usize, Leaf)> {
+fn shape(
+    name: &str,
+    top: &Node,
+    hint: Option<Hint>,
+    warn: &dyn Fn(String),
+) -> Result<(usize, Leaf)> {
     let (mut depth, mut node, mut has_null_list) = (0, top, false);
     while let (Ok(Some(Class::List)), Some(items), false) =
         (only_class(node), &node.items, node.is_opaque)
@@ -109,7 +116,7 @@ fn shape(name: &str, top: &Node, hint: Option<Hint>) -> Result<(usize, Leaf)> {
                 ),
             ));
         }
-        (None, Err(())) if depth == 0 => {
+        (_, Err(())) if depth == 0 => {
             let mut seen =
                 node.classes().map(|(class, sighting)| format!("{} on {sighting}", class.noun()));
             let [first, second] = [(); 2].map(|()| seen.next().unwrap_or_default());
@@ -119,18 +126,33 @@ fn shape(name: &str, top: &Node, hint: Option<Hint>) -> Result<(usize, Leaf)> {
                 "{name:?} is {first}, but {second}; pass types={{{name:?}: \"json\"}} or \"str\", or leave it out of columns="
             );
         }
-        (None, Ok(Some(Class::Number))) if !node.has_float => {
+        (_, Ok(Some(Class::Number))) if !node.has_float => {
             integers.map_or(Leaf::Json, Leaf::Number)
         }
-        (None, Ok(None)) if depth > 0 && node.has_null => Leaf::Json,
-        (None, Ok(None | Some(Class::Number))) => Leaf::Number(DType::F64),
-        (None, Ok(Some(Class::Bool))) => Leaf::Number(DType::Bool),
-        (None, Ok(Some(Class::Text))) => Leaf::Text,
-        (None, _) => Leaf::Json,
+        (_, Ok(Some(Class::Number))) if node.inexact.is_some() => {
+            let leaf = integers.filter(|_| !node.has_fraction).map_or(Leaf::Json, Leaf::Number);
+            if let (Some(seen), Leaf::Json) = (&node.inexact, leaf) {
+                warn(integer_among_floats(name, seen, "nested values"));
+            }
+            leaf
+        }
+        (_, Ok(None)) if depth > 0 && node.has_null => Leaf::Json,
+        (_, Ok(None | Some(Class::Number))) => Leaf::Number(DType::F64),
+        (_, Ok(Some(Class::Bool))) => Leaf::Number(DType::Bool),
+        (_, Ok(Some(Class::Text))) => Leaf::Text,
+        (_, _) => Leaf::Json,
     };
     // Only a float can stand for a null inside a list.
     let is_lossy = has_null_list || depth > 0 && node.has_null && leaf != Leaf::Number(DType::F64);
     Ok(if leaf == Leaf::Json || is_lossy { (0, Leaf::Json) } else { (depth, leaf) })
+}
+
+/// The keys that lead to a column, those that lead on from the objects of a list, and its node.
+fn find<'a>(root: &'a Node, name: &str) -> Option<(Vec<&'a str>, Vec<&'a str>, Cow<'a, Node>)> {
+    let direct = root.path(name).map(|(keys, node)| (keys, Vec::new(), Cow::Borrowed(node)));
+    direct.or_else(|| {
+        root.list_member(name).map(|(outer, inner, node)| (outer, inner, Cow::Owned(node)))
+    })
 }
 
 /// A parser for the named columns. Their types come from the `joint` schema of all files, and their
@@ -140,20 +162,20 @@ pub(in crate::text) fn parser(
     own: &Node,
     names: &[String],
     options: &FormatOptions,
+    warn: &dyn Fn(String),
 ) -> Result<Parser> {
     let (mut columns, mut fields) = (Vec::new(), Vec::new());
     for name in names {
-        let (keys, node) =
-            joint.path(name).ok_or_else(|| error!(Key, "there is no column {name:?}"))?;
-        let (depth, leaf) = shape(name, node, options.hint(name))?;
+        let (keys, inner_keys, node) =
+            find(joint, name).ok_or_else(|| error!(Key, "there is no column {name:?}"))?;
+        let (depth, leaf) = shape(name, &node, options.hint(name), warn)?;
         let inner = if let Leaf::Number(dtype) = leaf { Kind::scalar(dtype) } else { Kind::Text };
         let mut field =
             Field::new(name, (0..depth).fold(inner, |kind, _| Kind::Ragged(kind.into())));
         field.is_json = leaf == Leaf::Json;
-        let levels = std::iter::successors(own.path(name).map(|(_, node)| node), |node| {
-            node.items.as_deref()
-        })
-        .take(depth + 1);
+        let own = find(own, name).map(|(.., node)| node);
+        let levels =
+            std::iter::successors(own.as_deref(), |node| node.items.as_deref()).take(depth + 1);
         let bytes = |(level, node): (usize, &Node)| {
             8 * node.count * u64::from(level > 0)
                 + match leaf {
@@ -166,6 +188,7 @@ pub(in crate::text) fn parser(
         columns.push(Wanted {
             name: name.clone(),
             keys: keys.into_iter().map(String::from).collect(),
+            inner_keys: inner_keys.into_iter().map(String::from).collect(),
             depth,
             leaf,
             kind: field.kind.clone(),
@@ -310,6 +333,24 @@ impl Parse for Objects {
     }
 
     fn parse(&self, records: &[&[u8]], columns: &[usize]) -> Result<Vec<Column>, (usize, Error)> {
+        self.parse_sound(records, columns).or_else(|_| {
+            let mended: Vec<_> =
+                records.iter().map(|record| mend::without_lone_surrogates(record)).collect();
+            let records = mended
+                .iter()
+                .zip(records)
+                .map(|(mended, record)| mended.as_deref().unwrap_or(record));
+            self.parse_sound(&records.collect::<Vec<_>>(), columns)
+        })
+    }
+}
+
+impl Objects {
+    fn parse_sound(
+        &self,
+        records: &[&[u8]],
+        columns: &[usize],
+    ) -> Result<Vec<Column>, (usize, Error)> {
         let (wanted, mut root) = (
             columns.iter().map(|&column| &self.columns[column]).collect::<Vec<_>>(),
             Route::default(),
@@ -325,16 +366,22 @@ impl Parse for Objects {
         }
         let mut all: Vec<Cells> =
             wanted.iter().map(|column| Cells::new(&column.kind, records.len())).collect();
-        let mut found = vec![None; wanted.len()];
+        let (mut found, mut members) = (vec![None; wanted.len()], Vec::new());
         for (row, record) in records.iter().enumerate() {
             let mut json = reading(record.trim_ascii_start());
             let record = record.trim_ascii_start();
             root.locate(&mut json, &mut found).map_err(|failure| (row, invalid(failure)))?;
             for ((column, cells), found) in wanted.iter().zip(&mut all).zip(&mut found) {
-                let Some(text) = found.take().map(|range| &record[range]) else {
+                let Some(mut text) = found.take().map(|range| &record[range]) else {
                     cells.push_missing(row);
                     continue;
                 };
+                if !column.inner_keys.is_empty() {
+                    members.clear();
+                    mend::members_alone(&mut reading(text), &column.inner_keys, &mut members)
+                        .map_err(|failure| (row, invalid(failure)))?;
+                    text = &members;
+                }
                 let fits = if column.depth == 0 {
                     self.leaf(text, column.leaf, cells)
                 } else {

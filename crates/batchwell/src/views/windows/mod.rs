@@ -130,6 +130,20 @@ impl Dataset {
         found
     }
 
+    /// Whether the files seem to be episodes, and one of them starts at none of `cuts`.
+    fn episodes_cross(&self, cuts: &[u64]) -> Result<bool> {
+        let Ok(episode) = self.table().column("@episode") else { return Ok(false) };
+        let is_served =
+            self.table().columns.iter().any(|column| Arc::ptr_eq(&column.reader, &episode.reader));
+        let is_named =
+            |file: &str| file.rsplit('/').next().is_some_and(|name| name.contains("episode"));
+        if self.files().len() < 2 || !(is_served || self.files().all(is_named)) {
+            return Ok(false);
+        }
+        let episodes = self.classes("@episode")?;
+        Ok(episodes.runs.iter().any(|(rows, _)| cuts.binary_search(&rows.start).is_err()))
+    }
+
     /// A view whose rows are windows over these rows.
     pub fn windows(&self, how: &Windows) -> Result<Self> {
         ensure!(how.stride > 0, Value, "stride must be at least 1");
@@ -167,6 +181,8 @@ impl Dataset {
         }
         cuts.extend([0, self.len()]);
         cuts.sort_unstable();
+        let crosses_episodes =
+            reach != (0, 0) && how.within.is_none() && self.episodes_cross(&cuts)?;
         let span = reach.1.max(0).abs_diff(reach.0.min(0)) + 1;
         let in_short_runs: u64 = self
             .selection()
@@ -194,6 +210,9 @@ impl Dataset {
             .collect();
         let view =
             Derived { base: self.clone(), cover: anchors, sources }.dataset(Vec::new(), starts)?;
+        if crosses_episodes {
+            return Ok(view.noting("these files seem to be episodes, and windows run from one into the next; within=\"@episode\" keeps each in its own".into()));
+        }
         if 4 * in_short_runs <= self.len() {
             return Ok(view);
         }

@@ -14,7 +14,7 @@ use batchwell_store::{IndexKey, Io, Store};
 use futures_util::FutureExt;
 use index::{Catalogue, Frame, REVISION, index, parsed};
 
-use super::{Columnar, Member, Table, guarded, members};
+use super::{Columnar, Member, Table, guarded};
 use crate::{
     Contents, Entry, Opener,
     columnar::{Decode, Decoded, block_by_block},
@@ -77,17 +77,7 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
     let (file, key) =
         (store.open(&Io::new())?, IndexKey { source: &**store, kind: "arrow", revision: REVISION });
     let catalogue: Catalogue = opener.cache.get_or_build(key, |_| index(&*file))?.catalogue()?;
-    let stored = parsed(&catalogue.schema)?
-        .header_as_schema()
-        .ok_or_else(|| error!(Format, "it has no schema"))?;
-    ensure!(
-        stored.endianness() == arrow_ipc::Endianness::Little,
-        Format,
-        reason = Unsupported,
-        "big-endian Arrow files are not supported"
-    );
-    let (schema, mut dictionaries) =
-        (Arc::new(guarded(|| arrow_ipc::convert::try_fb_to_schema(stored))?), HashMap::new());
+    let (schema, mut dictionaries) = (Arc::new(catalogue.schema()?), HashMap::new());
     for Frame { message, body } in &catalogue.dictionaries {
         let (message, body) =
             (parsed(message)?, arrow_buffer::Buffer::from(file.read(body.clone())?));
@@ -104,17 +94,16 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
             })?;
         }
     }
-    let (batches, members) = (catalogue.batches, members(schema.fields(), &opener.options));
+    let batches = catalogue.batches;
     ensure!(
         batches.iter().all(|(_, rows, _)| *rows < 1 << 40),
         Format,
         "a batch has an impossible number of rows; the file is damaged"
     );
     let blocks = Locator::new(batches.iter().map(|(_, rows, _)| *rows));
-    Ok(Box::new(Table(
-        Arc::new(Batches { store: store.clone(), schema, dictionaries, batches, blocks }),
-        members,
-    )))
+    let file =
+        Batches { store: store.clone(), schema: schema.clone(), dictionaries, batches, blocks };
+    Ok(Box::new(Table::new(Arc::new(file), &schema, opener)))
 }
 
 impl Batches {
@@ -249,6 +238,10 @@ impl Decode for Reader {
 }
 
 impl Columnar for Arc<Batches> {
+    fn rows(&self) -> u64 {
+        self.blocks.total()
+    }
+
     fn entry(&self, member: &Member) -> Entry {
         let extents = self.extents(member).unwrap_or_default();
         Entry {

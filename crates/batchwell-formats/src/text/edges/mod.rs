@@ -1,29 +1,23 @@
-//! Edge lists: a line for each edge, with any white space between its fields.
-//!
-//! `#` and `%` start a comment line, and `#` after white space ends a line. A field that starts
-//! with `{`, as NetworkX writes attributes, takes the rest of the line.
+//! Edge lists: a line for each edge, with its source, its target and any further fields.
+
+mod columns;
+mod syntax;
 
 use batchwell_column::{Column, DType, Error, Field, Kind, Result, bail, ensure, error};
-use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
+pub(super) use columns::{Class, Columns};
+use syntax::Syntax;
 
 use super::{
-    Dialect, Found, MOST_COLUMNS, Parse, Parser, Schema, cells::Cells, contents::Survey,
+    Dialect, Found, MOST_COLUMNS, Parse, Parser, Schema,
+    cells::{Cells, integer_among_floats},
+    contents::Survey,
+    csv::is_missing,
     lines::Lines,
 };
 use crate::{FormatOptions, Hint};
 
 /// The layout is inferred from this many lines.
 const SAMPLED_LINES: usize = 1000;
-
-/// The type of a field. Each type can hold the values of those before it. The index stores it, so
-/// the order is frozen.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Class {
-    Integer,
-    Float,
-    Text,
-}
 
 /// Parses a plain integer. `007` and `+7` are not parsed, since as ids they differ from `7`.
 fn integer(field: &[u8]) -> Option<i64> {
@@ -42,37 +36,13 @@ fn id(field: &[u8]) -> Option<i64> {
     integer(field).or_else(|| whole().map(|id| id as i64))
 }
 
-fn class(field: &[u8]) -> Class {
-    match (integer(field), fast_float2::parse::<f64, _>(field)) {
-        (Some(_), _) => Class::Integer,
-        (_, Ok(_)) if !field.iter().all(u8::is_ascii_digit) => Class::Float,
-        _ => Class::Text,
-    }
-}
-
-/// The fields of a line. A comment or a blank line has none.
-fn fields(line: &[u8]) -> SmallVec<[&[u8]; 4]> {
-    let (mut found, mut rest) = (SmallVec::new(), line.trim_ascii());
-    while !rest.is_empty()
-        && rest[0] != b'#'
-        && !(rest[0] == b'%' && found.is_empty())
-        && found.len() <= MOST_COLUMNS
-    {
-        let is_attributes = rest[0] == b'{' && found.len() >= 2;
-        let end = rest.iter().position(u8::is_ascii_whitespace).filter(|_| !is_attributes);
-        let (field, after) = rest.split_at(end.unwrap_or(rest.len()));
-        found.push(field);
-        rest = after.trim_ascii_start();
-    }
-    found
-}
-
 pub(super) fn name(column: usize) -> String {
     ["source", "target"].get(column).map_or_else(|| format!("column_{column}"), |&name| name.into())
 }
 
 pub(super) struct EdgeList {
     lines: Lines,
+    syntax: Syntax,
     /// The number of fields in an edge.
     count: usize,
     /// Whether the sources, and the targets, are integers.
@@ -82,8 +52,20 @@ pub(super) struct EdgeList {
 impl EdgeList {
     /// Infers the layout that most of the first lines have, so that a bad line is reported even if
     /// it is the first.
-    pub(super) fn new(head: &[u8], newline: u8, options: &FormatOptions) -> Self {
-        let edges = head.split(|&byte| byte == newline).map(fields).filter(|edge| edge.len() >= 2);
+    pub(super) fn new(
+        (head, is_all): (&[u8], bool),
+        newline: u8,
+        options: &FormatOptions,
+        warnings: &mut Vec<String>,
+    ) -> Self {
+        let whole_lines =
+            if is_all { head } else { &head[..memchr::memrchr(newline, head).unwrap_or(0)] };
+        let syntax =
+            Syntax::of(&mut whole_lines.split(|&byte| byte == newline), &options.text, warnings);
+        let edges = head
+            .split(|&byte| byte == newline)
+            .map(|line| syntax.fields(line))
+            .filter(|edge| edge.len() >= 2);
         let edges: Vec<_> = edges.take(SAMPLED_LINES).collect();
         let as_long = |count: &usize| edges.iter().filter(|edge| edge.len() == *count).count();
         let is_numbered = |end: usize| {
@@ -92,7 +74,7 @@ impl EdgeList {
             2 * integers >= edges.len() && !is_text
         };
         let count = edges.iter().map(|edge| edge.len()).rev().max_by_key(as_long).unwrap_or(2);
-        Self { lines: Lines(newline), count, is_numbered: [0, 1].map(is_numbered) }
+        Self { lines: Lines(newline), syntax, count, is_numbered: [0, 1].map(is_numbered) }
     }
 
     fn check(&self, edge: &[&[u8]]) -> Result<()> {
@@ -104,8 +86,8 @@ impl EdgeList {
             ensure!(
                 !edge[0].iter().any(|byte| b",;".contains(byte)),
                 Format,
-                suggest = ["format"],
-                "{problem}; for a table with separators, pass format=\"csv\""
+                suggest = ["separator", "format"],
+                "{problem}; pass its separator=, or for a table with a header, format=\"csv\""
             );
             bail!(Format, "{problem}");
         }
@@ -144,8 +126,7 @@ impl Dialect for EdgeList {
                 "its lines have over {MOST_COLUMNS} fields; an edge list has one edge on each line"
             );
         }
-        let mut classes = vec![Class::Integer; self.count];
-        (0..2).filter(|&end| !self.is_numbered[end]).for_each(|end| classes[end] = Class::Text);
+        let mut columns = Columns::new(self.syntax, self.count, self.is_numbered);
         let text = &found.chunk.text;
         if found.chunk.address == 0 && text.starts_with(b"%%MatrixMarket") {
             bail!(
@@ -154,42 +135,43 @@ impl Dialect for EdgeList {
             );
         }
         for line in found.lines() {
-            let edge = fields(&text[line.clone()]);
+            let edge = self.syntax.fields(&text[line.clone()]);
             if edge.is_empty() {
                 continue;
             }
             match found.check_text(&line).and_then(|()| self.check(&edge)) {
                 Ok(()) => {
-                    classes
-                        .iter_mut()
-                        .zip(&edge)
-                        .skip(2)
-                        .for_each(|(known, field)| *known = class(field).max(*known));
+                    columns.add(&edge, &mut || found.sighting(line.start));
                     found.records.spans.push(line);
                 }
                 Err(reason) => found.reject(line.start, reason)?,
             }
         }
-        Ok(Schema(Survey::Edges(classes)))
+        Ok(Schema(Survey::Edges(columns)))
     }
 }
 
-pub(super) fn merge(own: &mut [Class], other: &[Class]) {
-    own.iter_mut().zip(other).for_each(|(own, other)| *own = (*other).max(*own));
+struct Fields {
+    syntax: Syntax,
+    /// For each column, the position of its field in a line, and its kind.
+    columns: Vec<(usize, Kind)>,
 }
-
-/// For each column, the position of its field in a line, and its kind.
-struct Fields(Vec<(usize, Kind)>);
 
 impl Parse for Fields {
     fn parse(&self, records: &[&[u8]], columns: &[usize]) -> Result<Vec<Column>, (usize, Error)> {
-        let mut all: Vec<Cells> =
-            columns.iter().map(|&column| Cells::new(&self.0[column].1, records.len())).collect();
-        for (row, edge) in records.iter().map(|line| fields(line)).enumerate() {
+        let mut all: Vec<Cells> = columns
+            .iter()
+            .map(|&column| Cells::new(&self.columns[column].1, records.len()))
+            .collect();
+        for (row, edge) in records.iter().map(|line| self.syntax.fields(line)).enumerate() {
             for (cells, (at, kind)) in
-                all.iter_mut().zip(columns.iter().map(|&column| &self.0[column]))
+                all.iter_mut().zip(columns.iter().map(|&column| &self.columns[column]))
             {
                 let pushed = edge.get(*at).and_then(|field| match kind.dtype() {
+                    Some(_) if is_missing(field, &[]) => {
+                        cells.push_missing(row);
+                        Some(())
+                    }
                     Some(DType::I64) => cells.push_integer(id(field)?.into(), DType::I64),
                     Some(dtype) => cells.push_float(fast_float2::parse(field).ok()?, dtype),
                     None => {
@@ -209,22 +191,38 @@ impl Parse for Fields {
 /// A parser for the named columns. `joint` has the classes that fit all files, and `own` has this
 /// file's.
 pub(super) fn parser(
-    (joint, own): (&[Class], &[Class]),
+    (joint, own): (&Columns, &Columns),
     names: &[String],
     options: &FormatOptions,
     bytes: f64,
+    warn: &dyn Fn(String),
 ) -> Result<Parser> {
     let column = |wanted: &String| {
         let Some(at) = (0..own.len()).find(|&at| name(at) == *wanted) else {
             bail!(Key, "its edges have no field {wanted:?}")
         };
-        let kind = match (options.hint(wanted), joint.get(at).unwrap_or(&own[at])) {
-            (Some(Hint::Text), _) | (_, Class::Text) => Kind::Text,
+        let kind = match (options.hint(wanted), joint.class(at)) {
+            (Some(Hint::Text), _) => Kind::Text,
+            (_, Class::Text) => {
+                if let Some((sighting, word)) = joint.stray_word(at) {
+                    warn(format!(
+                        "{wanted:?} looks like numbers, but stays text since it is {word:?} on {sighting}; types={{{wanted:?}: \"str\"}} silences this"
+                    ));
+                }
+                Kind::Text
+            }
+            (None, Class::Float) if joint.inexact(at).is_some() => {
+                joint
+                    .inexact(at)
+                    .iter()
+                    .for_each(|seen| warn(integer_among_floats(wanted, seen, "text")));
+                Kind::Text
+            }
             (_, Class::Float) => Kind::scalar(DType::F64),
             (_, Class::Integer) => Kind::scalar(DType::I64),
         };
         Ok(((at, kind.clone()), (Field::new(wanted, kind), bytes / own.len() as f64)))
     };
     let (columns, described) = names.iter().map(column).collect::<Result<(Vec<_>, Vec<_>)>>()?;
-    Ok((Box::new(Fields(columns)), described))
+    Ok((Box::new(Fields { syntax: own.syntax, columns }), described))
 }
