@@ -48,8 +48,8 @@ fn first_difference(own: &RowLabels, other: &RowLabels) -> Result<Option<(String
 
 /// Refuses sources whose coordinates differ, and returns warnings where the difference may be meant.
 ///
-/// `were_open` marks the sources that were given as datasets.
-pub(super) fn check(sources: &[(Dataset, String)], were_open: &[bool]) -> Result<Vec<String>> {
+/// `may_differ` marks the sources that may be a crop or a coarser grid on purpose.
+pub(super) fn check(sources: &[(Dataset, String)], may_differ: &[bool]) -> Result<Vec<String>> {
     let grids: Vec<_> = sources.iter().map(|(dataset, _)| axes(dataset)).collect::<Result<_>>()?;
     let mut warnings = Vec::new();
     for (later, earlier) in
@@ -59,8 +59,7 @@ pub(super) fn check(sources: &[(Dataset, String)], were_open: &[bool]) -> Result
         for (name, own) in &grids[later] {
             let mut theirs = grids[earlier].iter().filter(|(known, _)| known == name).peekable();
             if theirs.peek().is_some() && !theirs.any(|(_, theirs)| is_near(own, theirs)) {
-                // A dataset may be a crop or a coarser grid on purpose.
-                if !(were_open[earlier] || were_open[later]) {
+                if !(may_differ[earlier] || may_differ[later]) {
                     return Err(differs(name, names));
                 }
                 let [first, second] = names;

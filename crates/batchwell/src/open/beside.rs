@@ -48,8 +48,11 @@ impl Open {
         ensure!(!sources.is_empty(), Value, "no sources were given");
         let plain = Self { columns: None, types: Vec::new(), ..self.clone() };
         let mut warnings = self.unapplied_options(&sources)?;
-        let were_open: Vec<bool> =
-            sources.iter().map(|(_, source)| matches!(source, Source::Dataset(_))).collect();
+        // With region=, one grid is plainly meant for all sources.
+        let has_region = self.get("region")? != Self::new().get("region")?;
+        let may_differ =
+            |(_, source): &(_, Source)| matches!(source, Source::Dataset(_)) && !has_region;
+        let may_differ: Vec<bool> = sources.iter().map(may_differ).collect();
         let open = |(name, source): (String, Source)| {
             let (inside, mut plain) = (self.wanted_inside(&name), plain.clone());
             let own = |(stored, hint): (String, Hint)| {
@@ -93,7 +96,7 @@ impl Open {
         );
 
         if !self.ignores_coordinates {
-            let checked = alignment_checks::check(&datasets, &were_open);
+            let checked = alignment_checks::check(&datasets, &may_differ);
             let cause = warnings.first().cloned();
             warnings.extend(checked.map_err(|failure| {
                 cause.iter().fold(failure, |failure, cause| failure.at(cause))
