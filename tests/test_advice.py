@@ -52,6 +52,7 @@ TEXTS = [
     ("a.jsonl", '{"n": [0.5, 9007199254740993]}', "types", {"n": [[0.5, 2.0**53]]}),
     ("a.json", '{"v": "]", "data": [{"n": 1},\n{"n": 2}], "z": [{}]}', "field", {"n": [1, 2]}),
     ("a.json", '{"data": [\n{"n": 1},\n{"n": 2}\n]}', "field", {"n": [1, 2]}),
+    ("a.edges", "0 1 0,5\n", "types", {"source": [0], "target": [1], "column_2": ["0,5"]}),
     (
         "a.edges",
         "New York\tBoston\nSan Jose\tReno\n",

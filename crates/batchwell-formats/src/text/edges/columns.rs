@@ -120,9 +120,10 @@ impl Columns {
         self.tallies[at].inexact.as_ref()
     }
 
-    /// The first word in a column that is mostly numbers.
+    /// The first word in a column that is mostly numbers, or whose first word is one with a comma.
     pub(super) fn stray_word(&self, at: usize) -> Option<&(Sighting, String)> {
         let tally = &self.tallies[at];
-        tally.first_word.as_ref().filter(|_| tally.numbers > tally.words)
+        let has_comma = |word: &str| class(word.replace(',', "").as_bytes()) != Class::Text;
+        tally.first_word.as_ref().filter(|(_, word)| tally.numbers > tally.words || has_comma(word))
     }
 }
