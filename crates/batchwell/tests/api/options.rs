@@ -21,7 +21,7 @@ fn sample(kind: OptionKind, default: &Value) -> Value {
         OptionKind::Region => json!([["lat", -3, null, 2]]),
         OptionKind::Lines => json!([[1, 3]]),
         OptionKind::Streams => json!([["a", true, 3], ["b", false, 4]]),
-        _ => panic!("this test needs a sample of {kind:?}"),
+        _ => unreachable!("this test needs a sample of {kind:?}"),
     }
 }
 
