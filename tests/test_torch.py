@@ -2,11 +2,13 @@
 
 import os
 import pickle
+from collections import UserDict
 from concurrent.futures import ThreadPoolExecutor
 
 import batchwell as bw
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import torch
 from helpers import checked_rows, features, flat, numbered, run_python, stream
 from lightning_utilities.core.apply_func import apply_to_collection
@@ -165,3 +167,16 @@ def test_a_batch_behaves_as_a_dict_of_tensors(ds, tmp_path):
     batch["x"] = batch["x"].reshape(4, 3, 2, 1)
     moved = batch.to("cpu", memory_format=torch.channels_last)
     assert moved["x"].is_contiguous(memory_format=torch.channels_last)
+
+
+def test_a_tokenizers_mapping_is_converted():
+    ds = bw.from_arrays({"ids": np.arange(4)})
+    (made,) = bw.Loader(ds, to="torch", transform=lambda batch: UserDict(ids=batch["ids"]))
+    assert type(made) is UserDict and torch.equal(made["ids"], torch.arange(4))
+
+
+@pytest.mark.parametrize("dtype", ["u2", "u4", "u8"])
+def test_unsigned_sparse_tensors_become_dense(dtype):
+    counts = np.array([[1, 0, np.iinfo(dtype).max], [0, 3, 0]], dtype)
+    (batch,) = bw.Loader(bw.from_arrays({"x": sp.csr_matrix(counts)}), to="torch")
+    assert batch["x"].to_dense().tolist() == counts.tolist()

@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+from collections import UserDict
 from collections.abc import Callable, ItemsView, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -206,7 +207,7 @@ def convert(value: Any, change: Callable[[Any], Any], place: Place) -> Any:
         return _rebuild(items, about and (*about[:5], place, *about[6:]), type(value))
     if isinstance(value, Sparse | Ragged):
         return value._map(lambda part: convert(part, change, place))
-    if isinstance(value, dict):
+    if isinstance(value, dict | UserDict):
         changed = value.copy()
         changed.update((name, convert(item, change, place)) for name, item in value.items())
         return changed

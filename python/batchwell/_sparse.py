@@ -41,6 +41,16 @@ class Sparse:
             torch = _check.package("torch", "a tensor")
             rows = torch.repeat_interleave(self.indptr.diff(), output_size=len(self.data))
             at = (rows, self.indices.long())
+            # torch cannot add these, but signed integers of the same size add to the same bits.
+            signed = {
+                torch.uint16: torch.int16,
+                torch.uint32: torch.int32,
+                torch.uint64: torch.int64,
+            }
+            if alike := signed.get(self.data.dtype):
+                bits = self.data.view(alike)
+                sums = bits.new_zeros(self.shape).index_put_(at, bits, accumulate=True)
+                return sums.view(self.data.dtype)
             return self.data.new_zeros(self.shape).index_put_(at, self.data, accumulate=True)
         dense = np.zeros(self.shape, self.data.dtype)
         starts = np.repeat(np.arange(len(self)) * self.shape[1], np.diff(self.indptr))
