@@ -1,4 +1,4 @@
-"""torchrun, DataLoader workers, Lightning and Ray, all on loopback."""
+"""torchrun, DataLoader workers, Lightning, Accelerate and Ray, all on loopback."""
 
 import json
 import os
@@ -133,6 +133,51 @@ def test_lightning_resumes_from_any_of_its_checkpoints(tmp_path, options):
     assert fit([by_step]) == fit([by_epoch]) == expected
     for name, step in [("step", 1), ("step", 4), ("step", 6), ("step", 8), ("end", 4), ("end", 8)]:
         assert fit(checkpoint=tmp_path / f"{name}{step}.ckpt") == expected[step:], (name, step)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:lightning", "ignore::FutureWarning")
+@pytest.mark.parametrize("entry", ["fit", "validate", "test", "predict"])
+@pytest.mark.parametrize("count", [1, 2])
+def test_lightning_evaluates(tmp_path, entry, count):
+    import lightning as L
+    from lightning_job import QUIET, Noting
+
+    class Evaluating(Noting):
+        def validation_step(self, batch, batch_idx, dataloader_idx=0):
+            evaluated[dataloader_idx] += batch.rows.tolist()
+
+        test_step = predict_step = validation_step
+
+    ds, evaluated = numbered(tmp_path / "a.h5", 11), [[] for _ in range(count)]
+    loaders = [bw.Loader(ds, 4 + nth, to="torch") for nth in range(count)]
+    options = {"accelerator": "cpu", "enable_checkpointing": False, "num_sanity_val_steps": 0}
+    run = getattr(L.Trainer(max_epochs=1, **options, **QUIET), entry)
+    argument = "val_dataloaders" if entry == "fit" else "dataloaders"
+    run(Evaluating(tmp_path / "a.h5"), **{argument: loaders})
+    assert evaluated == [list(range(11))] * count
+
+
+def test_accelerate_resumes_a_loader_and_does_not_shard_it_silently(tmp_path):
+    import accelerate
+
+    ds, accelerator = numbered(tmp_path / "a.h5", 12), accelerate.Accelerator(cpu=True)
+    loader = accelerator.prepare(bw.Loader(ds, 4, shuffle=True, to="torch"))
+    accelerator.register_for_checkpointing(loader)
+    next(batches := iter(loader))
+    accelerator.save_state(tmp_path / "saved")
+    rest = [batch.rows.tolist() for batch in batches]
+    accelerator.load_state(tmp_path / "saved")
+    assert len(rest) == 2 and [batch.rows.tolist() for batch in loader] == rest
+    with pytest.raises(bw.Error, match="load_state_dict"):
+        list(accelerate.skip_first_batches(loader, 1))
+
+    def wrapped(**ranks):
+        inner = bw.Loader(ds, 4, to="torch", **ranks)
+        return flat(b["y"].tolist() for b in accelerator.prepare(DataLoader(inner, None)))
+
+    with pytest.warns(bw.Warning, match="world_size=1"):
+        wrapped(rank=0, world_size=2)
+    assert wrapped(world_size=1) == list(range(12))
 
 
 def test_lightning_shards_though_it_sets_no_rank(tmp_path):

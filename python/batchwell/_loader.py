@@ -96,6 +96,19 @@ class _Sampler:
         self._loader.set_epoch(_check.count("epoch", epoch))
 
 
+class _NoBatchSampler:
+    """Lightning looks at `batch_sampler`, and Accelerate would skip batches through it."""
+
+    sampler = None
+
+    def __iter__(self) -> NoReturn:
+        raise ArgumentTypeError(
+            "a loader has no batch sampler, so skip_first_batches cannot resume it; save "
+            "loader.state_dict() and call loader.load_state_dict(), as "
+            "accelerator.register_for_checkpointing(loader) does"
+        )
+
+
 class Loader:
     """Serves a dataset in batches, from native threads. Each `for` is an epoch.
 
@@ -122,6 +135,9 @@ class Loader:
     """
 
     _batch_type = Batch
+    # Lightning and Accelerate read these of any loader.
+    batch_sampler = _NoBatchSampler()
+    prefetch_factor = None
 
     def __init__(
         self,
@@ -252,6 +268,13 @@ class Loader:
         return _in_group(self._native).steps()
 
     def __iter__(self) -> Iterator[Any]:
+        if _is_prepared_by_accelerate(self) and self.world_size > 1:
+            message = (
+                "the loader serves only this rank's rows, and Accelerate shards the DataLoader "
+                "around it again, so rows are lost; use the loader with no DataLoader, or give it "
+                "world_size=1"
+            )
+            _check.warn([message])
         ahead, last = self._function, None
         if (to := self._options["to"]) != "numpy":
             change = _frameworks.to_torch if to == "torch" else _frameworks.to_jax
@@ -342,6 +365,14 @@ def _group() -> tuple[int, int] | None:
     if group and group.is_available() and group.is_initialized():
         return group.get_rank(), group.get_world_size()
     return None
+
+
+def _is_prepared_by_accelerate(loader: Loader) -> bool:
+    """Whether a `DataLoader` that Accelerate has prepared is iterating over `loader`."""
+    if (state := sys.modules.get("accelerate.state")) is None:
+        return False
+    inner = getattr(state.GradientState().active_dataloader, "dataset", None)
+    return inner is loader or getattr(inner, "dataset", None) is loader
 
 
 def _in_group(loader: _native.Loader) -> _native.Loader:
