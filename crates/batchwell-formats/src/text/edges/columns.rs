@@ -123,7 +123,8 @@ impl Columns {
     /// The first word in a column that is mostly numbers, or whose first word is one with a comma.
     pub(super) fn stray_word(&self, at: usize) -> Option<&(Sighting, String)> {
         let tally = &self.tallies[at];
-        let has_comma = |word: &str| class(word.replace(',', "").as_bytes()) != Class::Text;
+        let has_comma =
+            |word: &str| word.contains(',') && word.replace(',', "").parse::<f64>().is_ok();
         tally.first_word.as_ref().filter(|(_, word)| tally.numbers > tally.words || has_comma(word))
     }
 }
