@@ -42,6 +42,7 @@ else:
         if task == "start" and step == 4:
             dcp.save(state, checkpoint_id=folder / "checkpoint")
         if task == "start" and step == 6 and dist.get_rank() == 1:
+            (folder / "killed").touch()
             os.kill(os.getpid(), signal.SIGKILL)
     (folder / f"uses-{dist.get_rank()}").write_text(json.dumps([step, state["uses"].tolist()]))
 dist.destroy_process_group()

@@ -42,7 +42,10 @@ def torchrun(ranks, *arguments):
 
 def test_two_ranks_are_killed_and_three_train_on_each_remaining_row_once(tmp_path):
     numbered(tmp_path / "a.h5", 203)
-    assert "SIGKILL" in torchrun([2], tmp_path, "start").stderr
+    # The launcher may report the killed rank, or the one that lost its peer.
+    killed = torchrun([2], tmp_path, "start")
+    assert killed.returncode != 0 and (tmp_path / "killed").exists(), killed.stderr
+    assert not list(tmp_path.glob("uses-*"))
     done = torchrun([3], tmp_path, "resume")
     assert done.returncode == 0, done.stderr
     for rank in range(3):
