@@ -4,6 +4,7 @@ import codecs
 import functools
 from collections import UserDict
 from collections.abc import Callable, ItemsView, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,7 +21,8 @@ class About(NamedTuple):
     """What a batch knows beside its columns. The native module makes a plain tuple of these."""
 
     rows: NDArray[np.int64]
-    is_filler: bool
+    #: Under `pad_last`, a flag for each row.
+    is_filler: bool | NDArray[np.bool_]
     masks: Mapping[str, NDArray[np.bool_]] | None
     mask_shapes: Mapping[str, tuple[int, ...]]
     random: int | None
@@ -58,8 +60,10 @@ class _Items(ItemsView[str, Any]):
 class Batch(dict[str, Any]):
     """A mapping from column name to value. It owns its memory, so it may be kept or written to."""
 
-    __slots__ = ("_about", "_generator")
+    __slots__ = ("_about", "_generator", "_valid")
     _about: Any
+    #: What is left of `_about` after JAX has rebuilt the batch: a flag for each row, or for all.
+    _valid: Any
     _generator: np.random.Generator
 
     def _find_about(self) -> Any:
@@ -83,9 +87,13 @@ class Batch(dict[str, Any]):
 
     @property
     def valid(self) -> Any:
-        """False for a filler row, which a rank with no rows left repeats to keep step."""
+        """False for a filler row, which keeps a rank in step or fills a batch up."""
+        if isinstance(valid := getattr(self, "_valid", None), bool):
+            return _frameworks.to_jax(np.full(len(next(iter(self.values()))), valid))
+        if valid is not None:
+            return valid
         about = self._known()
-        return _frameworks.put(np.full(len(about.rows), not about.is_filler), about.place)
+        return _frameworks.put(~np.full(len(about.rows), about.is_filler), about.place)
 
     def missing(self, name: str) -> Any:
         """True where the column is null or padding. The mask covers the column's leading axes."""
@@ -187,9 +195,47 @@ def register_as_tree(framework: str, kind: type[dict[str, Any]]) -> None:
 
     if framework == "jax":
         trees = _check.package("jax.tree_util", 'to="jax"')
-        trees.register_pytree_node(kind, parts, lambda names, values: whole(values, names))
+        if issubclass(kind, Batch):
+            trees.register_pytree_node(kind, _parts_for_jax, functools.partial(_from_jax, kind))
+        else:
+            trees.register_pytree_node(kind, parts, lambda names, values: whole(values, names))
+        _register_columns_with_jax(trees)
     else:
         _check.package("torch.utils._pytree", 'to="torch"').register_pytree_node(kind, parts, whole)
+
+
+def _parts_for_jax(batch: Batch) -> tuple[list[Any], tuple[tuple[str, ...], bool | None]]:
+    """The mask of a padded batch is an array like the columns, so that `jit` compiles only once."""
+    valid, names = getattr(batch, "_valid", True), tuple(map(str, batch))
+    if not hasattr(batch, "_valid") and batch._find_about() is not None:
+        is_filler = batch._known().is_filler
+        valid = not is_filler if isinstance(is_filler, bool) else batch.valid
+    if isinstance(valid, bool):
+        return list(batch.values()), (names, valid)
+    return [*batch.values(), valid], (names, None)
+
+
+def _from_jax(kind: type[Batch], fixed: tuple[tuple[str, ...], bool | None], values: Any) -> Batch:
+    names, valid = fixed
+    batch = kind(zip(names, values, strict=False))
+    batch._valid = values[-1] if valid is None else valid
+    return batch
+
+
+@functools.cache
+def _register_columns_with_jax(trees: Any) -> None:
+    def sparse(shape: tuple[int, int], parts: Any) -> Sparse:
+        return Sparse(parts[0], parts[1], parts[2], shape)
+
+    # A program may have registered these itself.
+    with suppress(ValueError):
+        trees.register_pytree_node(
+            Ragged, lambda rows: ((rows.values, rows.offsets), None), lambda _, parts: Ragged(*parts)
+        )
+    with suppress(ValueError):
+        trees.register_pytree_node(
+            Sparse, lambda rows: ((rows.indptr, rows.indices, rows.data), rows.shape), sparse
+        )
 
 
 def pin(value: Any) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from .errors import ArgumentError, ArgumentTypeError, MissingPackageError, RangeError, Warning
+from .errors import ArgumentError, ArgumentTypeError, MissingPackageError, OutOfMemoryError, RangeError, Warning
 
 StrPath = str | os.PathLike[str]
 Columns = str | Iterable[str] | Mapping[str, str]
@@ -45,6 +45,8 @@ def flag(name: str, value: Any) -> bool:
 def text(name: str, value: Any) -> str:
     if not isinstance(value, str):
         raise ArgumentTypeError(f"{name} must be a string, not {value!r}")
+    if not value.isascii() and any("\ud800" <= letter <= "\udfff" for letter in value):
+        raise ArgumentError(f"{name} has half of a surrogate pair, which is no character: {value!r}")
     return str(value)
 
 
@@ -91,7 +93,10 @@ def host_array(value: Any) -> NDArray[Any]:
 def positions(value: Any, size: int, noun: str, whole: str) -> NDArray[np.uint64]:
     """Indices into `size` things, from a slice, a mask or integers. Negative ones count back."""
     if isinstance(value, slice):
-        return np.arange(*bounds(value, size)).view(np.uint64)
+        try:
+            return np.arange(*bounds(value, size)).view(np.uint64)
+        except MemoryError as cause:
+            raise OutOfMemoryError(f"{value} has too many {noun}s to list: {cause}") from None
     given = host_array(value)
     if given.ndim != 1:
         raise ArgumentTypeError(

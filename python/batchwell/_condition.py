@@ -35,7 +35,9 @@ def literal(value: Any) -> Any:
         raise ArgumentError("nothing equals a missing value; use bw.col(name).is_missing()")
     if not isinstance(value, int | float | str | bytes):
         raise ArgumentTypeError(f"a column cannot be compared with {value!r:.60}")
-    return value
+    if isinstance(value, int) and value.bit_length() > 1023:
+        raise ArgumentError("a column cannot be compared with an integer that no float can hold")
+    return _check.text("a value", value) if isinstance(value, str) else value
 
 
 def literals(name: str, values: Any) -> list[Any]:

@@ -10,11 +10,8 @@ import numpy as np
 
 from . import _check, _condition, _native
 from ._batch import Batch
-from ._nested import Nested
-from ._ragged import Ragged
 from ._row import Row, rows_of
 from ._schema import Constants, Field, Schema, Skipped, Stats
-from ._strings import Strings
 from ._var import integers
 from .errors import ArgumentError, ArgumentTypeError, StaleError
 
@@ -109,8 +106,7 @@ class Dataset:
 
     def __getitems__(self, rows: Sequence[int]) -> list[Row]:
         """A dict for each row, read together. A `DataLoader` calls this."""
-        batch = self.take(rows)
-        return rows_of(batch, [_each_row(values) for values in batch.values()])
+        return rows_of(self.take(rows))
 
     def __iter__(self) -> Iterator[Row]:
         step = 64
@@ -240,7 +236,7 @@ class Dataset:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self._recipe, self._views, _identity(self._native))
+        return _reopen, (self._recipe, self._views, _identity(self._native), self._native.stamps())
 
     def __deepcopy__(self, memo: object = None) -> "Dataset":
         return self
@@ -271,29 +267,22 @@ def _outputs(given: Any) -> list[tuple[str, str, list[int]]]:
     return outputs
 
 
-def _each_row(values: Any) -> Any:
-    if isinstance(values, np.ndarray | list):
-        return values
-    if isinstance(values, Ragged) and isinstance(values.values, Strings | Nested):
-        return values.to_list()
-    return [values[row] for row in range(len(values))]
-
-
 def _identity(native: _native.Dataset) -> str:
     """A fingerprint only samples the bytes, so objects are held to their versions too."""
     return " ".join([native.fingerprint(), *native.object_versions()])
 
 
-def _reopen(recipe: Recipe, views: Views, identity: str) -> Dataset:
+def _reopen(recipe: Recipe, views: Views, identity: str, stamps: str | None = None) -> Dataset:
     make, arguments = recipe
     native = make(*arguments)
     for method, arguments, nth in views:
         made = _call(native, method, arguments)
         native = made if nth is None else made[nth]
-    if _identity(native) != identity:
-        files = native.files() or ["the data in memory"]
+    if (changed := stamps and native.changed_since(stamps)) or _identity(native) != identity:
+        known = [changed] if changed else native.files()
+        files = known or ["the data in memory"]
         which = files[0] if len(files) == 1 else f"{files[0]} or another of {len(files)} files"
         error = StaleError(f"{which} changed after this dataset was pickled; open it again")
-        error.file = files[0] if len(native.files()) == 1 else None
+        error.file = files[0] if len(known) == 1 else None
         raise error
     return Dataset(native, recipe, views)

@@ -11,7 +11,7 @@ from ._condition import Column
 from ._dataset import Dataset
 from ._graph import EdgeType, Graph, edge_type, ends, native, node_numbers
 from ._graph_batch import BlockBatch, GraphBatch
-from ._loader import Loader, Shuffle
+from ._loader import Loader, Shuffle, refuse_options
 from ._memory import from_arrays
 from .errors import ArgumentError, ArgumentTypeError
 
@@ -108,8 +108,9 @@ class _GraphLoader(Loader):
         by_type = dict(zip(graph._edge_counts, self._how["fan_outs"], strict=False))
         is_by_type = isinstance(num_neighbors, Mapping)
         self._arguments["num_neighbors"] = by_type if is_by_type else self._how["fan_outs"][0]
-        for name in options.keys() - signature(Loader).parameters.keys():
-            raise ArgumentTypeError(f"there is no option {name}=; see help({type(self).__name__})")
+        refuse_options(options.keys() - signature(Loader).parameters.keys(), type(self).__name__)
+        if options.get("collate_fn") is not None:
+            raise ArgumentError("a sampled graph has no rows to collate; use transform=")
         if replace and strategy == "last":
             raise ArgumentError('temporal_strategy="last" draws nothing, so leave replace out')
         if options.get("max_tokens") is not None or isinstance(

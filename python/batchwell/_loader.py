@@ -4,17 +4,19 @@ import atexit
 import json
 import operator
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.context import get_spawning_popen
 from typing import Any, Literal, NoReturn, cast
 
-from . import _check, _frameworks, _native
+from . import _accelerate, _check, _frameworks, _native
 from ._batch import Batch, convert, pin, register_as_tree
+from ._collate import Collating
 from ._condition import Column
 from ._dataset import Dataset
+from ._row import Row
 from ._tape import Plan, columns_of, named
 from .errors import ArgumentError, ArgumentTypeError
 
@@ -39,10 +41,8 @@ Shuffle = bool | Literal["exact"] | Blocks
 def _shuffle(given: Any) -> Any:
     if isinstance(given, Blocks):
         return given.rows, given.mix
-    if given == "exact":
-        return given
-    if given in (True, False, None):
-        return bool(given)
+    if getattr(given, "ndim", 0) == 0 and given in ("exact", True, False, None):
+        return "exact" if given == "exact" else bool(given)
     raise ArgumentError(
         f'shuffle must be False, True, "exact" or bw.Blocks(rows, mix), not {given!r}'
     )
@@ -90,16 +90,32 @@ class _Sampler:
 
     def __init__(self, loader: _native.Loader) -> None:
         self._loader, self._is_set = loader, False
+        #: The epoch of Lightning's trainer, within which it may go through a short loader again.
+        self._trainer_epoch: int | None = None
+        self._is_restored = False
 
     def set_epoch(self, epoch: int) -> None:
-        self._is_set = True
-        self._loader.set_epoch(_check.count("epoch", epoch))
+        self._is_set, epoch = True, _check.count("epoch", epoch)
+        if not (self._is_restored and epoch == self._trainer_epoch):
+            self._loader.set_epoch(epoch)
+        self._is_restored, self._trainer_epoch = False, None
+
+
+class _EpochNote:
+    """Lightning alone calls `set_epoch` here too, right after it has called the sampler's."""
+
+    def __init__(self, sampler: _Sampler) -> None:
+        self._sampler = sampler
+
+    def set_epoch(self, epoch: int) -> None:
+        self._sampler._trainer_epoch = epoch
 
 
 class _NoBatchSampler:
     """Lightning looks at `batch_sampler`, and Accelerate would skip batches through it."""
 
-    sampler = None
+    def __init__(self, sampler: _Sampler) -> None:
+        self.sampler = _EpochNote(sampler)
 
     def __iter__(self) -> NoReturn:
         raise ArgumentTypeError(
@@ -107,6 +123,24 @@ class _NoBatchSampler:
             "loader.state_dict() and call loader.load_state_dict(), as "
             "accelerator.register_for_checkpointing(loader) does"
         )
+
+
+#: What to do in place of the options of torch's `DataLoader` that a loader lacks.
+_IN_PLACE_OF = {
+    "num_workers": "it has threads in place of workers, and threads= sets their number",
+    "sampler": "use shuffle=, weights= or dataset.subset(); it shards over the ranks by itself",
+    "batch_sampler": "use batch_size=, or max_tokens= for batches by length",
+    "generator": "seed= decides the order",
+    "prefetch_factor": "memory_bytes= decides how far it reads ahead",
+    "persistent_workers": "it has no workers, so leave that out",
+    "worker_init_fn": "it has no workers; batch.rng() gives a transform its random numbers",
+}
+
+
+def refuse_options(names: Iterable[str], kind: str) -> None:
+    for name in names:
+        advice = _IN_PLACE_OF.get(name, f"see help({kind})")
+        raise ArgumentTypeError(f"a {kind} has no option {name}=; {advice}")
 
 
 class Loader:
@@ -132,11 +166,15 @@ class Loader:
             column whose classes are to be balanced. Each epoch
             then draws its rows by weight, with repeats.
         pin_memory: Puts tensors in page-locked memory, if there is an accelerator.
+        collate_fn: Is given a list of rows, as in torch, and makes the batch. It runs ahead of
+            time, after any transform, and one call at a time.
+        pad_last: Fills each short batch up with filler rows, which `batch.valid` marks.
+        virtual_ranks: Cuts the order for this many ranks. With the same total batch, each step
+            then has the same rows on any number of ranks that divides it.
     """
 
     _batch_type = Batch
-    # Lightning and Accelerate read these of any loader.
-    batch_sampler = _NoBatchSampler()
+    # Accelerate reads this of any loader.
     prefetch_factor = None
 
     def __init__(
@@ -157,7 +195,12 @@ class Loader:
         length: Any = None,
         weights: Any = None,
         pin_memory: bool = False,
+        collate_fn: Callable[[list[Row]], Any] | None = None,
+        pad_last: bool = False,
+        virtual_ranks: int | None = None,
+        **others: NoReturn,
     ) -> None:
+        refuse_options(others, type(self).__name__)
         if not (isinstance(transform, Plan | None) or callable(transform)):
             raise ArgumentTypeError(f"transform must be a plan or callable, not {transform!r:.60}")
         if to not in ("numpy", "torch", "jax"):
@@ -189,6 +232,11 @@ class Loader:
             "to": to,
             "weights": _weights(weights, dataset),
             "pin_memory": pin_memory,
+            "collate_fn": collate_fn,
+            "pad_last": _check.flag("pad_last", pad_last),
+            "virtual_ranks": (
+                None if virtual_ranks is None else _check.count("virtual_ranks", virtual_ranks, 1)
+            ),
         }
         self._dataset = dataset
         own: dict[str, Any] = {
@@ -199,8 +247,13 @@ class Loader:
             own["weights"] = (weights.name,)
         own["plan"] = transform._native if isinstance(transform, Plan) else None
         self._function = None if isinstance(transform, Plan) else transform
+        if collate_fn is not None:
+            self._function = Collating(collate_fn, self._function)
         self._native = self._start(self._options | own)
         self.sampler = _Sampler(self._native)
+        self.batch_sampler = _NoBatchSampler(self.sampler)
+        self._preparation = _accelerate.Preparation()
+        _accelerate.adapt()
         if data := sys.modules.get("torch.utils.data"):
             data.IterableDataset.register(Loader)
 
@@ -265,16 +318,11 @@ class Loader:
 
     def __len__(self) -> int:
         """The steps that each rank takes in a whole epoch. Under `max_tokens`, epochs differ."""
+        self._preparation.was_measured |= self._preparation.accelerator is None
         return _in_group(self._native).steps()
 
     def __iter__(self) -> Iterator[Any]:
-        if _is_prepared_by_accelerate(self) and self.world_size > 1:
-            message = (
-                "the loader serves only this rank's rows, and Accelerate shards the DataLoader "
-                "around it again, so rows are lost; use the loader with no DataLoader, or give it "
-                "world_size=1"
-            )
-            _check.warn([message])
+        _accelerate.warn_if_sharded_again(self)
         ahead, last = self._function, None
         if (to := self._options["to"]) != "numpy":
             change = _frameworks.to_torch if to == "torch" else _frameworks.to_jax
@@ -288,6 +336,8 @@ class Loader:
                 # With one rank, no one needs to keep step, so there is no use for filler rows.
                 batches = self._native.iterate(begin, partial(_unless_filler, ahead), last)
                 return (made for made in batches if made is not _FILLER)
+        elif self._preparation.accelerator is not None:
+            return _accelerate.follow(self._native.iterate(begin, ahead, last), self._preparation)
         return self._native.iterate(begin, ahead, last)
 
     def _become(self, worker: Any) -> None:
@@ -313,15 +363,19 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches handed out so far, as plain JSON values."""
         state: dict[str, Any] = json.loads(_in_group(self._native).state())
+        if (named := self.sampler._trainer_epoch) is not None and named < state["epoch"]:
+            state["trainer_epoch"] = named
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, which any rank may have saved."""
         try:
-            text = json.dumps({**state}, default=operator.index)
+            named = (own := {**state}).pop("trainer_epoch", None)
+            text = json.dumps(own, default=operator.index)
         except TypeError:
             raise ArgumentTypeError(f"this is not what state_dict() gives: {state!r:.80}") from None
         self._native.restore(text)
+        self.sampler._is_restored, self.sampler._trainer_epoch = True, named
 
     def stats(self) -> dict[str, Any]:
         """Where time and bytes went, over all passes. Times are in seconds."""
@@ -355,7 +409,7 @@ _FILLER = object()
 
 
 def _unless_filler(transform: Callable[[Batch], Any] | None, batch: Batch) -> Any:
-    if batch._known().is_filler:
+    if not batch.valid.any():
         return _FILLER
     return transform(batch) if transform else batch
 
@@ -365,14 +419,6 @@ def _group() -> tuple[int, int] | None:
     if group and group.is_available() and group.is_initialized():
         return group.get_rank(), group.get_world_size()
     return None
-
-
-def _is_prepared_by_accelerate(loader: Loader) -> bool:
-    """Whether a `DataLoader` that Accelerate has prepared is iterating over `loader`."""
-    if (state := sys.modules.get("accelerate.state")) is None:
-        return False
-    inner = getattr(state.GradientState().active_dataloader, "dataset", None)
-    return inner is loader or getattr(inner, "dataset", None) is loader
 
 
 def _in_group(loader: _native.Loader) -> _native.Loader:

@@ -100,8 +100,8 @@ def open_checked(source: Any, options: dict[str, Any]) -> Dataset:
     sources = _sources(source)
     native = _native.Open(options).dataset(_unwrapped(sources))
     _check.warn(native.warnings())
-    found = _found(sources, iter(native.files()), iter(native.files_by_source()))
-    return Dataset(native, (_open, (found, options)))
+    found = _found(sources, iter(native.paths()), iter(native.files_by_source()))
+    return Dataset(native, (_open, (found, _for_pickles(options, native))))
 
 
 def checked(**given: Any) -> dict[str, Any]:
@@ -120,9 +120,15 @@ def open_edges(source: Paths, names: list[str], options: dict[str, Any]) -> Data
     """The sources and targets of a graph's edges, as two columns."""
     native = _edges(_check.paths("source", source), names, options)
     _check.warn(native.warnings())
-    return Dataset(
-        native, (_edges, (_named(_check.paths("source", source), native.files()), names, options))
-    )
+    found = _named(_check.paths("source", source), native.paths())
+    return Dataset(native, (_edges, (found, names, _for_pickles(options, native))))
+
+
+def _for_pickles(options: dict[str, Any], native: _native.Dataset) -> dict[str, Any]:
+    """The options without any credentials that opening the files again does not need."""
+    if native.object_versions() or "://" in (options.get("index") or ""):
+        return options
+    return {name: value for name, value in options.items() if name != "storage_options"}
 
 
 def _edges(files: list[str], names: list[str], options: dict[str, Any]) -> _native.Dataset:

@@ -1,6 +1,7 @@
 """Checks the options of `open`, and puts them in the form that the native module takes."""
 
 import json
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -116,8 +117,10 @@ def storage(given: Any) -> list[tuple[str, str]]:
         raise ArgumentTypeError('storage_options must be a dict, such as {"anonymous": True}')
     settings = []
     for name, value in given.items():
-        if name == "client_kwargs":
+        if name in ("client_kwargs", "config_kwargs", "s3", "retries") and isinstance(value, Mapping):
             settings += storage(value)
+        elif isinstance(value, os.PathLike):
+            settings.append((str(name), _check.path(name, value)))
         elif isinstance(value, str | int | float):
             settings.append(
                 (str(name), str(value).lower() if isinstance(value, bool) else str(value))

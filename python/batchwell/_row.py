@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 
 from ._batch import Batch, _rebuild, register_as_tree
+from ._nested import Nested
+from ._ragged import Ragged
+from ._strings import Strings
 from .errors import ArgumentError, UnknownKeyError
 
 
@@ -23,6 +26,8 @@ class Row(dict[str, Any]):
 
     #: The row's position, and the mask of each column.
     _about: tuple[int, Mapping[str, Any]] | None = None
+    #: False for a filler row, which only a loader's `collate_fn` is given.
+    valid: bool = True
 
     def missing(self, name: str) -> Any:
         """True where the column is null or padding, as in a batch but without the axis of rows."""
@@ -33,18 +38,18 @@ class Row(dict[str, Any]):
         return self._about[1].get(name, np.False_)
 
     def copy(self) -> "Row":
-        return _rebuild_row(self, self._about)
+        return _rebuild_row(self, self._about, self.valid)
 
     __copy__ = copy
     __reduce__ = _as_plain_mapping
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Row":
-        return _rebuild_row(deepcopy(dict(self), memo), self._about)
+        return _rebuild_row(deepcopy(dict(self), memo), self._about, self.valid)
 
 
-def _rebuild_row(values: Mapping[str, Any], about: Any) -> Row:
+def _rebuild_row(values: Mapping[str, Any], about: Any, valid: bool = True) -> Row:
     row = Row(values)
-    row._about = about
+    row._about, row.valid = about, valid
     return row
 
 
@@ -71,15 +76,25 @@ ForkingPickler.register(Row, lambda row: (_rebuild_row, (dict(row), row._about))
 ForkingPickler.register(_Collated, Batch.__reduce__)
 
 
-def rows_of(batch: Batch, columns: Sequence[Any]) -> list[Row]:
-    """The rows of `batch`, given the values of each column row by row."""
+def _each_row(values: Any) -> Any:
+    if isinstance(values, np.ndarray | list):
+        return values
+    if isinstance(values, Ragged) and isinstance(values.values, Strings | Nested):
+        return values.to_list()
+    return [values[row] for row in range(len(values))]
+
+
+def rows_of(batch: Batch) -> list[Row]:
+    """The rows of `batch`."""
     _register()
-    about = batch._known()
+    about, columns = batch._known(), [_each_row(values) for values in batch.values()]
     marked = [name for name in batch if name in (about.masks or {}) or about.mask_shapes.get(name)]
     masks = {name: batch.missing(name) for name in marked}
     rows = [Row(zip(batch, values, strict=True)) for values in zip(*columns, strict=True)]
     for nth, (row, position) in enumerate(zip(rows, about.rows.tolist(), strict=True)):
         row._about = position, {name: mask[nth] for name, mask in masks.items()}
+    for nth in np.flatnonzero(np.full(len(rows), about.is_filler)):
+        rows[nth].valid = False
     return rows
 
 
@@ -104,9 +119,9 @@ def _collate(rows: Sequence[Mapping[str, Any]], *, collate_fn_map: Any = None) -
         for name in {name for _, own in known for name in own if name in columns}
     }
     positions = np.array([position for position, _ in known], np.int64)
-    return _rebuild(
-        columns.items(), (positions, False, masks, {}, None, ("torch", None)), _Collated
-    )
+    fillers = np.array([not getattr(row, "valid", True) for row in rows])
+    about = positions, fillers if fillers.any() else False, masks, {}, None, ("torch", None)
+    return _rebuild(columns.items(), about, _Collated)
 
 
 def _register() -> None:

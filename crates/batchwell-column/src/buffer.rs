@@ -11,7 +11,7 @@ use std::{
 
 use memmap2::MmapMut;
 
-use crate::{Result, error, text};
+use crate::{Allowance, Reservation, Result, error, text};
 
 const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
@@ -176,7 +176,10 @@ impl Drop for Buffer {
 
 /// Where buffers come from. A pooled buffer goes back to its pool when it is dropped.
 #[derive(Clone, Default)]
-pub struct Buffers(Option<Arc<Pool>>);
+pub struct Buffers {
+    pool: Option<Arc<Pool>>,
+    allowance: Option<Arc<Allowance>>,
+}
 
 struct Pool {
     limit_bytes: usize,
@@ -188,17 +191,33 @@ struct Pool {
 impl Buffers {
     /// Fresh memory every time.
     pub fn unpooled() -> Self {
-        Self(None)
+        Self::default()
     }
 
     /// A pool that keeps returned buffers while it owns at most `limit_bytes`, lent ones included.
     pub fn pooled(limit_bytes: usize) -> Self {
-        Self(Some(Arc::new(Pool { limit_bytes, owned_bytes: 0.into(), idle: Mutex::default() })))
+        let pool = Pool { limit_bytes, owned_bytes: 0.into(), idle: Mutex::default() };
+        Self { pool: Some(Arc::new(pool)), allowance: None }
+    }
+
+    /// The same memory, for work whose rows of differing sizes must fit `allowance`, if there is one.
+    pub fn within(&self, allowance: Option<&Arc<Allowance>>) -> Self {
+        Self { pool: self.pool.clone(), allowance: allowance.cloned() }
+    }
+
+    /// Fresh memory within the same allowance, for sizes that are unlikely to come again.
+    pub fn without_pool(&self) -> Self {
+        Self { pool: None, allowance: self.allowance.clone() }
+    }
+
+    /// Reserves room for rows that differ in size. `bytes` is called only if there is an allowance.
+    pub fn reserve(&self, bytes: impl FnOnce() -> usize) -> Result<Reservation> {
+        self.allowance.as_ref().map_or(Ok(Reservation::default()), |own| own.reserve(bytes()))
     }
 
     /// `len` bytes that may hold anything. The caller overwrites all of them.
     pub fn get(&self, len: usize) -> Result<Buffer> {
-        match &self.0 {
+        match &self.pool {
             Some(pool) if (POOLED_BYTES..isize::MAX as usize).contains(&len) => {
                 Ok(Buffer { memory: pool.lend(len)?, len, home: Arc::downgrade(pool) })
             }
@@ -269,6 +288,6 @@ mod tests {
         buffers.get(100_000).unwrap().fill(7);
         assert_eq!(buffers.get(99_000).unwrap()[0], 7);
         drop((0..50).map(|_| buffers.get(100_000).unwrap()).collect::<Vec<_>>());
-        assert!(buffers.0.unwrap().owned_bytes.load(Relaxed) <= 1 << 20);
+        assert!(buffers.pool.unwrap().owned_bytes.load(Relaxed) <= 1 << 20);
     }
 }

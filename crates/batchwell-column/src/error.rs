@@ -48,6 +48,8 @@ pub enum Reason {
     LinkNotAllowed,
     /// Text that should be UTF-8 is not.
     NotUtf8,
+    /// Rows do not fit a part of the memory budget. A loader handles this itself, by reading fewer.
+    OverBudget,
 }
 
 /// A part of a file, such as one column, that error messages name.
@@ -198,8 +200,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Names and values in a message come from files.
-        f.write_str(&crate::text::printable(&self.0.message))
+        f.write_str(&crate::text::message(&self.0.message))
     }
 }
 

@@ -124,6 +124,11 @@ fn take_dense(from: &Dense, rows: &[u64], buffers: &Buffers) -> Result<Dense> {
 /// A column made of spans of `parts`, which are one or more columns of one kind.
 pub fn interleave(parts: &[&Column], spans: &[Span], buffers: &Buffers) -> Result<Column> {
     let values: Vec<&Values> = parts.iter().map(|part| &part.values).collect();
+    let bytes = |span: &Span| values[span.part].bytes_of(span.start..span.start + span.len);
+    let _room = match values.first() {
+        Some(Values::Dense(_)) => None,
+        _ => Some(buffers.reserve(|| spans.iter().map(bytes).sum())?),
+    };
     Ok(Column { values: self::values(&values, spans, buffers)?, missing: masks(parts, spans)? })
 }
 

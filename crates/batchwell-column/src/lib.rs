@@ -12,6 +12,7 @@
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
 compile_error!("batchwell needs a 64-bit little-endian target");
 
+mod allowance;
 mod buffer;
 mod cast;
 mod convert;
@@ -30,6 +31,7 @@ pub mod text;
 mod values;
 mod widening;
 
+pub use allowance::{Allowance, Reservation};
 pub use buffer::{Buffer, Buffers, check_room, zeros};
 pub use cast::Cast;
 pub use convert::{Conversion, Convert, SwapBytes, map_scalars};

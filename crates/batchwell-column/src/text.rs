@@ -47,6 +47,20 @@ pub fn printable(text: &str) -> String {
     text.chars().map(escape).collect()
 }
 
+/// An error or a warning as it is shown. It is [`printable`], since names and values come from
+/// files, and its URLs lack their queries, which may hold signatures.
+pub fn message(text: &str) -> String {
+    let without_query = |word: &str| {
+        let url = word.find("http://").or(word.find("https://"));
+        let Some(query) = url.and_then(|url| Some(url + word[url..].find('?')?)) else {
+            return word.to_owned();
+        };
+        let end = word.trim_end_matches([':', ';', ',', '.', ')', ']', '"', '\'']).len();
+        [&word[..query], &word[end.max(query + 1)..]].concat()
+    };
+    printable(&text.split(' ').map(without_query).collect::<Vec<_>>().join(" "))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -57,5 +71,7 @@ mod tests {
         assert_eq!([shape::<u8>(&[]), shape(&[3]), shape(&[3, 4])], ["()", "(3,)", "(3, 4)"]);
         assert!(list(0..25).ends_with("19, and 5 more"));
         assert_eq!(printable("a\u{1b}[31m"), "a\\u{1b}[31m");
+        let signed = "why? (\"https://a.org/b?sig=secret\"): s3://c/d?.h5";
+        assert_eq!(message(signed), "why? (\"https://a.org/b\"): s3://c/d?.h5");
     }
 }

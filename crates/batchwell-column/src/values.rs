@@ -163,12 +163,19 @@ impl Values {
 
     /// The memory that the values take.
     pub fn bytes(&self) -> usize {
-        let offsets = 8 * self.rows();
+        self.bytes_of(0..self.rows())
+    }
+
+    /// The memory that some consecutive rows take.
+    pub(crate) fn bytes_of(&self, rows: std::ops::Range<usize>) -> usize {
+        let offsets = 8 * rows.len();
         match self {
-            Self::Dense(dense) => dense.bytes().len(),
-            Self::Sparse(rows) => offsets + rows.indices.bytes().len() + rows.data.bytes().len(),
-            Self::Ragged(rows) => offsets + rows.items.bytes(),
-            Self::Strings(rows) => offsets + rows.data.len(),
+            Self::Dense(dense) => rows.len() * dense.row_bytes(),
+            Self::Sparse(all) => {
+                offsets + all.offsets.span(rows).len() * (4 + all.data.row_bytes())
+            }
+            Self::Ragged(all) => offsets + all.items.bytes_of(all.offsets.span(rows)),
+            Self::Strings(all) => offsets + all.offsets.span(rows).len(),
         }
     }
 

@@ -150,7 +150,7 @@ impl<T> Slots<T> {
             self.room.release(with_overhead);
             return None;
         }
-        Some(Claim { slots: self.clone(), block, bytes, spare: Mutex::new(None) })
+        Some(Claim { slots: self.clone(), block, bytes: bytes.into(), spare: Mutex::new(None) })
     }
 
     /// Whether a block is cached, or is being decoded for the cache.
@@ -174,7 +174,7 @@ impl<T> Slots<T> {
 pub struct Claim<T> {
     slots: Arc<Slots<T>>,
     block: u64,
-    bytes: u64,
+    bytes: AtomicU64,
     /// Memory from an attempt that gave up. The cache's arena never takes any back.
     spare: Mutex<Option<T>>,
 }
@@ -188,11 +188,22 @@ impl<T> Claim<T> {
         self.slots.settled.notify(usize::MAX);
     }
 
+    /// Claims at least `bytes`, for a block that turns out larger than expected. If those do not
+    /// fit, the claim gives up all its room, and must not be used any more.
+    pub fn grow_to(&self, bytes: u64) -> bool {
+        let claimed = self.bytes.fetch_max(bytes, Relaxed);
+        let fits = bytes <= claimed || self.slots.room.admit(bytes - claimed);
+        if !fits {
+            self.slots.room.release(claimed + BlockSeries::overhead_bytes::<T>());
+        }
+        fits
+    }
+
     /// Caches a block whose size was not known before it was decoded, if those `bytes` fit.
     pub fn keep_if_fits(&self, block: T, bytes: u64) {
-        match self.slots.room.admit(bytes.saturating_sub(self.bytes)) {
-            true => self.keep(block),
-            false => self.slots.room.release(self.bytes + BlockSeries::overhead_bytes::<T>()),
+        if self.grow_to(bytes) {
+            self.slots.room.release(self.bytes.load(Relaxed) - bytes);
+            self.keep(block);
         }
     }
 }
@@ -202,7 +213,7 @@ impl Claim<Piece> {
     pub fn allocate(&self) -> Result<Piece> {
         let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take();
         let arena = || self.slots.room.arena.lock().unwrap_or_else(PoisonError::into_inner);
-        spare.map_or_else(|| arena().cut(self.bytes as usize), Ok)
+        spare.map_or_else(|| arena().cut(self.bytes.load(Relaxed) as usize), Ok)
     }
 
     /// Returns memory that could not be filled, so that the next attempt reuses it.

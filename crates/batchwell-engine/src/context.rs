@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use batchwell_column::{Buffers, Error, Result};
+use batchwell_column::{Allowance, Buffers, Error, Result};
 use batchwell_store::{Io, Spawner, Task, Threads};
 use serde::Serialize;
 
@@ -165,6 +165,7 @@ impl Runtime {
     pub fn new(resources: Resources) -> Self {
         let (threads, io) = (Threads::new("batchwell", resources.threads), Io::new());
         let permits = (resources.in_flight_bytes / PERMIT_BYTES).max(1) as usize;
+        let buffers = resources.buffers.clone();
         let shared = Shared {
             spawner: threads.spawner().clone(),
             io: io.view(),
@@ -183,7 +184,7 @@ impl Runtime {
             resources,
         };
         Self {
-            context: Context { shared: Arc::new(shared), urgency: 0, has_permit: false },
+            context: Context { shared: Arc::new(shared), buffers, urgency: 0, has_permit: false },
             _threads: threads,
             _io: io,
         }
@@ -211,6 +212,7 @@ pub(crate) struct Shared {
 #[derive(Clone)]
 pub struct Context {
     pub(crate) shared: Arc<Shared>,
+    buffers: Buffers,
     urgency: u64,
     /// True if this task already holds a concurrency permit. Waiting for a second could deadlock.
     pub(crate) has_permit: bool,
@@ -232,7 +234,18 @@ impl Context {
 
     /// Where memory for rows comes from.
     pub fn buffers(&self) -> &Buffers {
-        &self.shared.resources.buffers
+        &self.buffers
+    }
+
+    /// The same runtime, for work whose rows of differing sizes must fit `allowance`.
+    pub(crate) fn within(&self, allowance: &Arc<Allowance>) -> Self {
+        Self { buffers: self.buffers.within(Some(allowance)), ..self.clone() }
+    }
+
+    /// The most stored bytes that one task should decode at a time. It holds them in several forms.
+    pub fn bytes_at_once(&self) -> usize {
+        let Resources { in_flight_bytes, threads, .. } = self.shared.resources;
+        (in_flight_bytes as usize / (2 * threads)).clamp(64 << 10, 4 << 20)
     }
 
     /// The epoch that is being served, or 0 outside a loader.

@@ -27,6 +27,19 @@ pub struct Cost {
     pub is_scattered: bool,
     /// The files or episodes that it is joined from. A read has a cost for each one that it touches.
     pub parts: u64,
+    /// What blocks share, and must be read with them unless it is cached.
+    pub dictionaries: Dictionaries,
+}
+
+/// The dictionaries of a column. Each serves some consecutive blocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Dictionaries {
+    /// How many there are.
+    pub count: u64,
+    /// Their decoded bytes, which [`Cost::lookup_bytes`] includes.
+    pub bytes: f64,
+    /// The fraction of the rows that need one.
+    pub row_share: f64,
 }
 
 /// Finds [`Cost::peak`] from the sizes of rows, in order.
@@ -75,6 +88,7 @@ impl Cost {
             aligned: true,
             is_scattered: false,
             parts: 1,
+            dictionaries: Dictionaries::default(),
         }
     }
 
@@ -102,6 +116,11 @@ impl Cost {
             band_bytes: mean(|cost| cost.band_bytes),
             is_scattered: false,
             parts: filled.iter().map(|(_, cost)| cost.parts).sum(),
+            dictionaries: Dictionaries {
+                count: filled.iter().map(|(_, cost)| cost.dictionaries.count).sum(),
+                bytes: filled.iter().map(|(_, cost)| cost.dictionaries.bytes).sum(),
+                row_share: mean(|cost| cost.dictionaries.row_share),
+            },
             encoded: filled.iter().any(|(_, cost)| cost.encoded),
             aligned: filled.iter().all(|(_, cost)| cost.aligned && cost.block_rows == block_rows)
                 && earlier.iter().all(|(rows, _)| rows % block_rows == 0),

@@ -5,7 +5,7 @@
 use std::{ops::Range, sync::Arc};
 
 use batchwell_column::{Column, Error, Result, Values};
-use batchwell_store::{Objects, OneObject, Store};
+use batchwell_store::{Objects, OneObject, Store, check_interrupt};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -45,13 +45,13 @@ impl Fingerprint {
     }
 
     /// Makes [`Fingerprint::finish`] fail.
-    pub(crate) fn fail(&mut self, failure: Error) {
+    pub fn fail(&mut self, failure: Error) {
         self.text(&failure.to_string());
         self.failure.get_or_insert(failure);
     }
 
     /// The digest of what was added, without the sampled bytes.
-    pub(crate) fn digest(&self) -> u128 {
+    pub fn digest(&self) -> u128 {
         self.hash.digest128()
     }
 
@@ -115,17 +115,28 @@ impl Fingerprint {
 
     /// Adds numbers.
     pub fn numbers(&mut self, numbers: &[u64]) {
-        self.stream(numbers.iter().copied());
+        self.hash.update(bytemuck::cast_slice(numbers));
+        self.hash.update(&(numbers.len() as u64).to_le_bytes());
     }
 
-    /// Adds numbers, one by one.
+    /// Adds numbers, one by one. The digest is that of [`Fingerprint::numbers`].
     pub fn stream(&mut self, numbers: impl Iterator<Item = u64>) {
-        let mut count = 0u64;
+        let (mut held, mut count) = ([0; 512], 0);
         for number in numbers {
-            self.hash.update(&number.to_le_bytes());
+            held[count % held.len()] = number;
             count += 1;
+            if count % held.len() == 0 {
+                self.hash.update(bytemuck::cast_slice(&held));
+                if self.failure.is_some() {
+                    return;
+                }
+                if count % (1 << 20) == 0 {
+                    check_interrupt().unwrap_or_else(|failure| self.fail(failure));
+                }
+            }
         }
-        self.hash.update(&count.to_le_bytes());
+        self.hash.update(bytemuck::cast_slice(&held[..count % held.len()]));
+        self.hash.update(&(count as u64).to_le_bytes());
     }
 
     /// Adds evenly spread samples of the `blocks` blocks of one stored array: all of a small one.

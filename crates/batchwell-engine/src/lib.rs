@@ -28,13 +28,13 @@ pub use compose::{
     Beside, EndToEnd, InMemory, MapRows, Mapped, OneRow, Repeated, Selection, Subset, stack,
 };
 pub use context::{Context, Counters, Resources, Runtime, Stats};
-pub use cost::{Cost, Peak};
+pub use cost::{Cost, Dictionaries, Peak};
 pub use fetch::{BlockSink, IN_PLACE_BYTES, Request};
 pub use fingerprint::Fingerprint;
 pub use futures_util::future::BoxFuture;
 pub use output::{Buffered, Gathering, Output};
-pub use pick::{Pick, Picks};
-pub use pipeline::{Batch, Pipeline, Sampler, Source, Stage};
+pub use pick::{Pick, Picks, Rest};
+pub use pipeline::{Batch, Overflow, Pipeline, Sampler, Source, Stage};
 pub use reader::{
     ColumnOf, ColumnReader, Reader, Target, Wanted, check_fit, hold_as_served, read_buffered,
     read_columns, read_only,

@@ -7,8 +7,8 @@ use std::{
 };
 
 use batchwell_column::{
-    Buffer, Buffers, Canvas, Column, Conversion, DType, Dense, Field, Kind, Lease, Result, Shape,
-    Span, ensure, error, interleave, zeros,
+    Buffer, Buffers, Canvas, Column, Conversion, DType, Dense, Field, Kind, Lease, Reservation,
+    Result, Shape, Span, ensure, error, interleave, zeros,
 };
 use futures_util::{
     FutureExt,
@@ -73,6 +73,7 @@ struct Parts {
     columns: Vec<Column>,
     /// The column and row for each slot.
     places: Vec<(u32, u32)>,
+    reservations: Vec<Reservation>,
 }
 
 fn lock(parts: &Mutex<Parts>) -> MutexGuard<'_, Parts> {
@@ -92,7 +93,7 @@ impl Output {
             },
             _ => {
                 ensure!(u32::try_from(rows).is_ok(), Memory, "{rows} rows are too many at once");
-                Form::Parts(Mutex::new(Parts { columns: Vec::new(), places: zeros(rows)? }))
+                Form::Parts(Mutex::new(Parts { places: zeros(rows)?, ..Parts::default() }))
             }
         };
         let slots = Slots { rows, kind: field.kind.clone(), buffers: buffers.clone(), form };
@@ -189,7 +190,9 @@ impl Output {
                         error!(Format, suggest = ["types"], "a value is not valid text; give the column the type \"bytes\" in types=")
                     })?;
                 }
+                let room = buffers.reserve(|| column.values.bytes())?;
                 let mut parts = lock(parts);
+                parts.reservations.push(room);
                 let part = parts.columns.len() as u32;
                 for (slot, row) in picks.iter().flat_map(Pick::slots).zip(0..) {
                     parts.places[slot] = (part, row);

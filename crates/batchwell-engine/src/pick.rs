@@ -83,3 +83,29 @@ impl std::ops::Deref for Picks {
         &self.picks
     }
 }
+
+/// The picks that are left, for a reader that takes a few rows at a time.
+pub struct Rest<'a> {
+    picks: &'a [Pick],
+    /// The rows of the first pick that were taken.
+    taken: usize,
+}
+
+impl<'a> Rest<'a> {
+    /// All of `picks`.
+    pub fn of(picks: &'a Picks) -> Self {
+        Self { picks, taken: 0 }
+    }
+
+    /// The next `rows` rows, or as many as there are.
+    pub fn take(&mut self, rows: usize) -> Picks {
+        let mut next = Picks::default();
+        while let Some(pick) = self.picks.first().filter(|_| next.rows() < rows) {
+            let (len, first) = ((pick.len - self.taken).min(rows - next.rows()), self.taken);
+            next.push(pick.row + first as u64..pick.row + (first + len) as u64, pick.slot + first);
+            self.taken = (first + len) % pick.len;
+            self.picks = &self.picks[usize::from(self.taken == 0)..];
+        }
+        next
+    }
+}

@@ -219,6 +219,9 @@ impl Sampler {
                 let (end, nodes) = (known[walk.node_types[0]], &out.nodes[walk.node_types[0]]);
                 let mut rest =
                     if self.redraws { 0..end } else { end - nodes.by_hop[hop] as usize..end };
+                if let (Choice::Repeating, Some(wanted)) = (self.choice, walk.fan_outs[hop]) {
+                    self.check_room(rest.len(), wanted as usize)?;
+                }
                 while !rest.is_empty() || !round.entries.is_empty() {
                     self.draw(
                         walk,
@@ -241,6 +244,16 @@ impl Sampler {
             }
         }
         Ok(())
+    }
+
+    /// With replacement a node gets all the edges that are `wanted`, however few it has. This refuses
+    /// a hop whose edges could not be allocated.
+    fn check_room(&self, nodes: usize, wanted: usize) -> Result<()> {
+        const EDGE_BYTES: usize = 48;
+        let edges = nodes.saturating_mul(wanted).min(self.most_edges + 2 * wanted);
+        batchwell_column::check_room(edges.saturating_mul(EDGE_BYTES)).map_err(|failure| {
+            failure.at("num_neighbors").suggesting(&["num_neighbors", "batch_size"])
+        })
     }
 
     fn plant(&self, seeds: &Seeds, out: &mut Subgraph) -> Result<()> {

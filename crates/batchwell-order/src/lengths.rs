@@ -24,6 +24,7 @@ pub struct ByLength<'a> {
     left: Option<Vec<u64>>,
     /// Is called now and then, and its error ends the planning.
     pause: fn() -> Result<()>,
+    stops_with_fewest_batches: bool,
 }
 
 /// One rank's batches.
@@ -50,7 +51,14 @@ impl<'a> ByLength<'a> {
         (seed, epoch): (u64, u64),
         pause: fn() -> Result<()>,
     ) -> Self {
-        Self { lengths, order, key: Key::new(seed, "lengths").with(epoch), left: None, pause }
+        let key = Key::new(seed, "lengths").with(epoch);
+        Self { lengths, order, key, left: None, pause, stops_with_fewest_batches: false }
+    }
+
+    /// Under `drop_last`, makes all ranks stop with the one that has the fewest batches. That can
+    /// leave out most rows, but it is the epoch that a state of version 1 points into.
+    pub fn stopping_with_fewest_batches(self, stops_with_fewest_batches: bool) -> Self {
+        Self { stops_with_fewest_batches, ..self }
     }
 
     /// About how many rows a batch has.
@@ -111,7 +119,7 @@ impl<'a> ByLength<'a> {
         Ok(draft)
     }
 
-    /// The steps that every rank takes, and the rows in a pool.
+    /// The steps that every rank spreads its rows over, and the rows in a pool.
     fn steps(&self, split: Split) -> Result<(u64, u64)> {
         let pool_rows = Self::pool_rows(self.lengths, split.batch_size);
         // Ranks beyond the rows have none, and one of those stands for all.
@@ -119,16 +127,19 @@ impl<'a> ByLength<'a> {
         let counts = ranks
             .map(|rank| Ok(self.draft(split, rank, pool_rows)?.batches.len() as u64))
             .collect::<Result<Vec<_>>>()?;
-        let steps = if split.drop_last { counts.iter().min() } else { counts.iter().max() };
+        let stops_early = split.drop_last && self.stops_with_fewest_batches;
+        let steps = if stops_early { counts.iter().min() } else { counts.iter().max() };
         Ok((steps.copied().unwrap_or(0), pool_rows))
     }
 
     /// One rank's part.
     pub fn share(&self, split: Split, rank: u64) -> Result<Batches> {
         let (steps, pool_rows) = self.steps(split)?;
-        Ok(self
-            .draft(split, rank, pool_rows)?
-            .spread(steps, if self.count() > 0 { self.row(0) } else { 0 }))
+        let filler = if self.count() > 0 { self.row(0) } else { 0 };
+        let batches = self.draft(split, rank, pool_rows)?.spread(steps, filler);
+        // A rank has a filler only once it has served each of its rows alone.
+        let steps = if split.drop_last { steps.min(self.count() / split.ranks) } else { steps };
+        Ok(Batches { steps, ..batches })
     }
 
     /// What is left after `resize`, as the rows of an epoch of its own.

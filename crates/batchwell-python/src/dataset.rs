@@ -26,7 +26,7 @@ enum Sizes {
 
 impl Dataset {
     pub(crate) fn new(py: Python<'_>, inner: batchwell::Dataset) -> PyResult<Self> {
-        Ok(Self { layout: Layout::new(py, inner.fields(), None)?, inner })
+        Ok(Self { layout: Layout::new(py, inner.fields(), None, false)?, inner })
     }
 
     fn view(
@@ -101,6 +101,19 @@ impl Dataset {
 
     fn files(&self) -> Vec<&str> {
         self.inner.files().collect()
+    }
+
+    fn paths(&self) -> Vec<&std::ffi::OsStr> {
+        self.inner.paths().map(std::path::Path::as_os_str).collect()
+    }
+
+    /// The sizes and times of the local files, as JSON.
+    fn stamps(&self) -> String {
+        serde_json::json!(self.inner.stamps()).to_string()
+    }
+
+    fn changed_since(&self, stamps: &str) -> Option<&str> {
+        self.inner.changed_since(&serde_json::from_str(stamps).ok()?)
     }
 
     fn object_versions(&self) -> Vec<String> {

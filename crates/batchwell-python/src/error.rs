@@ -64,8 +64,8 @@ pub(crate) fn check_signals() -> Result<()> {
     Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(())).map_err(Error::foreign)
 }
 
-/// The text with its control codes escaped.
+/// A warning as it is shown, with its control codes escaped and without the queries of URLs.
 #[pyfunction]
 pub(crate) fn printable(text: &str) -> String {
-    batchwell_column::text::printable(text)
+    batchwell_column::text::message(text)
 }

@@ -1,5 +1,7 @@
 //! `batchwell.Loader`.
 
+use std::sync::Arc;
+
 use batchwell::{Lengths, LoaderOptions, Order, Ranks, Shuffle, State, Weights};
 use numpy::PyReadonlyArray1;
 use pyo3::{prelude::*, types::PyType};
@@ -7,7 +9,7 @@ use pyo3::{prelude::*, types::PyType};
 use crate::{
     dataset::Dataset,
     error::{OrRaise, detached},
-    pass::{Hooks, Pass},
+    pass::{Hooks, Pass, Wrapper},
 };
 
 #[derive(FromPyObject)]
@@ -43,6 +45,8 @@ pub(crate) struct Options<'py> {
     world_size: Option<u64>,
     threads: Option<usize>,
     memory_bytes: u64,
+    pad_last: bool,
+    virtual_ranks: Option<u64>,
 }
 
 impl From<Options<'_>> for LoaderOptions {
@@ -68,7 +72,10 @@ impl From<Options<'_>> for LoaderOptions {
             ForEachRow::Rows(rows) => Lengths::Rows(rows.as_array().iter().copied().collect()),
         });
         own.transform = options.plan.map(|plan| plan.get().0.clone());
-        own.drop_last(options.drop_last).memory_bytes(options.memory_bytes)
+        own.virtual_ranks = options.virtual_ranks;
+        own.pad_last(options.pad_last)
+            .drop_last(options.drop_last)
+            .memory_bytes(options.memory_bytes)
     }
 }
 
@@ -77,6 +84,13 @@ pub(crate) struct Loader {
     pub(crate) inner: batchwell::Loader,
     /// The class of its batches, if they are graphs.
     pub(crate) graph_class: Option<Py<PyType>>,
+}
+
+impl Loader {
+    pub(crate) fn wrapper(&self, py: Python<'_>) -> Arc<Wrapper> {
+        let graph_class = self.graph_class.as_ref().map(|class| class.clone_ref(py));
+        Wrapper::new(graph_class, self.inner.options().pad_last)
+    }
 }
 
 #[pymethods]
@@ -151,12 +165,11 @@ impl Loader {
 
     /// The arguments are those of `Hooks`.
     fn iterate(
-        &self,
-        begin: Bound<'_, PyAny>,
+        this: Bound<'_, Self>,
+        begin: Py<PyAny>,
         ahead: Option<Py<PyAny>>,
         last: Option<Py<PyAny>>,
     ) -> Pass {
-        let graph_class = self.graph_class.as_ref().map(|class| class.clone_ref(begin.py()));
-        Pass::new(&self.inner, graph_class, Hooks { begin: Some(begin.unbind()), ahead, last })
+        Pass::new(this, Hooks { begin: Some(begin), ahead, last, ..Hooks::default() })
     }
 }

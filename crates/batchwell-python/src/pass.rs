@@ -1,8 +1,16 @@
 //! The iterator of a `batchwell.Loader`.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::HashMap,
+    process,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+};
 
-use batchwell::{Batch, Step};
+use batchwell::{Batch, Error, Step};
+use batchwell_store::PerProcess;
 use pyo3::{
     PyTraverseError, PyVisit,
     exceptions::{PyRuntimeError, PyStopIteration},
@@ -13,11 +21,12 @@ use pyo3::{
 
 use crate::{
     error::{OrRaise, detached},
+    loader::Loader,
     transform,
     values::Layout,
 };
 
-/// The Python functions that a pass calls. They are all here, where the collector can see them.
+/// The Python objects that a pass holds. They are all here, where the collector can see them.
 #[derive(Default)]
 pub(crate) struct Hooks {
     /// Is given the pass when its first batch is wanted, and begins it.
@@ -26,6 +35,8 @@ pub(crate) struct Hooks {
     pub(crate) ahead: Option<Py<PyAny>>,
     /// Changes each result on the caller's thread.
     pub(crate) last: Option<Py<PyAny>>,
+    /// What `ahead` has returned or raised for each step that is not handed out yet.
+    pub(crate) outcomes: HashMap<u64, Py<PyAny>>,
 }
 
 /// It is locked only with the GIL, and never across a call.
@@ -42,10 +53,38 @@ impl SharedHooks {
     }
 }
 
-enum Made {
-    Native(Batch, Step),
-    Python(Py<PyAny>),
+struct Made {
+    step: u64,
+    /// All rows, and the real ones among them.
+    rows: (usize, usize),
+    /// `None` where a transform has made something of it.
+    batch: Option<(Batch, Step)>,
 }
+
+impl Made {
+    fn about(batch: &Batch) -> Self {
+        Self { step: batch.step, rows: (batch.rows.len(), batch.valid_rows()), batch: None }
+    }
+}
+
+/// Says that the transform raised an exception at this step.
+#[derive(Debug)]
+struct Raised(u64);
+
+impl std::fmt::Display for Raised {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the transform failed at step {}", self.0)
+    }
+}
+
+impl std::error::Error for Raised {}
+
+fn collected() -> PyErr {
+    PyRuntimeError::new_err("the iterator was collected")
+}
+
+/// `None` only while it is being dropped.
+type Native = Mutex<Option<batchwell::Pass<Made>>>;
 
 /// A `StopIteration` from a transform would end the epoch without a word.
 fn unstopping(py: Python<'_>, raised: PyErr) -> PyErr {
@@ -59,8 +98,14 @@ fn unstopping(py: Python<'_>, raised: PyErr) -> PyErr {
 
 #[pyclass(frozen, module = "batchwell._native")]
 pub(crate) struct Pass {
-    /// `None` only while it is being dropped.
-    pass: Mutex<Option<batchwell::Pass<Made>>>,
+    loader: Py<Loader>,
+    pass: Native,
+    /// The process that last locked `pass`.
+    user: AtomicU32,
+    /// Takes over in a child that was forked while another thread had locked `pass`.
+    after_fork: PerProcess<Native>,
+    /// The rows of the latest batch, the real ones among them, and whether it was the last.
+    latest: Mutex<(usize, usize, bool)>,
     hooks: SharedHooks,
     wrapper: Arc<Wrapper>,
 }
@@ -68,12 +113,13 @@ pub(crate) struct Pass {
 /// Makes Python objects of the batches of one pass, which all have the columns of the first.
 pub(crate) struct Wrapper {
     graph_class: Option<Py<PyType>>,
+    is_padded: bool,
     layout: PyOnceLock<Arc<Layout>>,
 }
 
 impl Wrapper {
-    pub(crate) fn new(graph_class: Option<Py<PyType>>) -> Arc<Self> {
-        Arc::new(Self { graph_class, layout: PyOnceLock::new() })
+    pub(crate) fn new(graph_class: Option<Py<PyType>>, is_padded: bool) -> Arc<Self> {
+        Arc::new(Self { graph_class, is_padded, layout: PyOnceLock::new() })
     }
 
     pub(crate) fn batch<'py>(
@@ -83,46 +129,82 @@ impl Wrapper {
         step: Step,
     ) -> PyResult<Bound<'py, PyAny>> {
         let layout = || {
-            Layout::new(py, &batch.fields, self.graph_class.as_ref().map(|class| class.bind(py)))
+            let graph_class = self.graph_class.as_ref().map(|class| class.bind(py));
+            Layout::new(py, &batch.fields, graph_class, self.is_padded)
         };
         self.layout.get_or_try_init(py, layout)?.batch(py, batch, Some(step.random))
     }
 }
 
+fn start(loader: &Loader, hooks: &SharedHooks, wrapper: &Arc<Wrapper>) -> Native {
+    let (has_transform, hooks, wrapper) =
+        (hooks.lock().ahead.is_some(), hooks.clone(), wrapper.clone());
+    let transformed = move |batch: Batch, step: Step| {
+        let made = Made::about(&batch);
+        let has_raised = transform::call(|py| {
+            let batch = wrapper.batch(py, batch, step)?;
+            let ahead = hooks.get(py, |hooks| &hooks.ahead).ok_or_else(collected)?;
+            let outcome = ahead.call1(py, (batch,));
+            let has_raised = outcome.is_err();
+            let outcome =
+                outcome.unwrap_or_else(|raised| unstopping(py, raised).into_value(py).into_any());
+            let _from_before_a_fork = hooks.lock().outcomes.insert(made.step, outcome);
+            Ok(has_raised)
+        })?;
+        if has_raised { Err(Error::foreign(Raised(made.step))) } else { Ok(made) }
+    };
+    let plain = |batch: Batch, step| {
+        let made = Made::about(&batch);
+        Ok(Made { batch: Some((batch, step)), ..made })
+    };
+    let loader = &loader.inner;
+    Mutex::new(Some(if has_transform {
+        loader.iter_with(transformed)
+    } else {
+        loader.iter_steps(plain)
+    }))
+}
+
 impl Pass {
-    pub(crate) fn new(
-        loader: &batchwell::Loader,
-        graph_class: Option<Py<PyType>>,
-        hooks: Hooks,
-    ) -> Self {
-        let (has_transform, hooks) = (hooks.ahead.is_some(), SharedHooks(Arc::new(hooks.into())));
-        let wrapper = Wrapper::new(graph_class);
-        let (own_wrapper, own_hooks) = (wrapper.clone(), hooks.clone());
-        let transformed = move |batch, step: Step| {
-            transform::call(|py| {
-                let batch = own_wrapper.batch(py, batch, step)?;
-                let ahead = own_hooks.get(py, |hooks| &hooks.ahead);
-                let ahead =
-                    ahead.ok_or_else(|| PyRuntimeError::new_err("the iterator was collected"))?;
-                ahead.call1(py, (batch,)).map(Made::Python).map_err(|raised| unstopping(py, raised))
-            })
-        };
-        let pass = match has_transform {
-            true => loader.iter_with(transformed),
-            false => loader.iter_steps(|batch, step| Ok(Made::Native(batch, step))),
-        };
-        Self { pass: Mutex::new(Some(pass)), hooks, wrapper }
+    pub(crate) fn new(loader: Bound<'_, Loader>, hooks: Hooks) -> Self {
+        let (hooks, wrapper) =
+            (SharedHooks(Arc::new(hooks.into())), loader.get().wrapper(loader.py()));
+        let (pass, (user, after_fork, latest)) =
+            (start(loader.get(), &hooks, &wrapper), Default::default());
+        Self { loader: loader.unbind(), pass, user, after_fork, latest, hooks, wrapper }
     }
 
     fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Option<batchwell::Pass<Made>>> {
-        self.pass.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+        if let Ok(pass) = self.pass.try_lock() {
+            self.user.store(process::id(), Relaxed);
+            return pass;
+        }
+        let go_on = || {
+            let loader = self.loader.get();
+            if self.hooks.lock().begin.is_none() {
+                // Should this fail, starting the pass fails in the same way.
+                let _ = loader.inner.state().and_then(|state| loader.inner.restore(&state));
+            }
+            start(loader, &self.hooks, &self.wrapper)
+        };
+        let is_orphaned = self.user.load(Relaxed) != process::id();
+        let pass = if is_orphaned { self.after_fork.get_or(go_on) } else { &self.pass };
+        pass.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn outcome(&self, step: u64) -> PyResult<Py<PyAny>> {
+        self.hooks.lock().outcomes.remove(&step).ok_or_else(collected)
     }
 
     fn finish(&self, py: Python<'_>, made: Made) -> PyResult<Py<PyAny>> {
-        let batch = match made {
-            Made::Native(batch, step) => self.wrapper.batch(py, batch, step)?.unbind(),
-            Made::Python(result) => result,
+        let batch = match made.batch {
+            Some((batch, step)) => self.wrapper.batch(py, batch, step)?.unbind(),
+            None => self.outcome(made.step)?,
         };
+        let warnings = self.loader.get().inner.take_warnings();
+        if !warnings.is_empty() {
+            py.import("batchwell._check")?.call_method1("warn", (warnings,))?;
+        }
         match self.hooks.get(py, |hooks| &hooks.last) {
             Some(last) => last.call1(py, (batch,)),
             None => Ok(batch),
@@ -153,17 +235,31 @@ impl Pass {
         let mut pass = own.lock(py);
         let Some(pass) = &mut *pass else { return Ok(None) };
         let made = match pass.is_ready() {
-            true => pass.next().transpose().or_raise(py)?,
-            false => detached(py, || pass.next().transpose())?,
+            true => pass.next().transpose(),
+            false => detached(py, || Ok(pass.next().transpose()))?,
         };
+        if let Some(Raised(step)) = made.as_ref().err().and_then(Error::foreign_cause) {
+            return Err(PyErr::from_value(own.outcome(*step)?.into_bound(py)));
+        }
+        let made = made.or_raise(py)?;
+        if let Some(Made { rows: (all, valid), .. }) = made {
+            *own.latest.lock().unwrap_or_else(PoisonError::into_inner) =
+                (all, valid, pass.is_finished());
+        }
         made.map(|made| own.finish(py, made))
             .transpose()
             .inspect_err(|_| py.detach(|| pass.retract()))
     }
 
+    /// The rows of the latest batch, the real ones among them, and whether it was the last.
+    fn latest(&self) -> (usize, usize, bool) {
+        *self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         let Ok(hooks) = self.hooks.0.try_lock() else { return Ok(()) };
-        [&hooks.begin, &hooks.ahead, &hooks.last].into_iter().try_for_each(|hook| visit.call(hook))
+        let functions = [&hooks.begin, &hooks.ahead, &hooks.last].into_iter().flatten();
+        functions.chain(hooks.outcomes.values()).try_for_each(|object| visit.call(object))
     }
 
     fn __clear__(&self) {
@@ -174,7 +270,8 @@ impl Pass {
 impl Drop for Pass {
     /// Its threads may be waiting for the GIL, so it is released while they are waited for.
     fn drop(&mut self) {
-        let mut pass = self.pass.get_mut().unwrap_or_else(PoisonError::into_inner).take();
-        Python::try_attach(|py| py.detach(|| drop(pass.take())));
+        let pass = self.pass.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        let mut both = Some((pass, std::mem::take(&mut self.after_fork)));
+        Python::try_attach(|py| py.detach(|| drop(both.take())));
     }
 }

@@ -15,7 +15,6 @@ use crate::{
     dataset::Dataset,
     error::{OrRaise, detached},
     loader::Loader,
-    pass::Wrapper,
     plan::{Draws, Named, Plan, by_name, feeds, tensors, to_python},
     transform,
 };
@@ -26,10 +25,7 @@ fn inputs(
     loader: &Loader,
     prepare: Option<Py<PyAny>>,
 ) -> impl Fn(&batchwell_tape::Plan, Batch, Step) -> Result<Slots> + Clone + Send + Sync + use<> {
-    let (wrapper, prepare) = (
-        Wrapper::new(loader.graph_class.as_ref().map(|class| class.clone_ref(py))),
-        prepare.map(Arc::new),
-    );
+    let (wrapper, prepare) = (loader.wrapper(py), prepare.map(Arc::new));
     move |plan, batch, step| {
         let Some(prepare) = &prepare else { return batch_inputs(plan, batch) };
         let names: Vec<&String> = plan.used_inputs().map(|(_, name)| name).collect();

@@ -14,7 +14,7 @@ use batchwell_store::PerProcess;
 use pyo3::prelude::*;
 
 /// How long an exit waits for a transform that is running.
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
 struct Calls {

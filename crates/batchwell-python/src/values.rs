@@ -69,6 +69,8 @@ pub(crate) struct Layout {
     class: Py<PyType>,
     /// Whether each column is a graph's counts by hop, which stay Python numbers on any device.
     are_counts: Vec<bool>,
+    /// Whether filler rows are marked one by one.
+    is_padded: bool,
 }
 
 impl Layout {
@@ -76,6 +78,7 @@ impl Layout {
         py: Python<'_>,
         fields: &[Field],
         graph_class: Option<&Bound<'_, PyType>>,
+        is_padded: bool,
     ) -> PyResult<Arc<Self>> {
         static BATCH: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         let class = graph_class
@@ -101,6 +104,7 @@ impl Layout {
             mask_shapes: mask_shapes.unbind(),
             class,
             are_counts,
+            is_padded,
         }))
     }
 
@@ -114,6 +118,13 @@ impl Layout {
         static NESTED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let made = self.class.bind(py).call0()?.cast_into::<PyDict>()?;
         let (mut masks, mut counts) = (None, None);
+        let fillers = match self.is_padded {
+            true => {
+                let flags = (0..batch.rows.len()).map(|row| row >= batch.valid_rows());
+                PyArray1::from_iter(py, flags).into_any()
+            }
+            false => batch.is_filler.into_bound_py_any(py)?,
+        };
         for (nth, column) in batch.columns.into_iter().enumerate() {
             let (name, field) = (&self.names[nth], &self.fields[nth]);
             if self.are_counts[nth] {
@@ -139,7 +150,7 @@ impl Layout {
         let rows = PyArray1::<i64>::from_vec(py, bytemuck::cast_vec(batch.rows));
         made.setattr(
             intern!(py, "_about"),
-            (rows, batch.is_filler, masks, &self.mask_shapes, random, py.None(), counts),
+            (rows, fillers, masks, &self.mask_shapes, random, py.None(), counts),
         )?;
         Ok(made.into_any())
     }

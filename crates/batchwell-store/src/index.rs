@@ -13,7 +13,6 @@
 //!     name                 the source, for people
 //!     catalogue            what the file holds, in postcard encoding
 //! ```
-#![allow(unsafe_code)]
 
 use std::{
     fs::File,
@@ -23,11 +22,10 @@ use std::{
 };
 
 use batchwell_column::{Buffer, Result, ensure, error, packed::SharedBytes};
-use memmap2::{Mmap, MmapOptions};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{DiskCache, LocalFile, Store, os::FileExt};
+use crate::{DiskCache, LocalFile, Store, cached_file::CachedFile, mapping::Mapping, os::FileExt};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"BWINDEX\0");
 const VERSION: u64 = 1;
@@ -97,13 +95,13 @@ impl AsRef<[u8]> for Part {
 #[derive(Clone)]
 enum Bulk {
     None,
-    File(Arc<LocalFile>),
+    File(Arc<CachedFile>),
     Part(Part),
 }
 
 enum Body {
     Read(Buffer),
-    Mapped(Mmap),
+    Mapped(Mapping),
     Part(Part),
 }
 
@@ -131,6 +129,13 @@ pub struct TableRef {
 pub struct Table {
     body: Arc<Body>,
     bytes: Range<usize>,
+}
+
+impl Table {
+    /// Fails if another program has cut the index file short, so that the table cannot be read.
+    pub fn check(&self) -> Result<()> {
+        if let Body::Mapped(mapping) = &*self.body { mapping.check() } else { Ok(()) }
+    }
 }
 
 impl Deref for Table {
@@ -168,12 +173,17 @@ impl Index {
             file.read_exact_at(&mut bytes, header.body_start())?;
             Body::Read(bytes)
         } else {
-            // SAFETY: index files are only ever replaced or unlinked, never changed in place.
-            Body::Mapped(unsafe { MmapOptions::new().offset(header.body_start()).map(&file)? })
+            Body::Mapped(Mapping::of(&file, header.body_start())?)
         };
         ensure!(header.checksum == header.checksum_with(&body), Format, "wrong checksum");
-        let bulk = Arc::new(LocalFile::with_metadata(path.into(), &metadata));
-        Ok(Self { header, body: Arc::new(body), bulk: Bulk::File(bulk) })
+        let bulk = match header.bulk_bytes {
+            0 => Bulk::File(Arc::new(CachedFile::unheld(LocalFile::with_metadata(
+                path.into(),
+                &metadata,
+            )))),
+            _ => Bulk::File(Arc::new(CachedFile::new(path, &file, metadata))),
+        };
+        Ok(Self { header, body: Arc::new(body), bulk })
     }
 
     /// An index file that lies inside another file, if it is whole.
@@ -248,7 +258,9 @@ impl Index {
     /// Like [`Index::bulk`], for blocks whose decoded form may go into `disk_cache`.
     pub fn bulk_cached_in(&self, disk_cache: Option<&Arc<DiskCache>>) -> Result<Arc<dyn Store>> {
         match &self.bulk {
-            Bulk::File(file) => Ok(Arc::new(LocalFile::clone(file).cached_in(disk_cache.cloned()))),
+            Bulk::File(file) => {
+                Ok(Arc::new(CachedFile::clone(file).cached_in(disk_cache.cloned())))
+            }
             _ => self.bulk(),
         }
     }
@@ -257,18 +269,15 @@ impl Index {
     pub fn mapped_bulk(&self) -> Result<SharedBytes> {
         match &self.bulk {
             Bulk::None => Err(damaged()),
-            Bulk::File(file) => Ok(Arc::new(map(&*file.checked_file()?)?)),
+            Bulk::File(file) => file.mapped(),
             Bulk::Part(part) => Ok(Arc::new(part.clone())),
         }
     }
-}
 
-pub(crate) fn map(file: &File) -> Result<Mmap> {
-    // SAFETY: index files are only ever replaced or unlinked, and no map of a draft is read.
-    let map = unsafe { Mmap::map(file)? };
-    #[cfg(target_os = "linux")]
-    let _ = map.advise(memmap2::Advice::HugePage);
-    Ok(map)
+    /// Fails if another program has cut the file short, so that its mapped bulk cannot be read.
+    pub fn check_bulk(&self) -> Result<()> {
+        if let Bulk::File(file) = &self.bulk { file.check_mapped() } else { Ok(()) }
+    }
 }
 
 /// Writes alone leave small pages in the page cache, which make random reads of a map a fifth slower.
@@ -276,9 +285,9 @@ fn ask_for_huge_pages(file: &File, end: u64, new_bytes: u64) {
     #[cfg(target_os = "linux")]
     if HUGE_PAGED_BYTES.contains(&new_bytes)
         && file.set_len(end).is_ok()
-        && let Ok(map) = map(file)
+        && let Ok(map) = Mapping::of(file, 0)
     {
-        let _ = map.advise(memmap2::Advice::PopulateRead);
+        map.populate();
     }
     #[cfg(not(target_os = "linux"))]
     let _ = (file, end, new_bytes, HUGE_PAGED_BYTES);
@@ -395,7 +404,10 @@ impl Built {
         let bulk = match self.file.filter(|_| self.header.bulk_bytes > 0) {
             Some(file) => {
                 file.set_len(self.header.body_start())?;
-                Bulk::File(Arc::new(LocalFile::unnamed(file, "an unpacked copy")?))
+                Bulk::File(Arc::new(CachedFile::unheld(LocalFile::unnamed(
+                    file,
+                    "an unpacked copy",
+                )?)))
             }
             None => Bulk::None,
         };

@@ -121,6 +121,10 @@ impl Store for LocalFile {
         &self.known.name
     }
 
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
     fn size(&self) -> u64 {
         self.known.size
     }

@@ -45,3 +45,23 @@ pub(crate) fn own_and_parent_cpus() -> Option<(usize, usize)> {
 pub(crate) fn own_and_parent_cpus() -> Option<(usize, usize)> {
     None
 }
+
+/// Whether the file still reaches the page of this byte of `map`. Where the system cannot say, it is
+/// assumed to.
+pub(crate) fn is_backed(map: &memmap2::Mmap, byte: usize) -> bool {
+    #[cfg(target_os = "linux")]
+    if let Err(cause) = map.advise_range(memmap2::Advice::PopulateRead, byte, 1) {
+        return cause.raw_os_error() != Some(rustix::io::Errno::FAULT.raw_os_error());
+    }
+    let _ = (map, byte);
+    true
+}
+
+pub(crate) fn inode(metadata: &Metadata) -> u64 {
+    metadata.ino()
+}
+
+/// The name of this machine.
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}

@@ -89,10 +89,30 @@ impl Pattern {
             _ => None,
         }
     }
+}
 
-    #[cfg_attr(not(feature = "remote"), allow(dead_code))]
-    pub(crate) fn matches(&self, path: &str) -> bool {
+/// What only the listing of a bucket needs.
+#[cfg(feature = "remote")]
+impl Pattern {
+    /// The text that the first name of every match starts with.
+    pub(crate) fn fixed_start(&self) -> &str {
+        match self.0.first() {
+            Some(Part::Literal(name)) => name,
+            Some(Part::Wildcard(own)) => own.as_str().split(PATTERN_SIGNS).next().unwrap_or(""),
+            _ => "",
+        }
+    }
+
+    /// Whether a match may lie any number of folders further down.
+    pub(crate) fn has_any_depth(&self, progress: &Progress) -> bool {
+        progress.iter().any(|&part| matches!(self.0.get(part), Some(Part::Folders)))
+    }
+
+    /// Whether `path` completes a match.
+    pub(crate) fn matches_from(&self, progress: &Progress, path: &str) -> bool {
         let names = path.split('/').filter(|name| !name.is_empty());
-        self.is_complete(&names.fold(self.start(), |progress, name| self.after(&progress, name)))
+        self.is_complete(
+            &names.fold(progress.clone(), |progress, name| self.after(&progress, name)),
+        )
     }
 }

@@ -12,6 +12,7 @@ use crate::{
     DiskCache, Listing, LocalFile, StorageOptions, Store,
     cache_folder::{self, no_cache_folder},
     listing::{self, list_files},
+    mapping::Mapping,
     remote::Remote,
     replace_file,
 };
@@ -99,6 +100,6 @@ impl Storage {
         let Some(url) = url_of(file) else { return replace_file(file, write) };
         let mut draft = tempfile::tempfile()?;
         write(&mut draft)?;
-        self.remote()?.upload(url, Arc::new(crate::index::map(&draft)?))
+        self.remote()?.upload(url, Arc::new(Mapping::of(&draft, 0)?))
     }
 }

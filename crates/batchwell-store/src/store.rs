@@ -1,6 +1,6 @@
 //! The interface of one file or object.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, path::Path, sync::Arc};
 
 use batchwell_column::{Buffer, Result};
 use futures_util::{FutureExt, future::BoxFuture};
@@ -11,6 +11,11 @@ use crate::{DiskCache, Io, ReadAt};
 pub trait Store: Send + Sync + 'static {
     /// The name that messages use. For a file, it is the absolute path.
     fn name(&self) -> &str;
+
+    /// The path or URL, which differs from the name where it is not UTF-8.
+    fn path(&self) -> &Path {
+        Path::new(self.name())
+    }
 
     /// Its length in bytes.
     fn size(&self) -> u64;

@@ -107,6 +107,12 @@ impl Threads {
     }
 }
 
+/// Runs `work`, which cannot pause for Ctrl-C itself, on a thread that the caller can stop waiting for.
+pub fn interruptibly<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let threads = Threads::new("batchwell", 1);
+    crate::block_on(threads.0.spawn(0, async move { Ok(work()) }))
+}
+
 impl Drop for Threads {
     fn drop(&mut self) {
         let pool = &self.0.0;

@@ -45,7 +45,7 @@ pub use batchwell_formats::{
 pub use batchwell_graph::{Choice, CompactIds, Id};
 pub use batchwell_order::Order;
 pub use batchwell_store::{
-    CacheEntry, IndexCache, default_threads, replace_file, set_interrupt_check,
+    CacheEntry, IndexCache, Stamps, default_threads, replace_file, set_interrupt_check,
 };
 pub use batchwell_tape as tape;
 pub use dataset::{Constant, Dataset, Literal, ReadCost};

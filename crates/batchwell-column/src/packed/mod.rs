@@ -139,6 +139,7 @@ impl Packed {
                 spans.push((segment, span));
             }
         }
+        let _room = buffers.reserve(|| offsets.items())?;
         let mut data = buffers.get(offsets.items() + TOKEN_BYTES)?;
         let out = &mut data[..];
         for ((segment, span), &start) in spans.into_iter().zip(offsets.as_slice()) {

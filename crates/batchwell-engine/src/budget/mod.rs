@@ -14,7 +14,7 @@ use batchwell_order::Order;
 pub use choice::choose_order;
 pub use plan::Plan;
 
-use crate::Cost;
+use crate::{Cost, Dictionaries};
 
 const WINDOW_SHARE: f64 = 1.0 / 4.0;
 const AHEAD_SHARE: f64 = 1.0 / 8.0;
@@ -33,6 +33,8 @@ const LISTED_ROW_BYTES: f64 = 128.0;
 struct Layout {
     rows: u64,
     memory: f64,
+    /// What one shuffle window may take.
+    window_bytes: f64,
     /// Whether each column is cached in the block cache.
     cached: Vec<bool>,
     buffered_bytes: f64,
@@ -66,6 +68,7 @@ impl Layout {
         Self {
             rows,
             memory,
+            window_bytes: memory * WINDOW_SHARE,
             buffered_bytes: costs.iter().map(|cost| cost.buffered_bytes).sum::<f64>().max(16.0),
             halo_bytes: costs.iter().map(|cost| cost.halo_bytes).sum(),
             streamed: streamed.map(|(cost, _)| *cost).collect(),
@@ -94,17 +97,17 @@ impl Layout {
 
     /// The rows that a window holds, where they come in runs of `run`.
     fn window_rows(&self, run: u64) -> u64 {
-        ((self.memory * WINDOW_SHARE / self.row_bytes(run)) as u64).max(1)
+        ((self.window_bytes / self.row_bytes(run)) as u64).max(1)
     }
 
     /// The rows that a window holds, where each is listed on its own.
     fn listed_rows(&self) -> u64 {
-        ((self.memory * WINDOW_SHARE / (self.row_bytes(1) + LISTED_ROW_BYTES)) as u64).max(1)
+        ((self.window_bytes / (self.row_bytes(1) + LISTED_ROW_BYTES)) as u64).max(1)
     }
 
     /// The rows that a window holds, where they come in `runs` runs.
     fn rows_in_runs(&self, runs: u64) -> u64 {
-        let room = self.memory * WINDOW_SHARE - runs as f64 * self.halo_bytes;
+        let room = self.window_bytes - runs as f64 * self.halo_bytes;
         ((room / self.buffered_bytes) as u64).max(self.window_rows(1))
     }
 
@@ -138,8 +141,17 @@ impl Layout {
             1.0 + (windows - 1.0) * (1.0 - (-short).exp() * (1.0 + short))
         };
         let total: f64 = self.streamed.iter().map(|cost| cost.decoded_bytes).sum();
-        let work: f64 = self.streamed.iter().map(|cost| cost.decoded_bytes * factor(cost)).sum();
-        if total > 0.0 { work / total } else { 1.0 }
+        let dictionaries: f64 = self.streamed.iter().map(|cost| cost.dictionaries.bytes).sum();
+        let uncached = (1.0 - self.memory * CACHE_SHARE_BESIDE_WINDOWS / dictionaries).max(0.0);
+        let work = |cost: &Cost| {
+            let Dictionaries { count, bytes, row_share } = cost.dictionaries;
+            // A window reads each dictionary that one of its runs needs.
+            let chance = (row_share / count.max(1) as f64 + run as f64 / self.rows as f64).min(1.0);
+            let reads = windows * (1.0 - (1.0 - chance).powf(window as f64 / run as f64));
+            (cost.decoded_bytes - bytes) * factor(cost) + bytes * uncached * (reads - 1.0).max(0.0)
+        };
+        let work: f64 = self.streamed.iter().map(work).sum();
+        if total > dictionaries { work / (total - dictionaries) } else { 1.0 }
     }
 
     /// The length of a run that wastes little decoding, in a window with room for `runs` of them.

@@ -9,6 +9,8 @@ use super::{
 };
 use crate::Cost;
 
+/// Windows are sized for rows of the mean size, so half of them are a little larger than planned.
+const WINDOW_SLACK: f64 = 1.125;
 /// Decoding this many times over is worth a warning.
 const NOTABLE_FACTOR: f64 = 1.75;
 /// Turning to another part costs about as much as copying this many small rows.
@@ -38,6 +40,10 @@ pub struct Plan {
     pub window_rows: Option<(u64, u64)>,
     /// Windows in memory at one time.
     pub windows: usize,
+    /// The most that the rows of one window may really take. A larger window is read in parts.
+    pub window_bytes: u64,
+    /// The most that batches made ahead may really take. Further ones wait until they are wanted.
+    pub ahead_bytes: u64,
     /// Batches that one task makes.
     pub bundle_steps: u64,
     /// Bundles that are made ahead of the caller.
@@ -58,13 +64,27 @@ impl Plan {
         memory_bytes: u64,
         threads: usize,
     ) -> Self {
+        Self::for_lanes(costs, rows, order, (split, 1), memory_bytes, threads)
+    }
+
+    /// Like [`Plan::new`], where each batch is put together from `lanes` shares of the order. Each
+    /// of those has windows of its own.
+    pub fn for_lanes(
+        costs: &[Cost],
+        rows: u64,
+        order: Order,
+        (split, lanes): (batchwell_order::Split, u64),
+        memory_bytes: u64,
+        threads: usize,
+    ) -> Self {
         let memory = memory_bytes as f64;
         let costs = &allow_for_peaks(costs, order);
         // A cached raw block would be read whole, though most of it may be other ranks' rows.
         let keep_raw = split.ranks == 1 || order == Order::Exact;
         let direct = Layout::without_windows(costs, rows, memory, keep_raw);
         let has_windows = direct.is_none();
-        let layout = direct.unwrap_or_else(|| Layout::with_windows(costs, rows, memory));
+        let mut layout = direct.unwrap_or_else(|| Layout::with_windows(costs, rows, memory));
+        layout.window_bytes /= lanes as f64;
 
         let row_bytes = 8.0 + costs.iter().map(|cost| cost.row_bytes).sum::<f64>();
         let batch_bytes = split.batch_size.min(rows) as f64 * row_bytes
@@ -83,6 +103,8 @@ impl Plan {
             boundary_bytes: 0,
             window_rows: None,
             windows: 2,
+            window_bytes: 0,
+            ahead_bytes: (ahead + 2.0 * batch_bytes) as u64,
             bundle_steps,
             bundles_ahead: affordable.clamp(1, wanted_bundles),
             decode_factor: 1.0,
@@ -91,6 +113,8 @@ impl Plan {
         if has_windows {
             plan.size_windows(&layout, order, threads, decoded_bytes(costs));
             plan.reserve_for_boundaries(costs, &layout, order, split.ranks);
+            let room = 2.0 * WINDOW_SLACK * layout.window_bytes;
+            plan.window_bytes = (room / plan.windows as f64) as u64;
         } else if order != Order::Sequential {
             plan.group_reads(costs, &layout, split.batch_size);
         }
@@ -131,8 +155,8 @@ impl Plan {
     /// Where nearly each small row of a batch lies in another part, many batches are read together.
     fn group_reads(&mut self, costs: &[Cost], layout: &Layout, batch_size: u64) {
         let parts = costs.iter().map(|cost| cost.parts).max().unwrap_or(1);
-        let affordable =
-            layout.memory * AHEAD_SHARE / 2.0 / (layout.row_bytes(1) + LISTED_ROW_BYTES);
+        let window_bytes = layout.window_bytes / WINDOW_SHARE * AHEAD_SHARE / 2.0;
+        let affordable = window_bytes / (layout.row_bytes(1) + LISTED_ROW_BYTES);
         let rows = (affordable as u64).min(ROWS_FOR_EACH_PART * parts);
         if parts >= 16
             && rows >= 4 * batch_size
@@ -140,6 +164,7 @@ impl Plan {
             && layout.buffered_bytes <= SMALL_ROW_BYTES
         {
             self.window_rows = Some((rows, rows));
+            self.window_bytes = (WINDOW_SLACK * window_bytes) as u64;
             // The windows take nearly all of the share of the batches ahead.
             self.bundle_steps =
                 self.bundle_steps.min(rows / batch_size / self.bundles_ahead as u64 / 4).max(1);
@@ -170,7 +195,8 @@ impl Plan {
             }
         };
         self.window_rows = Some((run_rows, listed));
-        self.windows = ((2 * most).min(busy) / window).clamp(2, 64) as usize;
+        // Each leaves room for rows that are longer than expected.
+        self.windows = ((most / 2).min(busy) / window).clamp(2, 64) as usize;
         self.decode_factor = layout.decode_factor(run.max(1), window);
         // Raw data that would fit is streamed by choice, so that a rank reads only its share.
         if self.decode_factor >= NOTABLE_FACTOR && decoded > layout.memory * CACHE_SHARE_ALONE {
@@ -181,7 +207,8 @@ impl Plan {
     fn explain(&self, layout: &Layout, order: Order, decoded: f64) -> String {
         let (block, band) =
             layout.dominant_column().map_or((1, 0.0), |c| (c.block_rows, c.band_bytes));
-        let holding = |rows: u64| rows as f64 * layout.buffered_bytes / WINDOW_SHARE;
+        let holding =
+            |rows: u64| rows as f64 * layout.buffered_bytes * layout.memory / layout.window_bytes;
         let all = decoded / CACHE_SHARE_ALONE;
         let (enough, other) = match order {
             Order::Sequential => (holding(2 * block), ""),

@@ -3,7 +3,10 @@
 use batchwell_column::{Column, Field, Result, Span, interleave};
 use futures_util::{FutureExt, future::BoxFuture};
 
-use crate::{Buffered, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Target, Wanted};
+use crate::{
+    Buffered, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Target, Wanted,
+    hold_as_served,
+};
 
 /// Rows in memory.
 pub struct InMemory {
@@ -58,6 +61,10 @@ impl ColumnReader for InMemory {
         wanted: &'a [Wanted],
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<Vec<Box<dyn Buffered>>>> {
+        if self.field[0].kind.dense_bytes().is_none() {
+            // An output counts the bytes of rows that differ in size.
+            return hold_as_served(self, picks, wanted, cx).boxed();
+        }
         let buffered =
             wanted.iter().map(|_| Ok(Box::new(self.take(picks, cx)?) as Box<dyn Buffered>));
         std::future::ready(buffered.collect()).boxed()

@@ -22,6 +22,9 @@ pub struct Subset {
     source: Reader,
     selection: Arc<Selection>,
     costs: Vec<OnceLock<Cost>>,
+    /// The blocks that the selection touches, for the first few sizes of block that were asked for.
+    /// Counting them takes a pass over the selection, and most columns have blocks of one size.
+    touched: [OnceLock<(u64, u64)>; 16],
 }
 
 impl Subset {
@@ -29,7 +32,13 @@ impl Subset {
     pub fn of(source: Reader, selection: &Option<Arc<Selection>>) -> Reader {
         let Some(selection) = selection.clone() else { return source };
         let costs = source.fields().iter().map(|_| OnceLock::new()).collect();
-        Arc::new(Self { source, selection, costs })
+        Arc::new(Self { source, selection, costs, touched: Default::default() })
+    }
+
+    fn blocks_touched(&self, block_rows: u64) -> u64 {
+        let count = || (block_rows, self.selection.blocks_touched(block_rows));
+        let mut known = self.touched.iter().map(|known| *known.get_or_init(count));
+        known.find(|(rows, _)| *rows == block_rows).unwrap_or_else(count).1
     }
 
     fn estimate(&self, column: usize) -> Cost {
@@ -46,7 +55,7 @@ impl Subset {
             false => ((whole.band_bytes * all as f64 / whole.decoded_bytes) as u64).max(1),
         };
         let bands = all.div_ceil(band_rows);
-        let touched = self.selection.blocks_touched(band_rows).min(bands);
+        let touched = self.blocks_touched(band_rows).min(bands);
         let mut runs = self.selection.runs();
         let bookkeeping = RUN_BYTES * runs.len() as f64 / rows as f64 / self.costs.len() as f64;
         let is_stretch = runs.len() == 1;

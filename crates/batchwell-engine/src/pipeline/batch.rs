@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{Column, Field, Result, Scalar, error, text};
+use batchwell_column::{Buffers, Column, Field, Result, Scalar, check_room, error, text};
 
 /// Some rows of every column. It owns its memory.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +17,8 @@ pub struct Batch {
     pub(crate) positions: Option<Vec<u64>>,
     /// Whether this rank had no rows left, and repeats a real one to keep step with the others.
     pub is_filler: bool,
+    /// The rows at the end that only make the batch as long as the others.
+    pub(crate) padding: usize,
     /// The step within the epoch, counted from the last change of ranks or batch size.
     pub step: u64,
 }
@@ -28,7 +30,30 @@ impl Batch {
             .iter_mut()
             .zip(&*fields)
             .try_for_each(|(column, field)| column.mask_marked(field))?;
-        Ok(Self { fields, columns, rows, positions: None, is_filler: false, step: 0 })
+        Ok(Self { fields, columns, rows, positions: None, is_filler: false, padding: 0, step: 0 })
+    }
+
+    /// How many rows are real. They come first, and any others are filler rows.
+    pub fn valid_rows(&self) -> usize {
+        if self.is_filler { 0 } else { self.rows.len() - self.padding }
+    }
+
+    /// Repeats the last row as a filler, until the batch has `rows` rows.
+    pub fn pad_to(&mut self, rows: usize, buffers: &Buffers) -> Result<()> {
+        let count = self.rows.len();
+        if count == 0 || count >= rows {
+            return Ok(());
+        }
+        check_room(rows.saturating_mul(64))?;
+        let taken: Vec<u64> = (0..rows).map(|row| row.min(count - 1) as u64).collect();
+        for column in &mut self.columns {
+            *column = column.take(&taken, buffers)?;
+        }
+        for numbers in self.positions.iter_mut().chain([&mut self.rows]) {
+            numbers.resize(rows, numbers[count - 1]);
+        }
+        self.padding += rows - count;
+        Ok(())
     }
 
     /// For each row, a number that no other row of the epoch has, a repeated one neither. It does not

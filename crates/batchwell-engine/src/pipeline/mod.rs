@@ -4,25 +4,32 @@
 //! and the windows that those need. Tasks for earlier steps always run first.
 
 mod batch;
+mod bundle;
+mod loaded;
 mod sampler;
+mod turn;
 mod windows;
 
 use std::{
     collections::VecDeque,
-    future::Future,
-    ops::Range,
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Instant,
+    future::poll_fn,
+    sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
+    task::Poll,
 };
 
 pub use batch::Batch;
-use batchwell_column::{Column, Result};
+use batchwell_column::{Allowance, Result};
 use batchwell_store::{Task, block_on};
-use futures_util::{FutureExt, future::BoxFuture};
+use bundle::{Bundle, Made, Results, Shared};
+use futures_channel::mpsc::{self, UnboundedReceiver};
+use futures_util::{FutureExt, StreamExt, future::BoxFuture};
+pub use loaded::Overflow;
+use loaded::WindowReader;
 pub use sampler::Sampler;
-use windows::{Loading, Windows};
+use turn::Turn;
+use windows::Windows;
 
-use crate::{Context, Picks, Plan, Reader, Resources, Runtime, Wanted, read_columns};
+use crate::{Context, Plan, Reader, Resources, Runtime, Wanted};
 
 /// Turns the rows of a step into what the caller gets. It runs ahead, on the loader's threads.
 pub trait Stage<T>: Send + Sync + 'static {
@@ -50,15 +57,8 @@ pub struct Source {
     pub sampler: Arc<dyn Sampler>,
 }
 
-struct Shared<T> {
-    source: Source,
-    fields: Arc<[batchwell_column::Field]>,
-    wanted: Arc<[Wanted]>,
-    stage: Arc<dyn Stage<T>>,
-}
-
-/// A step's result, with the rows and bytes that went into it.
-type Made<T> = Result<(T, usize, usize)>;
+/// A bundle that is being made: the results that it hands over early, and then the rest.
+type Started<T> = (UnboundedReceiver<Results<T>>, Task<Results<T>>);
 
 /// The batches of one pass.
 pub struct Pipeline<T> {
@@ -66,9 +66,11 @@ pub struct Pipeline<T> {
     plan: Plan,
     /// The first step that no task has been started for.
     unstarted: u64,
-    ready: VecDeque<Made<T>>,
-    bundles: VecDeque<Task<VecDeque<Made<T>>>>,
-    windows: Option<Windows>,
+    ready: Results<T>,
+    bundles: VecDeque<Started<T>>,
+    /// Those of each lane, or none if each batch is read on its own.
+    windows: Vec<Windows>,
+    overflow: Arc<OnceLock<Overflow>>,
     /// Last, so that the tasks above are cancelled before their threads are waited for.
     runtime: Runtime,
 }
@@ -82,23 +84,49 @@ impl<T: Send + 'static> Pipeline<T> {
         plan: Plan,
         resources: Resources,
     ) -> Self {
+        Self::start_lanes(vec![source], stage, first_step, plan, resources)
+    }
+
+    /// Like [`Pipeline::start`], where a batch has the rows of several *lanes*, end to end. They have
+    /// the same reader and the same number of steps.
+    pub fn start_lanes(
+        lanes: Vec<Source>,
+        stage: Arc<dyn Stage<T>>,
+        first_step: u64,
+        plan: Plan,
+        resources: Resources,
+    ) -> Self {
         let wanted = plan.keep.iter().enumerate().map(|(column, &keep)| Wanted { column, keep });
-        let wanted: Arc<[Wanted]> = wanted.collect();
-        let windows = plan.window_rows.map(|rows| {
-            Windows::new(source.clone(), wanted.clone(), rows, plan.windows, first_step)
-        });
+        let (wanted, overflow): (Arc<[Wanted]>, Arc<OnceLock<_>>) =
+            (wanted.collect(), Arc::default());
+        let (reader, fields) = (&lanes[0].reader, lanes[0].reader.fields());
+        let windows_of = |rows: (u64, u64)| {
+            let dense = (0..fields.len()).filter(|&c| fields[c].kind.dense_bytes().is_some());
+            let dense_row_bytes = dense.map(|column| reader.cost(column).buffered_bytes).sum();
+            let of_lane = |source: &Source| {
+                let reader = WindowReader {
+                    source: source.clone(),
+                    wanted: wanted.clone(),
+                    window_bytes: plan.window_bytes,
+                    dense_row_bytes,
+                    listed_rows: rows.1,
+                    overflow: overflow.clone(),
+                };
+                Windows::new(reader, rows, plan.windows, first_step)
+            };
+            lanes.iter().map(of_lane).collect()
+        };
+        let (windows, fields) = (plan.window_rows.map_or(Vec::new(), windows_of), fields.into());
+        let (ahead, wanted_step) =
+            (Allowance::new(plan.ahead_bytes as usize), Turn::new(first_step));
         let mut pipeline = Self {
-            shared: Arc::new(Shared {
-                fields: source.reader.fields().into(),
-                source,
-                wanted,
-                stage,
-            }),
+            shared: Arc::new(Shared { lanes, fields, wanted, stage, ahead, wanted_step }),
             plan,
             unstarted: first_step,
             ready: VecDeque::new(),
             bundles: VecDeque::new(),
             windows,
+            overflow,
             runtime: Runtime::new(resources),
         };
         pipeline.top_up();
@@ -106,16 +134,26 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     fn top_up(&mut self) {
-        let sampler = &self.shared.source.sampler;
-        while self.bundles.len() < self.plan.bundles_ahead && self.unstarted < sampler.steps() {
-            let steps =
-                self.unstarted..(self.unstarted + self.plan.bundle_steps).min(sampler.steps());
+        let (lanes, end) = (&self.shared.lanes, self.shared.lanes[0].sampler.steps());
+        while self.bundles.len() < self.plan.bundles_ahead && self.unstarted < end {
+            let steps = self.unstarted..(self.unstarted + self.plan.bundle_steps).min(end);
             let cx = self.runtime.context().for_step(steps.start);
-            let places = sampler.places(steps.start).start..sampler.places(steps.end - 1).end;
-            let loads = self.windows.as_mut().map(|windows| windows.covering(places, &cx));
+            let covering = |(windows, Source { sampler, .. }): (&mut Windows, &Source)| {
+                let places = sampler.places(steps.start).start..sampler.places(steps.end - 1).end;
+                windows.covering(places, &cx)
+            };
+            let loads = self.windows.iter_mut().zip(lanes).map(covering).collect();
             self.unstarted = steps.end;
-            self.bundles.push_back(cx.spawn(self.shared.clone().bundle(steps, loads, cx.clone())));
+            let (early, received) = mpsc::unbounded();
+            let made = VecDeque::with_capacity((steps.end - steps.start) as usize);
+            let bundle = Bundle { shared: self.shared.clone(), cx: cx.clone(), made, early };
+            self.bundles.push_back((received, cx.spawn(bundle.run(steps, loads))));
         }
+    }
+
+    /// The first window that did not fit, and so was read in parts. This touches no lock.
+    pub fn overflow(&self) -> Option<Overflow> {
+        self.overflow.get().copied()
     }
 
     /// Whether a batch is there to take. This touches no lock, so it is safe after a `fork`.
@@ -125,13 +163,21 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Waits for the next batch. After an interrupted wait the pipeline goes on where it was.
     pub fn wait(&mut self) -> Result<()> {
-        let Some(bundle) = self.bundles.front_mut().filter(|_| self.ready.is_empty()) else {
+        let Some((early, task)) = self.bundles.front_mut().filter(|_| self.ready.is_empty()) else {
             return Ok(());
         };
-        let waiting = &self.runtime.context().counters().waiting;
-        let made = waiting.time(|| block_on(bundle.map(Ok)))?;
-        self.bundles.pop_front();
+        // A bundle that has handed results over waits until they are received, so none are overtaken.
+        let next = poll_fn(|waker| match early.poll_next_unpin(waker) {
+            Poll::Ready(Some(made)) => Poll::Ready(Ok((Ok(made), false))),
+            _ => task.poll_unpin(waker).map(|made| Ok((made, true))),
+        });
+        let (made, is_finished) =
+            self.runtime.context().counters().waiting.time(|| block_on(next))?;
+        if is_finished {
+            self.bundles.pop_front();
+        }
         self.ready = made.unwrap_or_else(|error| [Err(error)].into());
+        self.shared.wanted_step.advance(self.ready.len() as u64);
         self.top_up();
         Ok(())
     }
@@ -139,68 +185,11 @@ impl<T: Send + 'static> Pipeline<T> {
     /// The next batch, after [`Pipeline::wait`]. After an error the pipeline must be dropped.
     pub fn take(&mut self) -> Option<Result<T>> {
         let counters = self.runtime.context().counters();
-        Some(self.ready.pop_front()?.map(|(result, rows, bytes)| {
+        Some(self.ready.pop_front()?.map(|Made { result, rows, bytes, .. }| {
             counters.batches.fetch_add(1, Relaxed);
             counters.rows.fetch_add(rows as u64, Relaxed);
             counters.bytes_served.fetch_add(bytes as u64, Relaxed);
             result
         }))
-    }
-}
-
-impl<T: Send + 'static> Shared<T> {
-    /// The results of `steps`, up to and including the first error.
-    #[expect(clippy::manual_async_fn, reason = "the bounds must be spelled out")]
-    fn bundle(
-        self: Arc<Self>,
-        steps: Range<u64>,
-        mut loads: Option<VecDeque<Loading>>,
-        cx: Context,
-    ) -> impl Future<Output = Result<VecDeque<Made<T>>>> + Send + 'static {
-        async move {
-            let mut made = VecDeque::with_capacity((steps.end - steps.start) as usize);
-            for step in steps {
-                made.push_back(self.make(step, loads.as_mut(), &cx).await);
-                if made.back().is_some_and(Result::is_err) {
-                    break;
-                }
-            }
-            Ok(made)
-        }
-    }
-
-    async fn make(
-        &self,
-        step: u64,
-        loads: Option<&mut VecDeque<Loading>>,
-        cx: &Context,
-    ) -> Made<T> {
-        let sampler = &self.source.sampler;
-        let places = sampler.places(step);
-        let is_filler = places.is_empty();
-        let (mut rows, mut columns) = match loads {
-            _ if is_filler => self.read(vec![sampler.filler()], cx).await?,
-            Some(loads) => windows::gather(loads, places, cx).await?,
-            None => self.read(sampler.rows(places), cx).await?,
-        };
-        let positions = sampler.relabels().then(|| rows.clone());
-        sampler.relabel(&mut rows);
-        for (column, field) in columns.iter_mut().zip(&*self.fields) {
-            column.mask_marked(field)?;
-        }
-        let batch =
-            Batch { fields: self.fields.clone(), columns, rows, positions, is_filler, step };
-        let batch = self.stage.expand(batch, cx).await?;
-        let (count, bytes) =
-            (batch.rows.len(), batch.columns.iter().map(|column| column.values.bytes()).sum());
-        let started = Instant::now();
-        let result = self.stage.run(batch, cx).await?;
-        cx.counters().transforming.add(started.elapsed());
-        Ok((result, count, bytes))
-    }
-
-    async fn read(&self, rows: Vec<u64>, cx: &Context) -> Result<(Vec<u64>, Vec<Column>)> {
-        let picks = Picks::from_rows(&rows);
-        Ok((rows, read_columns(&*self.source.reader, &picks, &self.wanted, cx).await?))
     }
 }

@@ -2,33 +2,29 @@
 
 use std::{collections::VecDeque, ops::Range, sync::Arc};
 
-use batchwell_column::{Column, Result, error};
-use batchwell_order::Window;
 use batchwell_store::Task;
 use futures_channel::oneshot;
 use futures_util::{FutureExt, future::Shared};
 
-use super::Source;
-use crate::{Buffered, Context, Picks, Wanted};
+use super::loaded::{Loaded, WindowReader};
+use crate::Context;
 
-/// The rows of a window, in memory.
-struct Loaded {
-    window: Arc<Window>,
-    columns: Vec<Box<dyn Buffered>>,
-    /// Dropped after the columns, which tells a later window that their memory is free.
+/// A window while it takes memory.
+pub(super) struct Resident {
+    pub(super) rows: Loaded,
+    /// Dropped after the rows, which tells a later window that their memory is free.
     _in_memory: oneshot::Sender<()>,
 }
 
 /// A window that is loaded, or will be.
 #[derive(Clone)]
 pub(super) struct Loading {
-    places: Range<u64>,
-    loaded: Shared<Task<Arc<Loaded>>>,
+    pub(super) places: Range<u64>,
+    pub(super) loaded: Shared<Task<Arc<Resident>>>,
 }
 
 pub(super) struct Windows {
-    source: Source,
-    wanted: Arc<[Wanted]>,
+    reader: Arc<WindowReader>,
     rows: (u64, u64),
     limit: usize,
     /// The first place that no window has been started for, and the end of the pass.
@@ -41,20 +37,14 @@ pub(super) struct Windows {
 }
 
 impl Windows {
-    pub(super) fn new(
-        source: Source,
-        wanted: Arc<[Wanted]>,
-        rows: (u64, u64),
-        limit: usize,
-        step: u64,
-    ) -> Self {
-        let sampler = &source.sampler;
+    pub(super) fn new(reader: WindowReader, rows: (u64, u64), limit: usize, step: u64) -> Self {
+        let sampler = &reader.source.sampler;
         let unstarted = match sampler.steps().checked_sub(1).filter(|&last| step <= last) {
             Some(last) => sampler.places(step).start..sampler.places(last).end,
             None => 0..0,
         };
         let (upcoming, in_memory) = Default::default();
-        Self { source, wanted, rows, limit, unstarted, step, upcoming, in_memory }
+        Self { reader: reader.into(), rows, limit, unstarted, step, upcoming, in_memory }
     }
 
     /// The windows that hold `places`, which follow those of the last call. Starts later ones too.
@@ -72,9 +62,9 @@ impl Windows {
     }
 
     fn start_next(&mut self, cx: &Context) {
-        let (Source { reader, sampler }, wanted) = (self.source.clone(), self.wanted.clone());
-        self.step = first_step_past(&*sampler, self.step, self.unstarted.start);
-        let places = sampler.places_around(self.unstarted.start, self.rows.0, self.rows.1);
+        let (reader, first) = (self.reader.clone(), self.unstarted.start);
+        self.step = first_step_past(&*reader.source.sampler, self.step, first);
+        let places = reader.source.sampler.places_around(first, self.rows.0, self.rows.1);
         self.unstarted.start = places.end;
 
         let room =
@@ -86,9 +76,8 @@ impl Windows {
             if let Some(room) = room {
                 let _ = room.await;
             }
-            let window = sampler.window(wanted_places);
-            let columns = reader.hold(&Picks::from_runs(window.runs()), &wanted, &cx).await?;
-            Ok(Arc::new(Loaded { window, columns, _in_memory: in_memory }))
+            let rows = reader.load(wanted_places, first, &cx).await?;
+            Ok(Arc::new(Resident { rows, _in_memory: in_memory }))
         });
         self.upcoming.push_back(Loading { places, loaded: task.shared() });
     }
@@ -104,37 +93,4 @@ fn first_step_past(sampler: &dyn super::Sampler, first: u64, place: u64) -> u64 
         }
     }
     steps.start
-}
-
-/// The rows and columns at `places`. It lets go of each window as it passes its end, so a batch
-/// may span more windows than fit in memory.
-pub(super) async fn gather(
-    loads: &mut VecDeque<Loading>,
-    mut places: Range<u64>,
-    cx: &Context,
-) -> Result<(Vec<u64>, Vec<Column>)> {
-    let mut rows = Vec::with_capacity((places.end - places.start) as usize);
-    let mut parts: Vec<Vec<Column>> = Vec::new();
-    while !places.is_empty() {
-        let load = loads.front().ok_or_else(|| error!(Internal, "no window holds {places:?}"))?;
-        let loaded = load.loaded.clone().await?;
-        let end = load.places.end.min(places.end);
-        let slots = cx.gathering(|| {
-            let slots = loaded.window.slots(places.start..end);
-            rows.extend(slots.iter().map(|&slot| loaded.window.row(slot)));
-            slots
-        });
-        let started: Vec<_> = cx
-            .gathering(|| loaded.columns.iter().map(|column| column.gather(&slots, cx)).collect());
-        parts.resize_with(started.len(), Vec::new);
-        for (parts, gathering) in parts.iter_mut().zip(started) {
-            parts.push(gathering.await?);
-        }
-        places.start = end;
-        if end == load.places.end {
-            loads.pop_front();
-        }
-    }
-    let columns = parts.into_iter().map(|parts| Column::concatenate(parts, cx.buffers()));
-    Ok((rows, columns.collect::<Result<_>>()?))
 }

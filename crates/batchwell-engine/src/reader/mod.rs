@@ -218,5 +218,6 @@ pub fn check_fit(reader: &dyn ColumnReader, rows: u64) -> Result<()> {
         None => 2.0 * (reader.cost(column).row_bytes + 16.0),
     };
     let row_bytes: f64 = reader.fields().iter().enumerate().map(bytes).sum();
-    check_room((rows as f64 * row_bytes) as usize)
+    // Each row is also listed, with its number and its place.
+    check_room((rows as f64 * (row_bytes + 32.0)) as usize)
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use batchwell_column::Result;
 use smallvec::SmallVec;
 
 /// An index along each axis.
@@ -36,6 +37,11 @@ pub(crate) trait ChunkMap: Send + Sync {
     fn origin(&self, chunk: u64) -> GridPoint;
 
     fn locate(&self, chunk: u64) -> ChunkLocation;
+
+    /// Fails if the map can no longer be read.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// The map of an array that was never written.

@@ -76,6 +76,7 @@ impl ArrayReader {
 
     async fn read_rows(&self, picks: &Picks, targets: &[Target], cx: &Context) -> Result<()> {
         let Geometry { array, tiles, .. } = &*self.geometry;
+        array.check_index()?;
         let (objects, keep) = (&*array.objects, targets.iter().all(|target| target.wanted.keep));
         let mut caches = Caches::default();
         if keep {
@@ -181,7 +182,10 @@ impl ColumnReader for ArrayReader {
         let Geometry { array, tiles, parts } = &*self.geometry;
         to.stream(tiles.view.iter().flat_map(|a| [a.axis as u64, a.start, a.step, a.len]));
         to.numbers(&[parts[column].offset as u64]);
-        array.describe(to);
+        match array.check_index() {
+            Ok(()) => array.describe(to),
+            Err(failure) => to.fail(failure),
+        }
     }
 
     fn crop(

@@ -170,6 +170,12 @@ impl StoredArray {
         Ok(array)
     }
 
+    /// Fails if the map of the chunks can no longer be read.
+    pub(crate) fn check_index(&self) -> Result<()> {
+        let Blocks::Listed { chunks, .. } = &self.blocks else { return Ok(()) };
+        chunks.check().map_err(|failure| failure.in_file(self.objects.name()))
+    }
+
     pub(crate) fn filters(&self) -> &[Filter] {
         match &self.blocks {
             Blocks::Listed { filters, .. } => filters,

@@ -75,6 +75,10 @@ impl ChunkMap for BlockTable {
         None
     }
 
+    fn check(&self) -> Result<()> {
+        self.words.check()
+    }
+
     fn origin(&self, chunk: u64) -> GridPoint {
         self.record(chunk)[HEAD_WORDS..].into()
     }

@@ -53,8 +53,21 @@ pub(super) struct Tiles {
 
 impl Tiles {
     pub(super) fn new(array: &StoredArray, view: &[Axis]) -> Result<Self> {
+        let blocks_along = |&Axis { axis, start, step, len }: &Axis| {
+            let (size, last) = (array.block_shape[axis], start + len.saturating_sub(1) * step);
+            (last / size - start / size + 1).min(len)
+        };
         let mut count = 1u64;
-        let mut cuts_of = |&Axis { axis, start, step, len }: &Axis| {
+        for blocks in view[1..].iter().map(blocks_along) {
+            count = count.saturating_mul(blocks);
+            ensure!(
+                count <= MOST_TILES && blocks <= MOST_TILES,
+                Format,
+                "one row of {:?} lies in over {MOST_TILES} chunks",
+                array.name
+            );
+        }
+        let cuts_of = |&Axis { axis, start, step, len }: &Axis| {
             let (size, mut cuts, mut done) = (array.block_shape[axis], Vec::new(), 0);
             while done < len {
                 let (block, first) = ((start + done * step) / size, (start + done * step) % size);
@@ -62,18 +75,10 @@ impl Tiles {
                 let (first_in_block, first_in_view) = (first as usize, done as usize);
                 cuts.push(Cut { block, first_in_block, first_in_view, len: here as usize });
                 done += here;
-                let within = count * cuts.len() as u64 <= MOST_TILES;
-                ensure!(
-                    within,
-                    Format,
-                    "one row of {:?} lies in over {MOST_TILES} chunks",
-                    array.name
-                );
             }
-            count *= cuts.len() as u64;
-            Ok(cuts)
+            cuts
         };
-        let cuts = view[1..].iter().map(&mut cuts_of).collect::<Result<_>>()?;
+        let cuts = view[1..].iter().map(cuts_of).collect();
         let band_rows = array.block_shape[view[0].axis];
         Ok(Self { view: view.into(), band_rows, cuts, count: count as usize })
     }

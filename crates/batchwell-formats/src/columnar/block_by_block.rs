@@ -2,73 +2,84 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use batchwell_column::{Buffers, Column, Result, Span, ensure, interleave};
+use batchwell_column::{Column, Result, Span, ensure, interleave};
 use batchwell_engine::{Context, Picks};
 use batchwell_order::Locator;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-/// The picked rows, in order, where `decode` gives any consecutive rows of one block.
-pub(crate) async fn block_by_block<F: Future<Output = Result<Column>> + Send + 'static>(
+use super::Deliver;
+
+/// Delivers the picked rows. `decode` gives any consecutive rows of one block, in one or more
+/// pieces. It is called for the blocks in their order.
+pub(crate) async fn block_by_block<F, I>(
     (blocks, block_bytes): (&Locator, f64),
     picks: &Picks,
+    (deliver, copies): (&Deliver, usize),
     cx: &Context,
-    decode: impl Fn(usize, Range<u64>) -> F + Send + Sync,
-) -> Result<Column> {
-    // For each block: its position among the parts, its wanted rows, and how many those are.
-    let (mut wanted, mut spans) =
-        (BTreeMap::<usize, (usize, Vec<Range<u64>>, usize)>::new(), Vec::new());
-    for (block, rows) in picks.iter().flat_map(|pick| blocks.cut(pick.rows())) {
-        let (next, len) = (wanted.len(), (rows.end - rows.start) as usize);
-        let (part, runs, count) = wanted.entry(block).or_insert((next, Vec::new(), 0));
-        spans.push(Span { part: *part, start: *count, len });
-        runs.push(rows);
-        *count += len;
+    mut decode: impl FnMut(usize, Range<u64>) -> F + Send,
+) -> Result<()>
+where
+    F: Future<Output = Result<I>> + Send + 'static,
+    I: Iterator<Item = Result<Column>>,
+{
+    let mut wanted = BTreeMap::<usize, Picks>::new();
+    for pick in picks.iter() {
+        let mut slot = pick.slot;
+        for (block, rows) in blocks.cut(pick.rows()) {
+            wanted.entry(block).or_default().push(rows.clone(), slot);
+            slot += (rows.end - rows.start) as usize;
+        }
     }
-    let start = |(block, (part, runs, _)): (usize, (usize, Vec<Range<u64>>, usize))| {
-        let around = runs
-            .iter()
-            .cloned()
-            .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
-            .unwrap_or_default();
-        let decoded = decode(block, around.clone());
+    let start = |(block, picks): (usize, Picks)| {
+        let runs = picks.iter().map(|pick| pick.rows());
+        let around = runs.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
+        let (decoded, deliver, own_cx) =
+            (decode(block, around.clone()), deliver.clone(), cx.clone());
         cx.spawn(async move {
-            let column = decoded.await?;
+            let mut first = around.start;
+            for piece in decoded.await? {
+                let piece = piece?;
+                let rows = first..first + piece.rows() as u64;
+                first = rows.end;
+                if let Some((picks, column)) = picked(piece, rows, &picks, &own_cx)? {
+                    deliver(&picks, vec![column; copies])?;
+                }
+            }
             ensure!(
-                column.rows() as u64 == around.end - around.start,
+                first == around.end,
                 Format,
                 "a block has fewer rows than it should; the file is damaged"
             );
-            let span = |rows: &Range<u64>| Span {
-                part: 0,
-                start: (rows.start - around.start) as usize,
-                len: (rows.end - rows.start) as usize,
-            };
-            match runs.len() {
-                1 => Ok((part, column)),
-                _ => Ok((
-                    part,
-                    interleave(
-                        &[&column],
-                        &runs.iter().map(span).collect::<Vec<_>>(),
-                        &Buffers::unpooled(),
-                    )?,
-                )),
-            }
+            Ok(())
         })
     };
-    let mut parts: Vec<(usize, Column)> = stream::iter(wanted)
+    stream::iter(wanted)
         .map(start)
         .buffered(cx.blocks_at_once(block_bytes))
         .boxed()
         .try_collect()
-        .await?;
-    if parts.len() == 1 {
-        return Ok(parts.remove(0).1);
+        .await
+}
+
+/// Those of `picks` that lie in `piece`, which has these `rows` of its block, and their values.
+fn picked(
+    piece: Column,
+    rows: Range<u64>,
+    picks: &Picks,
+    cx: &Context,
+) -> Result<Option<(Picks, Column)>> {
+    let (mut own, mut spans) = (Picks::default(), Vec::new());
+    for pick in picks.iter() {
+        let (start, end) = (pick.row.max(rows.start), pick.rows().end.min(rows.end));
+        if start < end {
+            own.push(start..end, pick.slot + (start - pick.row) as usize);
+            let (start, len) = ((start - rows.start) as usize, (end - start) as usize);
+            spans.push(Span { part: 0, start, len });
+        }
     }
-    parts.sort_by_key(|(part, _)| *part);
-    interleave(
-        &parts.iter().map(|(_, column)| column).collect::<Vec<_>>(),
-        &spans,
-        &Buffers::unpooled(),
-    )
+    Ok(match &spans[..] {
+        [] => None,
+        [only] if only.len == piece.rows() => Some((own, piece)),
+        _ => Some((own, interleave(&[&piece], &spans, &cx.buffers().without_pool())?)),
+    })
 }

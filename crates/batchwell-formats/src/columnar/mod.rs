@@ -17,12 +17,14 @@ use batchwell_order::Locator;
 use batchwell_store::{Objects, OneObject, Store};
 pub(crate) use block_by_block::block_by_block;
 use futures_util::{FutureExt, future::try_join};
-pub(crate) use source::Decode;
 use source::{ColumnBlocks, Need};
+pub(crate) use source::{Decode, Deliver};
 
+/// What the allocations of a column take beside its values.
+const COLUMN_OVERHEAD_BYTES: u64 = 192;
 /// What a cached block takes beside its values.
 pub(crate) const CACHED_OVERHEAD_BYTES: f64 =
-    (BlockSeries::overhead_bytes::<Column>() + 192) as f64;
+    (BlockSeries::overhead_bytes::<Column>() + COLUMN_OVERHEAD_BYTES) as f64;
 
 pub(crate) struct Decoded {
     decoder: Arc<dyn Decode>,
@@ -151,16 +153,15 @@ impl Decoded {
             buffered_bytes: buffered_bytes.max(self.decoder.stored_row_bytes()),
             ..self.costs[columns[0]]
         };
+        let deliver: Deliver = Arc::new(move |picks, decoded| {
+            let mut each = targets.iter().zip(decoded);
+            each.try_for_each(|(target, column)| target.output.put(picks, column))
+        });
+        let columns: Arc<[usize]> = columns.into();
         let work = |picks: Picks, cx: Context| {
-            let (decoder, targets, columns) =
-                (self.decoder.clone(), targets.clone(), columns.clone());
-            async move {
-                let decoded = decoder.decode(&picks, &columns, &cx).await?;
-                targets
-                    .iter()
-                    .zip(decoded)
-                    .try_for_each(|(target, column)| target.output.put(&picks, column))
-            }
+            let (decoder, columns, deliver) =
+                (self.decoder.clone(), columns.clone(), deliver.clone());
+            async move { decoder.decode(&picks, &columns, &deliver, &cx).await }
         };
         cx.in_tasks(picks, cost, work).await
     }
@@ -256,10 +257,15 @@ impl ColumnReader for Decoded {
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<()>> {
         async move {
+            self.decoder.check_index()?;
+            let kept = targets.iter().filter(|target| target.wanted.keep);
+            let kept_bytes =
+                kept.map(|target| self.costs[target.wanted.column].decoded_bytes).sum();
+            let is_worth_caching = self.decoder.is_worth_caching(kept_bytes);
             let (mut cached, mut uncached) = (Vec::new(), Vec::new());
             for target in targets {
                 let (series, mut caches) = (self.series[target.wanted.column], Caches::default());
-                if target.wanted.keep {
+                if target.wanted.keep && is_worth_caching {
                     caches = caches.in_memory(series, MemoryCache::Whole, &*self.file, cx)?;
                 }
                 match caches.is_in_memory() {

@@ -1,8 +1,8 @@
 //! The blocks of a columnar file, as the engine's block cache sees them.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use batchwell_column::{Column, Result, Span, interleave};
+use batchwell_column::{Buffers, Column, Reason, Result, Span, ensure, interleave};
 use batchwell_engine::{
     BlockSource, BoxFuture, Caches, Context, DiskBlocks, Fingerprint, Miss, Pick, Picks, Target,
 };
@@ -10,6 +10,9 @@ use batchwell_order::Locator;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::record;
+
+/// Takes some decoded rows of every wanted column, for the slots of the picks.
+pub(crate) type Deliver = Arc<dyn Fn(&Picks, Vec<Column>) -> Result<()> + Send + Sync>;
 
 /// What a format implements to be read by [`Decoded`](super::Decoded).
 pub(crate) trait Decode: Send + Sync + 'static {
@@ -27,6 +30,16 @@ pub(crate) trait Decode: Send + Sync + 'static {
     /// Whether reading a decoded block from a disk is likely to be faster than decoding it again.
     fn is_worth_caching_on_disk(&self) -> bool;
 
+    /// Whether blocks are worth keeping in memory, where the wanted columns of all take `decoded_bytes`.
+    fn is_worth_caching(&self, _decoded_bytes: f64) -> bool {
+        true
+    }
+
+    /// Fails if the index can no longer be read.
+    fn check_index(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// As [`batchwell_engine::ColumnReader::bounds`].
     fn bounds(&self, _column: usize) -> Option<(i128, i128)> {
         None
@@ -35,13 +48,15 @@ pub(crate) trait Decode: Send + Sync + 'static {
     /// Text that tells a column from every other in the file.
     fn stored_name(&self, column: usize) -> String;
 
-    /// The picked rows, in order, of some columns. They may be cached, so their memory is not pooled.
+    /// Delivers the picked rows of some columns, in pieces that stay small however long the rows are.
+    /// The pieces of one block come in order. They may be cached, so their memory is not pooled.
     fn decode<'a>(
         self: Arc<Self>,
         picks: &'a Picks,
         columns: &'a [usize],
+        deliver: &'a Deliver,
         cx: &'a Context,
-    ) -> BoxFuture<'a, Result<Vec<Column>>>;
+    ) -> BoxFuture<'a, Result<()>>;
 
     fn describe(&self, column: usize, to: &mut Fingerprint);
 }
@@ -61,6 +76,11 @@ pub(super) struct Need {
     pub(super) rows: Picks,
 }
 
+fn cached_bytes(block: &Column) -> u64 {
+    let mask = block.missing.as_ref().map_or(0, |mask| mask.bytes().len());
+    (block.values.bytes() + mask) as u64 + super::COLUMN_OVERHEAD_BYTES
+}
+
 impl ColumnBlocks {
     fn is_needed(miss: &Miss<Self>) -> bool {
         miss.claim().is_some() || !miss.need.rows.is_empty()
@@ -69,7 +89,8 @@ impl ColumnBlocks {
     fn receive(&self, miss: &Miss<Self>, block: Column, cx: &Context) -> Result<()> {
         self.deliver(&miss.need, &block, cx)?;
         if let Some(claim) = miss.claim() {
-            claim.keep(block);
+            let bytes = cached_bytes(&block);
+            claim.keep_if_fits(block, bytes);
         }
         Ok(())
     }
@@ -79,9 +100,33 @@ impl ColumnBlocks {
         let rows = Picks::from_runs([self.decoder.blocks().range(misses[0].number as usize)]);
         let columns: Vec<usize> =
             misses.iter().map(|miss| self.targets[miss.need.target].0.wanted.column).collect();
-        for (miss, block) in
-            misses.iter().zip(self.decoder.clone().decode(&rows, &columns, &cx).await?)
-        {
+        let (misses, pieces) = (Arc::new(misses), Arc::new(Mutex::new(Vec::<Vec<Column>>::new())));
+        let (own_misses, own_pieces) = (misses.clone(), pieces.clone());
+        let collect: Deliver = Arc::new(move |_, columns| {
+            let mut pieces = own_pieces.lock().unwrap_or_else(PoisonError::into_inner);
+            pieces.resize_with(columns.len(), Vec::new);
+            for ((miss, pieces), piece) in own_misses.iter().zip(&mut *pieces).zip(columns) {
+                pieces.push(piece);
+                // A block that is wanted only for the cache is given up as soon as it outgrows it.
+                let claim = miss.claim().filter(|_| miss.need.rows.is_empty() && pieces.len() > 1);
+                let fits =
+                    claim.is_none_or(|claim| claim.grow_to(pieces.iter().map(cached_bytes).sum()));
+                ensure!(fits, Memory, reason = OverBudget, "a block does not fit the cache");
+            }
+            Ok(())
+        });
+        match self.decoder.clone().decode(&rows, &columns, &collect, &cx).await {
+            Err(failure)
+                if failure.reason() == Some(Reason::OverBudget)
+                    && misses.iter().all(|miss| miss.need.rows.is_empty()) =>
+            {
+                return Ok(());
+            }
+            outcome => outcome?,
+        }
+        let pieces = std::mem::take(&mut *pieces.lock().unwrap_or_else(PoisonError::into_inner));
+        for (miss, pieces) in misses.iter().zip(pieces) {
+            let block = Column::concatenate(pieces, &Buffers::unpooled())?;
             if let Some(disk) = self.caches(&miss.need).disk() {
                 disk.write_record(miss.number, |bytes| record::encode(&block, bytes))?;
             }

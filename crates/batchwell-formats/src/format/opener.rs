@@ -137,7 +137,7 @@ impl Opener {
 
     /// Notes something for the user, once.
     pub fn warn(&self, warning: String) {
-        let (warning, mut warnings) = (text::printable(&warning), self.warnings());
+        let (warning, mut warnings) = (text::message(&warning), self.warnings());
         match warnings.shown.len() {
             _ if warnings.shown.contains(&warning) => {}
             MOST_WARNINGS.. => warnings.has_more = true,

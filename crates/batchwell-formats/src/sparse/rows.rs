@@ -81,6 +81,7 @@ impl Compressed {
             entries.push(own[0] as u64..own[pick.len] as u64, offsets.items());
             own.windows(2).for_each(|ends| offsets.push((ends[1] - ends[0]) as usize));
         }
+        let _room = cx.buffers().reserve(|| offsets.items() * (4 + self.dtype().size()))?;
         let checked = async {
             let indices = read_one(&self.indices, &entries, keep, cx).await?;
             let all = indices.as_slice::<i32>()?;

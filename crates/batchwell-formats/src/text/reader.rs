@@ -1,9 +1,11 @@
 //! Reading records: first where they are, then their bytes, and then only the wanted columns of them.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
-use batchwell_column::{Buffers, Column, DType, Field, Result, ensure, error};
-use batchwell_engine::{BoxFuture, ColumnOf, Context, Cost, Fingerprint, Picks, Reader, read_only};
+use batchwell_column::{Context as _, DType, Field, Result, ensure, error};
+use batchwell_engine::{
+    BoxFuture, ColumnOf, Context, Cost, Fingerprint, Picks, Reader, Rest, read_only,
+};
 use batchwell_order::Locator;
 use batchwell_store::{Store, Table};
 use futures_util::FutureExt;
@@ -11,15 +13,18 @@ use futures_util::FutureExt;
 use super::{Parse, Parser, contents::RecordFile, index::Place};
 use crate::{
     Array,
-    columnar::{CACHED_OVERHEAD_BYTES, Decode, Decoded},
+    columnar::{CACHED_OVERHEAD_BYTES, Decode, Decoded, Deliver},
 };
 
 /// Reading fewer bytes than this costs as much as reading this many.
 const LEAST_READ_BYTES: f64 = 4096.0;
 /// A gap this short, such as a line end, is read with the records around it.
 const GAP_BYTES: u64 = 256;
-/// The text that is in memory at one time.
-const ROUND_BYTES: usize = 4 << 20;
+/// Columns that take this many times the size of their text, as those of sparse records do, are
+/// parsed again sooner than they are cached.
+const MOST_CACHED_GROWTH: f64 = 32.0;
+/// Up to this size they are cached all the same.
+const ALWAYS_CACHED_BYTES: f64 = 1024.0 * 1024.0;
 
 const DAMAGED_INDEX: &str = "its index does not fit it; build that again";
 
@@ -118,48 +123,80 @@ pub(super) fn columns(
 }
 
 impl Records {
-    async fn parse(&self, picks: &Picks, wanted: &[usize], cx: &Context) -> Result<Vec<Column>> {
-        let spans = read_only(&*self.spans, picks, self.spans.cost(0).encoded, cx).await?;
+    /// The address and the size of each picked record.
+    async fn locate(&self, picks: &Picks, cx: &Context) -> Result<Vec<(u64, u64)>> {
+        let spans =
+            read_only(&*self.spans, &picks.packed(), self.spans.cost(0).encoded, cx).await?;
         let addresses = picks.iter().flat_map(|pick| self.blocks.cut(pick.rows()));
         let addresses =
             addresses.flat_map(|(block, rows)| rows.map(move |_| self.table[2 * block + 1]));
         let span = |(address, &word): (u64, &u64)| (address + u64::from(word as u32), word >> 32);
-        let spans: Vec<(u64, u64)> =
-            addresses.zip(spans.dense()?.as_slice::<u64>()?).map(span).collect();
-        let (mut rounds, mut done) = (vec![Vec::new(); wanted.len()], 0);
-        while done < spans.len() {
-            let (mut ranges, mut places, mut end) = (Picks::default(), Vec::new(), u64::MAX);
-            for &(start, size) in &spans[done..] {
-                if ranges.rows() >= ROUND_BYTES {
-                    break;
-                }
-                let from = if start.checked_sub(end).is_some_and(|gap| gap <= GAP_BYTES) {
-                    end
-                } else {
-                    start
-                };
-                end = start + size;
-                ensure!(
-                    end <= self.text.rows(),
-                    Format,
-                    file = self.store.name(),
-                    "{DAMAGED_INDEX}"
-                );
-                ranges.push(from..end, ranges.rows());
-                places.push(ranges.rows() - size as usize..ranges.rows());
+        Ok(addresses.zip(spans.dense()?.as_slice::<u64>()?).map(span).collect())
+    }
+
+    /// The ranges of the text that hold the first of `spans`, up to about `most_bytes`, and the place
+    /// of each of those records among their bytes.
+    fn next_round(
+        &self,
+        spans: &[(u64, u64)],
+        most_bytes: usize,
+    ) -> Result<(Picks, Vec<Range<usize>>)> {
+        let (mut ranges, mut places, mut end) = (Picks::default(), Vec::new(), u64::MAX);
+        for &(start, size) in spans {
+            if ranges.rows() >= most_bytes {
+                break;
             }
-            let text = read_only(&*self.text, &ranges, false, cx).await?.into_dense()?;
-            let records: Vec<&[u8]> =
-                places.into_iter().map(|place| &text.bytes()[place]).collect();
-            let columns =
-                cx.decoding(|| self.parser.parse(&records, wanted)).map_err(|(nth, reason)| {
-                    let row = picks.each().nth(done + nth).map_or(0, |(row, _)| row);
-                    error!(Format, file = self.store.name(), from = &reason, "row {row}: {reason}")
-                })?;
-            rounds.iter_mut().zip(columns).for_each(|(parts, column)| parts.push(column));
-            done += records.len();
+            let is_near = start.checked_sub(end).is_some_and(|gap| gap <= GAP_BYTES);
+            let from = if is_near { end } else { start };
+            end = start + size;
+            ensure!(end <= self.text.rows(), Format, file = self.store.name(), "{DAMAGED_INDEX}");
+            ranges.push(from..end, ranges.rows());
+            places.push(ranges.rows() - size as usize..ranges.rows());
         }
-        rounds.into_iter().map(|parts| Column::concatenate(parts, &Buffers::unpooled())).collect()
+        Ok((ranges, places))
+    }
+
+    async fn read(
+        &self,
+        picks: &Picks,
+        columns: &[usize],
+        deliver: &Deliver,
+        cx: &Context,
+    ) -> Result<()> {
+        let parsed = |&column: &usize| match self.columns[column].1 {
+            Supply::Parsed(nth) => Some(nth),
+            Supply::Stored(_) => None,
+        };
+        let wanted: Vec<usize> = columns.iter().filter_map(parsed).collect();
+        let (spans, mut rest) = (self.locate(picks, cx).await?, Rest::of(picks));
+        let mut spans = &spans[..];
+        while !spans.is_empty() {
+            let (ranges, places) = self.next_round(spans, cx.bytes_at_once())?;
+            let (own, mut all) = (rest.take(places.len()), Vec::new());
+            spans = &spans[places.len()..];
+            if !wanted.is_empty() {
+                let text = read_only(&*self.text, &ranges, false, cx).await?.into_dense()?;
+                let records: Vec<&[u8]> = places.into_iter().map(|at| &text.bytes()[at]).collect();
+                all = cx.decoding(|| self.parser.parse(&records, &wanted)).map_err(
+                    |(nth, reason)| {
+                        let row = own.each().nth(nth).map_or(0, |(row, _)| row);
+                        error!(
+                            Format,
+                            file = self.store.name(),
+                            from = &reason,
+                            "row {row}: {reason}"
+                        )
+                    },
+                )?;
+            }
+            for (place, &column) in columns.iter().enumerate() {
+                if let Supply::Stored(reader) = &self.columns[column].1 {
+                    all.insert(place, read_only(&**reader, &own.packed(), false, cx).await?);
+                }
+            }
+            deliver(&own, all)?;
+        }
+        Ok(())
     }
 }
 
@@ -191,27 +228,18 @@ impl Decode for Records {
         self: Arc<Self>,
         picks: &'a Picks,
         columns: &'a [usize],
+        deliver: &'a Deliver,
         cx: &'a Context,
-    ) -> BoxFuture<'a, Result<Vec<Column>>> {
-        async move {
-            let parsed = |&column: &usize| {
-                if let Supply::Parsed(nth) = self.columns[column].1 { Some(nth) } else { None }
-            };
-            let (picks, wanted) =
-                (picks.packed(), columns.iter().filter_map(parsed).collect::<Vec<_>>());
-            let mut all = if wanted.is_empty() {
-                Vec::new()
-            } else {
-                self.parse(&picks, &wanted, cx).await?
-            };
-            for (place, &column) in columns.iter().enumerate() {
-                if let Supply::Stored(reader) = &self.columns[column].1 {
-                    all.insert(place, read_only(&**reader, &picks, false, cx).await?);
-                }
-            }
-            Ok(all)
-        }
-        .boxed()
+    ) -> BoxFuture<'a, Result<()>> {
+        async move { self.read(picks, columns, deliver, cx).await }.boxed()
+    }
+
+    fn is_worth_caching(&self, decoded_bytes: f64) -> bool {
+        decoded_bytes <= ALWAYS_CACHED_BYTES.max(MOST_CACHED_GROWTH * self.text.rows() as f64)
+    }
+
+    fn check_index(&self) -> Result<()> {
+        self.table.check().in_file(|| self.store.name())
     }
 
     fn describe(&self, column: usize, to: &mut Fingerprint) {

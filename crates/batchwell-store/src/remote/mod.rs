@@ -1,27 +1,33 @@
 //! Objects in S3, Google Cloud Storage and Azure, and behind HTTP.
 
+mod address;
+mod azure;
 mod clients;
+mod google;
+mod listing;
 mod object;
 mod profile;
 mod reader;
 mod retry;
+mod s3;
+mod settings;
+mod transport;
 
 use std::{
-    collections::{BTreeMap, HashSet},
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
+use address::Address;
 use batchwell_column::{Context, ErrorKind, Result, ensure};
-use clients::{Address, Clients};
-use futures_util::TryStreamExt;
+use clients::Clients;
+use listing::Known;
 use object::Object;
 use object_store::{ObjectMeta, ObjectStoreExt, WriteMultipart};
 use reader::Extents;
 
 use crate::{
     DiskCache, Listing, PerProcess, StorageOptions, Store, block_on,
-    listing::sorted,
     pattern::{PATTERN_SIGNS, Pattern},
 };
 
@@ -34,10 +40,7 @@ pub(crate) struct Remote {
     disk_cache: Option<Arc<DiskCache>>,
     clients: PerProcess<Result<Clients>>,
     extents: PerProcess<Extents>,
-    /// The size and version of each object that was listed or opened, so that opening it takes no request.
-    listed: Mutex<BTreeMap<String, ObjectMeta>>,
-    /// The URLs of the folders that were listed to the bottom, each with a slash at its end.
-    listed_folders: Mutex<Vec<String>>,
+    known: Mutex<Known>,
 }
 
 impl Remote {
@@ -45,15 +48,8 @@ impl Remote {
         options: &StorageOptions,
         disk_cache: Option<Arc<DiskCache>>,
     ) -> Result<Arc<Self>> {
-        let (clients, extents, listed, listed_folders) = Default::default();
-        Ok(Arc::new(Self {
-            options: options.clone(),
-            disk_cache,
-            clients,
-            extents,
-            listed,
-            listed_folders,
-        }))
+        let (clients, extents, known) = Default::default();
+        Ok(Arc::new(Self { options: options.clone(), disk_cache, clients, extents, known }))
     }
 
     /// The settings that decide which server a bucket's name means.
@@ -63,12 +59,15 @@ impl Remote {
                 (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned())
             })
             .filter(|(name, _)| {
-                ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|cloud| name.starts_with(cloud))
+                ["AWS_", "AZURE_", "GOOGLE_", "STORAGE_EMULATOR_"]
+                    .iter()
+                    .any(|cloud| name.starts_with(cloud))
             });
         let decides = |name: &str| {
-            ["endpoint", "base_url", "account_name", "profile"]
+            ["endpoint", "base_url", "account_name", "profile", "connection_string", "emulator"]
                 .iter()
                 .any(|part| name.to_lowercase().contains(part))
+                || name == "AZURE_STORAGE_ACCOUNT"
         };
         let mut all: Vec<_> = variables
             .chain(self.options.settings.iter().cloned())
@@ -86,54 +85,32 @@ impl Remote {
         self.listed(url).is_some_and(|object| object.size == 0)
     }
 
+    /// Whether a bucket has this object. One that may not be listed counts as absent.
     pub(crate) fn is_listed(&self, url: &str) -> bool {
+        if let Ok(bucket) = Address::parse(url)
+            && !bucket.is_http()
+            && self.listed(url).is_none()
+        {
+            let _ = self.learn(&bucket, vec![(url.into(), false)]);
+        }
         self.listed(url).is_some()
     }
 
     fn listed(&self, url: &str) -> Option<ObjectMeta> {
-        self.listed.lock().unwrap_or_else(PoisonError::into_inner).get(url).cloned()
+        self.known().objects.get(url).cloned()
+    }
+
+    /// The size and version of an object. They are asked for once.
+    fn find(&self, url: &str, address: &Address) -> Result<ObjectMeta> {
+        let meta = self.listed(url).map_or_else(|| Object::find(self, address), Ok)?;
+        self.known().objects.insert(url.into(), meta.clone());
+        Ok(meta)
     }
 
     pub(crate) fn open(self: &Arc<Self>, url: &str) -> Result<Arc<dyn Store>> {
         let address = Address::parse(url)?;
-        let meta = self.listed(url).map_or_else(|| Object::find(self, &address), Ok)?;
-        self.listed.lock().unwrap_or_else(PoisonError::into_inner).insert(url.into(), meta.clone());
+        let meta = self.find(url, &address)?;
         Ok(Arc::new(Object::new(self.clone(), address, meta)?))
-    }
-
-    /// The objects under `prefix`. After a failure it goes on from the last that it saw.
-    fn under(&self, address: &Address, prefix: &str) -> Result<Vec<ObjectMeta>> {
-        let (prefix, found) =
-            (Address::key_of(prefix)?, Arc::new(Mutex::new(Vec::<ObjectMeta>::new())));
-        let all = found.clone();
-        block_on(self.clients()?.request(address, move |store| {
-            let (found, prefix) = (found.clone(), prefix.clone());
-            async move {
-                let lock = || found.lock().unwrap_or_else(PoisonError::into_inner);
-                let last = lock().last().map(|last| last.location.clone());
-                let mut rest = last.map_or_else(
-                    || store.list(Some(&prefix)),
-                    |last| store.list_with_offset(Some(&prefix), &last),
-                );
-                let mut has_advanced = false;
-                loop {
-                    match rest.try_next().await {
-                        Ok(Some(object)) => lock().push(object),
-                        Ok(None) => return Ok(()),
-                        // Progress earns a fresh try, so that a long listing outlasts rare failures.
-                        Err(_) if std::mem::take(&mut has_advanced) => {
-                            let last =
-                                lock().last().map(|last| last.location.clone()).unwrap_or_default();
-                            rest = store.list_with_offset(Some(&prefix), &last);
-                            continue;
-                        }
-                        Err(failure) => return Err(failure.into()),
-                    }
-                    has_advanced = true;
-                }
-            }
-        }))?;
-        Ok(std::mem::take(&mut all.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
     pub(crate) fn list(self: &Arc<Self>, url: &str) -> Result<Listing> {
@@ -147,17 +124,17 @@ impl Remote {
                 file = address.name,
                 "HTTP has no listings, and so no patterns; pass a list of URLs"
             );
-            return itself();
+            return self.find(url, &address).and(itself());
         }
         // A name with brackets may be an object's own.
         if !key.is_empty() && !key.ends_with('/') && !key.contains('*') {
-            match Object::find(self, &address) {
-                Ok(found) => {
-                    self.listed
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .insert(url.into(), found);
-                    return itself();
+            match self.find(url, &address) {
+                Ok(found) if found.size > 0 => return itself(),
+                // Some tools mark a folder with an empty object of its name.
+                Ok(_) => {
+                    let inside = self.matches(&address, key, &Pattern::new("**")?);
+                    let inside = inside.ok().filter(|files| !files.is_empty());
+                    return inside.map_or_else(itself, |files| Ok(Listing::Folder(files)));
                 }
                 Err(failure) if failure.kind() != ErrorKind::NotFound => return Err(failure),
                 Err(_) => {}
@@ -189,33 +166,6 @@ impl Remote {
         self.matches(&address, &address.key, &Pattern::new("*")?)
     }
 
-    /// The objects below `folder` that match `pattern`. No folder is listed twice.
-    fn matches(&self, address: &Address, folder: &str, pattern: &Pattern) -> Result<Vec<PathBuf>> {
-        let url = format!("{}/{}", address.root, Address::key_of(folder)?);
-        let url = format!("{}/", url.trim_end_matches('/'));
-        let folders = || self.listed_folders.lock().unwrap_or_else(PoisonError::into_inner);
-        let listed = || self.listed.lock().unwrap_or_else(PoisonError::into_inner);
-        if !folders().iter().any(|known| url.starts_with(known)) {
-            let mut found = self.under(address, folder)?;
-            // Consoles mark a folder with an empty object of its name.
-            let marks: HashSet<String> = found
-                .iter()
-                .filter_map(|object| Some(object.location.as_ref().rsplit_once('/')?.0.into()))
-                .collect();
-            found.retain(|object| object.size > 0 || !marks.contains(object.location.as_ref()));
-            let named =
-                |object: ObjectMeta| (format!("{}/{}", address.root, object.location), object);
-            listed().extend(found.into_iter().map(named));
-            folders().push(url.clone());
-        }
-        let listed = listed();
-        let names = listed.range(url.clone()..).map(|(name, _)| name);
-        let below = names.take_while(|name| name.starts_with(&url));
-        Ok(sorted(
-            below.filter(|name| pattern.matches(&name[url.len()..])).map(PathBuf::from).collect(),
-        ))
-    }
-
     /// Replaces an object, in one step.
     pub(crate) fn upload(
         &self,
@@ -224,8 +174,8 @@ impl Remote {
     ) -> Result<()> {
         let address = Address::parse(url)?;
         let key = Address::key_of(&address.key)?;
-        block_on(self.clients()?.request(&address, move |store| {
-            let (key, bytes) = (key.clone(), bytes.clone());
+        block_on(self.clients()?.request(&address, move |client| {
+            let (key, bytes, store) = (key.clone(), bytes.clone(), client.objects);
             async move {
                 let bytes = (*bytes).as_ref();
                 if bytes.len() <= PART_BYTES {

@@ -12,7 +12,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     Remote,
-    clients::Address,
+    address::Address,
+    clients::Client,
     reader::Reader,
     retry::{Failure, replaced, status},
 };
@@ -47,8 +48,8 @@ impl Object {
     /// Asks for the first byte, since a signed URL allows nothing but GET.
     pub(super) fn find(remote: &Remote, address: &Address) -> Result<ObjectMeta> {
         let key = Address::key_of(&address.key)?;
-        block_on(remote.clients()?.request(address, move |store| {
-            let key = key.clone();
+        block_on(remote.clients()?.request(address, move |client| {
+            let (key, store) = (key.clone(), client.objects);
             async move {
                 match store
                     .get_opts(
@@ -92,7 +93,7 @@ impl Object {
             (&*self.0, Address::key_of(&self.0.address.key)?);
         let (pinned, if_match) =
             (version(meta), meta.e_tag.clone().filter(|tag| !tag.starts_with("W/")));
-        let attempt = move |store: Arc<dyn object_store::ObjectStore>| {
+        let attempt = move |Client { objects: store, .. }| {
             let options = GetOptions {
                 range: Some(range.clone().into()),
                 if_match: if_match.clone(),
@@ -203,7 +204,7 @@ impl Store for Object {
     }
 
     fn portable_version(&self) -> String {
-        let (version, choice) = (version(&self.0.meta), self.0.address.choice());
+        let (version, choice) = (version(&self.0.meta), self.0.address.stored_choice());
         if choice.is_empty() {
             version
         } else {

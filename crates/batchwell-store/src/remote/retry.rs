@@ -9,11 +9,23 @@ use std::{
     time::Duration,
 };
 
-use batchwell_column::{Error, Result, error};
+use batchwell_column::{Error, Result, ensure, error};
 
 const FIRST_WAIT: Duration = Duration::from_millis(50);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
-const SECRET_NAMES: [&str; 6] = ["key", "secret", "token", "password", "sas", "account"];
+/// A server that asks for a longer wait than this is not waited for.
+const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(600);
+const SECRET_NAMES: [&str; 7] =
+    ["key", "secret", "token", "password", "sas", "account", "connection"];
+/// The codes under status 400 that Amazon's own clients retry.
+const PASSING_CODES: [&str; 6] = [
+    "RequestTimeout",
+    "PriorRequestNotComplete",
+    "Throttl",
+    "RequestThrottled",
+    "SlowDown",
+    "RequestLimitExceeded",
+];
 
 /// Why one attempt failed.
 pub(super) enum Failure {
@@ -36,6 +48,13 @@ pub(super) fn replaced() -> Error {
 /// The HTTP status, which `object_store` gives only as text.
 pub(super) fn status(cause: &object_store::Error) -> Option<u16> {
     cause.to_string().split_once("status code: ")?.1.get(..3)?.parse().ok()
+}
+
+/// Whether a failure without a status would only come again. The phrases have spaces, which URLs lack.
+fn is_lasting(told: &str) -> bool {
+    ["redirect without LOCATION", "error following redirect"]
+        .iter()
+        .any(|phrase| told.contains(phrase))
 }
 
 pub(super) struct Retries {
@@ -102,6 +121,11 @@ impl Retries {
         };
         let told = self.describe(&cause);
         let lasting = match (&cause, status(&cause)) {
+            _ if told.contains("invalid peer certificate") => error!(
+                Io,
+                suggest = ["storage_options"],
+                "the server's certificate is not trusted ({told}); \"verify\" in storage_options can name a file of certificates"
+            ),
             (NotFound { .. }, _) | (_, Some(404)) => {
                 error!(NotFound, "there is no such object ({told})")
             }
@@ -121,7 +145,18 @@ impl Retries {
                     "the server does not serve ranges of bytes; download the file, or use one that does"
                 )
             }
-            (Generic { .. }, None | Some(408 | 429 | 500..)) if !told.contains("redirect") => {
+            (InvalidPath { .. }, _) => error!(
+                Io,
+                "an object there has a name that cannot be read ({told}); rename it, or pass a pattern that does not reach it"
+            ),
+            (_, Some(400))
+                if PASSING_CODES
+                    .iter()
+                    .any(|code| told.starts_with(&format!("HTTP 400 {code}"))) =>
+            {
+                return (error!(Io, "{told}"), true);
+            }
+            (Generic { .. }, None | Some(408 | 429 | 500..)) if !is_lasting(&told) => {
                 return (error!(Io, "{told}"), true);
             }
             _ => error!(Io, "{told}"),
@@ -130,17 +165,24 @@ impl Retries {
     }
 
     /// Runs `attempt` until it succeeds. The wait doubles after each failure, with random jitter so
-    /// that ranks do not retry together.
-    pub(super) async fn run<T, F: Future<Output = Result<T, Failure>>>(
+    /// that ranks do not retry together. It adds any wait that came with the failure.
+    pub(super) async fn run<T, F: Future<Output = Result<T, (Failure, Option<Duration>)>>>(
         &self,
         attempt: impl Fn() -> F,
     ) -> Result<T> {
         let mut tries = 0;
         loop {
-            let (error, may_pass) = match attempt().await {
+            let ((error, may_pass), asked) = match attempt().await {
                 Ok(done) => return Ok(done),
-                Err(failure) => self.judge(failure),
+                Err((failure, asked)) => (self.judge(failure), asked.unwrap_or_default()),
             };
+            ensure!(
+                !may_pass || asked <= LONGEST_ASKED_WAIT,
+                Io,
+                from = &error,
+                "{error}, and the server asks for a wait of {} seconds; try again then",
+                asked.as_secs()
+            );
             tries += 1;
             if !may_pass || tries > self.most {
                 return Err(if may_pass {
@@ -156,7 +198,7 @@ impl Retries {
             }
             let part = 0.5 + f64::from(RandomState::new().hash_one(tries) as u8) / 512.0;
             tokio::time::sleep(
-                (FIRST_WAIT * (1 << (tries - 1).min(10))).min(LONGEST_WAIT).mul_f64(part),
+                (FIRST_WAIT * (1 << (tries - 1).min(10))).min(LONGEST_WAIT).mul_f64(part) + asked,
             )
             .await;
         }

@@ -1,7 +1,7 @@
 //! Datasets of columns that are in memory already.
 
 use batchwell_column::{Column, Field, Result, ensure, text};
-use batchwell_engine::InMemory;
+use batchwell_engine::{Fingerprint, InMemory};
 
 use crate::{
     Dataset,
@@ -38,8 +38,14 @@ impl Dataset {
             });
             ensure!(mask_fits, Value, "the mask of {:?} has the wrong shape", field.name);
         }
+        let mut names = None;
+        for categories in columns.iter().filter_map(|(field, _)| field.categories.as_ref()) {
+            names.get_or_insert_with(Fingerprint::default).column(categories);
+        }
+        let origin =
+            Origin { category_names: names.map(|names| names.digest()), ..Origin::default() };
         let columns =
             columns.into_iter().map(|(field, column)| InMemory::column(field, column)).collect();
-        Self::new(Table::new(columns, Origin::default()), None)
+        Self::new(Table::new(columns, origin), None)
     }
 }

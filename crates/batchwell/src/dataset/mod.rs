@@ -22,7 +22,7 @@ use batchwell_column::{Error, ErrorKind, Field, Result, ensure, error, text};
 use batchwell_engine::{
     Batch, Beside, ColumnOf, Fingerprint, Picks, Reader, Resources, Runtime, Selection, Subset,
 };
-use batchwell_store::{SharedIndex, Store, block_on, default_threads};
+use batchwell_store::{SharedIndex, Stamps, Store, block_on, default_threads};
 use serde::Serialize;
 
 pub(crate) use category_names::spell_out;
@@ -58,6 +58,8 @@ pub(crate) struct Origin {
     pub(crate) leak: Option<Leak>,
     /// The bad records that were left out, as far as they are listed, and how many there are.
     pub(crate) skipped: (Vec<Skipped>, u64),
+    /// A digest of the names of the categories that were given in memory.
+    pub(crate) category_names: Option<u128>,
     pub(crate) reading: Reading,
 }
 
@@ -77,6 +79,8 @@ impl Origin {
             all.leak = all.leak.or(dataset.leak());
             all.skipped.0.extend(own.skipped.0.iter().cloned());
             all.skipped.1 += own.skipped.1;
+            let names = all.category_names.into_iter().chain(own.category_names);
+            all.category_names = names.reduce(|earlier, later| earlier.rotate_left(1) ^ later);
         }
         all
     }
@@ -130,6 +134,8 @@ struct Inner {
     fingerprint: OnceLock<u128>,
     /// A lookup table for each column, served or virtual.
     keys: Vec<OnceLock<KeyTable>>,
+    /// The served columns in the order of their names.
+    by_name: Vec<usize>,
 }
 
 /// Rows of named columns, read in place from their files. It never changes, and clones are cheap.
@@ -152,15 +158,34 @@ pub struct ReadCost {
 
 impl Dataset {
     pub(crate) fn new(table: Table, selection: Option<Arc<Selection>>) -> Result<Self> {
-        let mut names: Vec<&str> = table.columns.iter().map(|c| c.field.name.as_str()).collect();
-        names.sort_unstable();
-        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(error!(Value, "two columns are called {:?}; name each once", pair[0]));
+        let (name, mut by_name) = (
+            |column: usize| &table.columns[column].field.name,
+            Vec::from_iter(0..table.columns.len()),
+        );
+        by_name.sort_unstable_by_key(|&column| name(column));
+        if let Some(pair) = by_name.windows(2).find(|pair| name(pair[0]) == name(pair[1])) {
+            return Err(error!(
+                Value,
+                "two columns are called {:?}; name each once",
+                name(pair[0])
+            ));
         }
         let reader = Subset::of(Beside::new(table.rows, table.columns.clone())?, &selection);
         let (fields, fingerprint) = (reader.fields().into(), OnceLock::new());
         let keys = table.columns.iter().chain(&table.hidden).map(|_| OnceLock::new()).collect();
-        Ok(Self(Arc::new(Inner { table, selection, reader, fields, fingerprint, keys }), None))
+        Ok(Self(
+            Arc::new(Inner { table, selection, reader, fields, fingerprint, keys, by_name }),
+            None,
+        ))
+    }
+
+    /// Like [`Table::column`], with no search through all columns.
+    pub(crate) fn column(&self, name: &str) -> Result<&ColumnOf> {
+        let Inner { table, by_name, .. } = &*self.0;
+        match by_name.binary_search_by_key(&name, |&column| &table.columns[column].field.name) {
+            Ok(nth) => Ok(&table.columns[by_name[nth]]),
+            Err(_) => table.column(name),
+        }
     }
 
     pub(crate) fn noting(self, note: String) -> Self {
@@ -196,7 +221,7 @@ impl Dataset {
 
     /// A reader of one column, served or virtual.
     pub(crate) fn column_reader(&self, name: &str) -> Result<Reader> {
-        Ok(Subset::of(self.table().column(name)?.clone().alone()?, self.selection()))
+        Ok(Subset::of(self.column(name)?.clone().alone()?, self.selection()))
     }
 
     /// The number of rows.
@@ -227,6 +252,26 @@ impl Dataset {
     /// The files, in the order of their rows.
     pub fn files(&self) -> impl ExactSizeIterator<Item = &str> {
         self.table().origin.stores.iter().map(|store| store.name())
+    }
+
+    /// Like [`Dataset::files`], but exact where a name is not UTF-8.
+    pub fn paths(&self) -> impl ExactSizeIterator<Item = &std::path::Path> {
+        self.table().origin.stores.iter().map(|store| store.path())
+    }
+
+    /// Whether any of the files is in an object store, or behind HTTP.
+    pub fn is_remote(&self) -> bool {
+        self.table().origin.stores.iter().any(|store| store.is_remote())
+    }
+
+    /// The sizes and times that the local files had when they were opened.
+    pub fn stamps(&self) -> Stamps {
+        Stamps::of(&self.table().origin.stores)
+    }
+
+    /// The first file that was written to since `stamps` were taken of a dataset of the same files.
+    pub fn changed_since(&self, stamps: &Stamps) -> Option<&str> {
+        stamps.first_changed(&self.table().origin.stores)
     }
 
     /// The version of each of [`Dataset::files`] that is in an object store.
@@ -312,8 +357,7 @@ impl Dataset {
     /// one.
     pub fn select_as(&self, columns: &[(String, String)]) -> Result<Self> {
         ensure!(!columns.is_empty(), Value, "name at least one column");
-        let column =
-            |(new, old): &(String, String)| Ok(self.table().column(old)?.clone().renamed(new));
+        let column = |(new, old): &(String, String)| Ok(self.column(old)?.clone().renamed(new));
         let columns = columns.iter().map(column).collect::<Result<_>>()?;
         Self::new(Table { columns, ..self.table().clone() }, self.selection().clone())
     }

@@ -5,13 +5,16 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use batchwell_column::Result;
+use batchwell_column::{Result, check_room};
 use batchwell_engine::{Cost, Reader, Sampler, Selection, Source, Subset};
 use batchwell_order::{ByLength, Epoch, Order, Resize, Split, Window};
-use batchwell_store::check_interrupt;
+use batchwell_store::{check_interrupt, interruptibly};
 
-use super::{LoaderOptions, Weighing};
+use super::{LoaderOptions, Weighing, ranks::Sharding};
 use crate::Dataset;
+
+/// What sorting takes for each row.
+const SORTING_BYTES: usize = 64;
 
 /// A dataset, and its rows in storage order if it has them in another.
 pub(super) struct Arrangement {
@@ -31,8 +34,8 @@ pub(super) struct Part {
     pub(super) epoch: u64,
     pub(super) earlier: Vec<Resize>,
     pub(super) order: Order,
-    pub(super) split: Split,
-    pub(super) rank: u64,
+    pub(super) sharding: Sharding,
+    pub(super) has_version_1_steps: bool,
 }
 
 impl Arrangement {
@@ -56,8 +59,8 @@ impl Arrangement {
         Ok(rows)
     }
 
-    fn unsorted(&self) -> Option<&Selection> {
-        self.dataset.selection().as_deref().filter(|rows| !rows.is_sorted())
+    fn unsorted(&self) -> Option<&Arc<Selection>> {
+        self.dataset.selection().as_ref().filter(|rows| !rows.is_sorted())
     }
 
     /// What is read, and the dataset's position for each of its rows. Runs of rows are only cheap
@@ -69,7 +72,9 @@ impl Arrangement {
         let (stored, positions) = match self.stored.get() {
             Some(known) => known,
             None => {
-                let (sorted, positions) = rows.sorted();
+                check_room((rows.len() as usize).saturating_mul(SORTING_BYTES))?;
+                let rows = rows.clone();
+                let (sorted, positions) = interruptibly(move || rows.sorted())?;
                 let stored = Dataset::new(self.dataset.table().clone(), Some(sorted.into()))?;
                 self.stored.get_or_init(|| (stored, positions.into()))
             }
@@ -104,46 +109,40 @@ impl Arrangement {
         (order, Split { batch_size: ByLength::usual_rows(lengths, split.batch_size), ..split })
     }
 
-    pub(super) fn source(
-        &self,
-        &Part { epoch, ref earlier, order, split, rank }: &Part,
-    ) -> Result<Source> {
+    /// What is served of each share of `part`.
+    pub(super) fn lanes(&self, part: &Part) -> Result<Vec<Source>> {
+        let Part {
+            epoch, ref earlier, order, sharding: Sharding { split, ref shares, .. }, ..
+        } = *part;
         let (reader, positions) = self.reader(matches!(order, Order::Blocks { .. }), epoch)?;
-        let sampler: Arc<dyn Sampler> = match &self.lengths {
-            None => Arc::new(
-                earlier
-                    .iter()
-                    .copied()
-                    .fold(Epoch::new(reader.rows(), order, self.seed, epoch), Epoch::after)
-                    .share(split, rank),
-            ),
+        let samplers: Vec<Arc<dyn Sampler>> = match &self.lengths {
+            None => {
+                let whole = Epoch::new(reader.rows(), order, self.seed, epoch);
+                let rest = earlier.iter().copied().fold(whole, Epoch::after);
+                shares.clone().map(|share| Arc::new(rest.share(split, share)) as _).collect()
+            }
             Some(lengths) => {
                 let moved = positions.as_ref().map(|positions| {
-                    positions
-                        .runs()
-                        .flatten()
-                        .map(|position| lengths[position as usize])
-                        .collect::<Vec<_>>()
+                    let each = positions.runs().flatten();
+                    each.map(|position| lengths[position as usize]).collect::<Vec<_>>()
                 });
-                let whole = ByLength::new(
-                    moved.as_deref().unwrap_or(lengths),
-                    order,
-                    (self.seed, epoch),
-                    check_interrupt,
-                );
-                Arc::new(
-                    earlier
-                        .iter()
-                        .try_fold(whole, |rest, &resize| rest.after(resize, split.drop_last))?
-                        .share(split, rank)?,
-                )
+                let lengths = moved.as_deref().unwrap_or(lengths);
+                let whole = ByLength::new(lengths, order, (self.seed, epoch), check_interrupt)
+                    .stopping_with_fewest_batches(part.has_version_1_steps);
+                let rest = earlier
+                    .iter()
+                    .try_fold(whole, |rest, &resize| rest.after(resize, split.drop_last))?;
+                vec![Arc::new(rest.share(split, shares.start)?)]
             }
         };
-        let sampler = match positions {
-            Some(positions) => Arc::new(Relabelled { inner: sampler, positions }),
-            None => sampler,
+        let lane = |sampler| {
+            let sampler = match positions.clone() {
+                Some(positions) => Arc::new(Relabelled { inner: sampler, positions }),
+                None => sampler,
+            };
+            Source { reader: reader.clone(), sampler }
         };
-        Ok(Source { reader, sampler })
+        Ok(samplers.into_iter().map(lane).collect())
     }
 }
 

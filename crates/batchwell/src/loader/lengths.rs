@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{Result, Values, bail, ensure};
+use batchwell_column::{Result, Values, bail, check_room, ensure};
 use batchwell_engine::Scanner;
 
 use crate::Dataset;
+
+/// What the plan of an epoch takes for each row.
+const PLANNING_BYTES: usize = 20;
 
 /// Where the length of each row comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +34,7 @@ impl Lengths {
                 return Ok(lengths.clone());
             }
         };
+        check_room((dataset.len() as usize).saturating_mul(PLANNING_BYTES))?;
         let (reader, mut lengths) =
             (dataset.column_reader(name)?, Vec::with_capacity(dataset.len() as usize));
         let (field, narrow) =

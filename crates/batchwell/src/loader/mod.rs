@@ -14,11 +14,11 @@ mod weights;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrangement::{Arrangement, Part};
-use batchwell_column::{Buffers, Result};
+use batchwell_column::{Buffers, Result, text};
 use batchwell_engine::{
-    Batch, BlockCache, Cost, Counters, Plan, Resources, Source, Stats, choose_order,
+    Batch, BlockCache, Cost, Counters, Overflow, Plan, Resources, Source, Stats, choose_order,
 };
-use batchwell_order::{Order, Split};
+use batchwell_order::Order;
 use batchwell_store::{PerProcess, default_threads};
 pub(crate) use expansion::{Expansion, SEED_SHARE};
 pub use lengths::Lengths;
@@ -26,6 +26,7 @@ pub use options::{LoaderOptions, Shuffle};
 pub use pass::{Pass, Step};
 use progress::{Position, Progress};
 pub use ranks::Ranks;
+use ranks::Sharding;
 use state::Identity;
 pub use state::State;
 pub(crate) use transform::take_input;
@@ -49,9 +50,10 @@ struct Mutable {
     group: Option<Ranks>,
     worker: Option<Ranks>,
     feeds: Feeds,
-    /// Every warning so remote, and how many of them the caller has taken.
+    /// Every warning so far, and how many of them the caller has taken.
     warnings: Vec<String>,
     taken: usize,
+    has_warned_of_overflow: bool,
 }
 
 impl Mutable {
@@ -66,6 +68,27 @@ impl Mutable {
         })
     }
 
+    fn sharding(&self, options: &LoaderOptions) -> Result<Sharding> {
+        Sharding::new(options, self.ranks(options)?)
+    }
+
+    fn warn_of_overflow(&mut self, Overflow { rows, window_bytes, .. }: Overflow, order: Order) {
+        if std::mem::replace(&mut self.has_warned_of_overflow, true) {
+            return;
+        }
+        let advice = match order {
+            Order::Blocks { .. } => format!(
+                "shuffle={order} with more memory_bytes, or with a smaller mix, avoids that"
+            ),
+            _ => "more memory_bytes makes the parts larger".into(),
+        };
+        self.warn(Some(format!(
+            "some rows are longer than the mean of their files, so {rows} that are read together do not fit the {} that \
+             they have. They are read in parts, which gives the same batches but is slower; {advice}",
+            text::bytes(window_bytes)
+        )));
+    }
+
     fn warn(&mut self, warning: Option<String>) {
         self.warnings.extend(warning.filter(|new| !self.warnings.contains(new)));
     }
@@ -73,6 +96,9 @@ impl Mutable {
 
 /// The memory that passes share, and the sizes that it was made for.
 type Memory = ([u64; 3], [Arc<BlockCache>; 2], Buffers);
+
+/// A part of an epoch, and what each of its shares serves.
+type Planned = (Part, Vec<Source>);
 
 struct Shared {
     rows: Arrangement,
@@ -83,7 +109,7 @@ struct Shared {
     memory: PerProcess<Mutex<Option<Memory>>>,
     counters: Arc<Counters>,
     /// The latest batches by length, since both `steps` and a pass need them.
-    planned: PerProcess<Mutex<Option<(Part, Source)>>>,
+    planned: PerProcess<Mutex<Option<Planned>>>,
 }
 
 /// Serves a dataset in batches. Each pass over it is an epoch.
@@ -92,10 +118,6 @@ pub struct Loader(Arc<Shared>);
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Mutable> {
         self.mutable.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn is_remote(&self) -> bool {
-        self.rows.dataset.table().origin.stores.iter().any(|store| store.is_remote())
     }
 
     /// Decoded blocks must not crowd fetched bytes out of the disk cache, since those cost more to get again.
@@ -122,11 +144,6 @@ impl Shared {
         warning.map(|warning| self.expansion.as_ref().map_or(String::new(), |_| share()) + &warning)
     }
 
-    fn split(&self, ranks: Ranks) -> Split {
-        let LoaderOptions { batch_size, drop_last, .. } = self.options;
-        Split { ranks: ranks.world_size, batch_size, drop_last }
-    }
-
     /// The order for a position. What was picked stays while the ranks do, and until its epoch ends.
     fn order(&self, mutable: &mut Mutable, ranks: u64, is_mid_epoch: bool) -> Result<Picked> {
         let order = match (self.options.shuffle, mutable.picked) {
@@ -135,9 +152,16 @@ impl Shared {
                 return Ok(picked);
             }
             (Shuffle::Auto, _) => {
-                let (rows, memory) = (self.identity.rows, self.options.memory_bytes);
-                let (order, warning) = choose_order(&self.rows.costs, rows, memory, ranks);
-                mutable.warn(self.about_rows(warning));
+                let shares = self.options.virtual_ranks.unwrap_or(1);
+                let (rows, memory) = (self.identity.rows, self.options.memory_bytes / shares);
+                let (order, warning) = choose_order(&self.rows.costs, rows, memory.max(1), ranks);
+                let each = |warning| match shares {
+                    1 => warning,
+                    _ => format!(
+                        "each virtual rank gets 1/{shares} of memory_bytes, so multiply these sizes by {shares}: {warning}"
+                    ),
+                };
+                mutable.warn(self.about_rows(warning.map(each)));
                 order
             }
         };
@@ -146,28 +170,41 @@ impl Shared {
 
     /// The order of the epoch in progress, else of the next.
     fn current_order(&self, mutable: &mut Mutable) -> Result<Picked> {
-        let ranks = mutable.ranks(&self.options)?.world_size;
+        let ranks = mutable.sharding(&self.options)?.split.ranks;
         let is_mid_epoch = !mutable.progress.now.served.is_empty();
         self.order(mutable, ranks, is_mid_epoch)
     }
 
-    /// This may take long, so no lock is held meanwhile.
-    fn source(&self, part: &Part) -> Result<Source> {
-        let planned =
-            || self.planned.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, source)) = planned().as_ref().filter(|(known, _)| known == part) {
-            return Ok(source.clone());
-        }
-        let source = self.rows.source(part)?;
-        *planned() = self.rows.lengths.as_ref().map(|_| (part.clone(), source.clone()));
-        Ok(source)
+    /// What this process has yet to serve of the epoch at `position`.
+    fn part(&self, mutable: &mut Mutable, position: &Position) -> Result<Part> {
+        let sharding = mutable.sharding(&self.options)?;
+        Ok(Part {
+            epoch: position.epoch,
+            earlier: position.under(sharding.split).0.into(),
+            order: self.order(mutable, sharding.split.ranks, !position.served.is_empty())?.order,
+            sharding,
+            has_version_1_steps: position.has_version_1_steps,
+        })
     }
 
-    fn plan(&self, order: Order, split: Split) -> Plan {
-        let (order, split) = self.rows.access(order, split);
+    /// This may take long, so no lock is held meanwhile.
+    fn lanes(&self, part: &Part) -> Result<Vec<Source>> {
+        let planned =
+            || self.planned.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, lanes)) = planned().as_ref().filter(|(known, _)| known == part) {
+            return Ok(lanes.clone());
+        }
+        let lanes = self.rows.lanes(part)?;
+        *planned() = self.rows.lengths.as_ref().map(|_| (part.clone(), lanes.clone()));
+        Ok(lanes)
+    }
+
+    fn plan(&self, order: Order, sharding: &Sharding) -> Plan {
+        let (order, split) = self.rows.access(order, sharding.real);
         // Over a network, a small raw column would cost as many requests as a large one, unless it is cached.
+        let is_remote = self.rows.dataset.is_remote();
         let is_small = |cost: &Cost| {
-            self.is_remote()
+            is_remote
                 && split.ranks == 1
                 && cost.block_rows > 1
                 && cost.decoded_bytes <= self.options.memory_bytes as f64 / 8.0
@@ -178,11 +215,11 @@ impl Shared {
             .iter()
             .map(|cost| Cost { encoded: cost.encoded || is_small(cost), ..*cost })
             .collect();
-        let mut plan = Plan::new(
+        let mut plan = Plan::for_lanes(
             &costs,
             self.identity.rows,
             order,
-            split,
+            (split, sharding.shares.end - sharding.shares.start),
             self.options.memory_bytes,
             self.threads(),
         );
@@ -191,7 +228,7 @@ impl Shared {
         plan
     }
 
-    fn resources(&self, plan: &Plan, order: Order, split: Split) -> Resources {
+    fn resources(&self, plan: &Plan, order: Order, sharding: &Sharding) -> Resources {
         let mut memory =
             self.memory.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
         let sizes = [plan.cache_bytes, plan.boundary_bytes, plan.buffer_bytes];
@@ -208,11 +245,11 @@ impl Shared {
             seed: self.options.seed,
             buffers,
             counters: self.counters.clone(),
-            is_remote: self.is_remote(),
+            is_remote: self.rows.dataset.is_remote(),
             uses_disk_cache: self.uses_disk_cache(),
             in_flight_bytes: plan.in_flight_bytes,
             foreign_rows: match order {
-                Order::Blocks { rows, .. } if split.ranks > 1 => Some(rows),
+                Order::Blocks { rows, .. } if sharding.real.ranks > 1 => Some(rows),
                 _ => None,
             },
             ..Resources::transient(self.threads())
@@ -242,6 +279,7 @@ impl Loader {
         let identity = Identity {
             fingerprint: dataset.fingerprint()?
                 ^ expansion.as_ref().map_or(Ok(0), |expansion| expansion.fingerprint())?,
+            category_names: dataset.table().origin.category_names,
             rows: dataset.len(),
             seed,
             shuffle,
@@ -263,7 +301,8 @@ impl Loader {
         })))
     }
 
-    pub(crate) fn options(&self) -> &LoaderOptions {
+    /// The options that it was made with.
+    pub fn options(&self) -> &LoaderOptions {
         &self.0.options
     }
 
@@ -295,21 +334,16 @@ impl Loader {
 
     /// The steps that each rank takes in a whole epoch. With batches by length, epochs may differ.
     pub fn steps(&self) -> Result<u64> {
-        let ranks = self.ranks()?;
-        let split = self.0.split(ranks);
+        let sharding = Sharding::new(&self.0.options, self.ranks()?)?;
         if self.0.rows.lengths.is_none() {
-            return Ok(split.steps(self.0.identity.rows));
+            return Ok(sharding.split.steps(self.0.identity.rows));
         }
-        let (epoch, order) = {
+        let part = {
             let mutable = &mut *self.0.lock();
             let position = mutable.progress.current().clone();
-            (position.epoch, self.0.order(mutable, split.ranks, !position.served.is_empty())?.order)
+            Part { earlier: Vec::new(), ..self.0.part(mutable, &position)? }
         };
-        Ok(self
-            .0
-            .source(&Part { epoch, earlier: Vec::new(), order, split, rank: ranks.rank })?
-            .sampler
-            .steps())
+        Ok(self.0.lanes(&part)?[0].sampler.steps())
     }
 
     /// The order in use: for [`Shuffle::Auto`], the one that was picked.
@@ -319,7 +353,10 @@ impl Loader {
 
     /// About how many times over the blocks that do not stay in memory are decoded in an epoch.
     pub fn decode_factor(&self) -> Result<f64> {
-        Ok(self.0.plan(self.order()?, self.0.split(self.ranks()?)).decode_factor)
+        Ok(self
+            .0
+            .plan(self.order()?, &Sharding::new(&self.0.options, self.ranks()?)?)
+            .decode_factor)
     }
 
     /// The most decoding threads that a pass starts.
@@ -352,12 +389,10 @@ impl Loader {
     pub fn state(&self) -> Result<State> {
         let mut mutable = self.0.lock();
         let picked = self.0.current_order(&mut mutable)?;
-        let Position { epoch, served } = mutable.progress.now.clone();
         Ok(State::new(
             &self.0.identity,
             picked,
-            epoch,
-            served,
+            mutable.progress.now.clone(),
             self.0.options.transform.as_ref().map(|_| mutable.feeds.to_json()),
         ))
     }
@@ -369,7 +404,7 @@ impl Loader {
         feeds.check(self.0.options.transform.as_ref())?;
         mutable.picked = Some(state.check(&self.0.identity, 1)?);
         mutable.feeds = feeds;
-        mutable.progress.go_to(Position { epoch: state.epoch, served: state.served.clone() });
+        mutable.progress.go_to(state.position());
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use super::{Lengths, Weights};
 
 /// A smaller budget is most likely a number of MiB or GiB.
 const LEAST_MEMORY_BYTES: u64 = 1 << 10;
+const MOST_VIRTUAL_RANKS: u64 = 1 << 16;
 const MOST_THREADS: usize = 1024;
 
 /// How rows are ordered.
@@ -60,6 +61,11 @@ pub struct LoaderOptions {
     pub lengths: Option<Lengths>,
     /// Runs on each batch, ahead of time. Its outputs replace the columns of their names, or are added.
     pub transform: Option<batchwell_tape::Plan>,
+    /// Whether a short batch is filled up with filler rows; see [`Batch::valid_rows`](crate::Batch::valid_rows).
+    pub pad_last: bool,
+    /// Cuts the order for this many ranks, of which each real rank serves an equal number. With the
+    /// same total batch, each step then has the same rows on any number of ranks that divides it.
+    pub virtual_ranks: Option<u64>,
 }
 
 macro_rules! setters {
@@ -86,6 +92,8 @@ impl LoaderOptions {
             weights: None,
             lengths: None,
             transform: None,
+            pad_last: false,
+            virtual_ranks: None,
         }
     }
 
@@ -95,7 +103,8 @@ impl LoaderOptions {
     }
 
     setters!(shuffle: impl Into<Shuffle>, seed: u64, drop_last: bool, rank: u64, world_size: u64,
-        threads: usize, memory_bytes: u64, weights: Weights, transform: batchwell_tape::Plan);
+        threads: usize, memory_bytes: u64, weights: Weights, transform: batchwell_tape::Plan,
+        pad_last: bool, virtual_ranks: u64);
 
     pub(crate) fn check(&self) -> Result<()> {
         ensure!(self.batch_size > 0, Value, "batch_size or max_tokens must be at least 1");
@@ -111,6 +120,18 @@ impl LoaderOptions {
             suggest = ["memory_bytes"],
             "memory_bytes={} is too little; it counts bytes, so 256 MiB is 256 << 20",
             self.memory_bytes
+        );
+        ensure!(
+            self.virtual_ranks.is_none_or(|ranks| (1..=MOST_VIRTUAL_RANKS).contains(&ranks)),
+            Value,
+            suggest = ["virtual_ranks"],
+            "virtual_ranks must be from 1 to {MOST_VIRTUAL_RANKS}"
+        );
+        ensure!(
+            self.lengths.is_none() || !self.pad_last && self.virtual_ranks.is_none(),
+            Value,
+            suggest = ["batch_size"],
+            "pad_last and virtual_ranks need batches of one size, so give batch_size in place of max_tokens"
         );
         if let Some((rank, ranks)) = self.rank.zip(self.world_size) {
             super::Ranks::new(rank, ranks)?;

@@ -4,12 +4,13 @@ use std::{process, sync::Arc};
 
 use batchwell_column::Result;
 use batchwell_engine::{Batch, BoxFuture, Context, Pipeline, Resources, Source, Stage, check_fit};
-use batchwell_order::{Key, Order, Split};
+use batchwell_order::{Key, Order};
 use futures_util::FutureExt;
 
 use super::{
-    Applied, Expansion, Part, Shared,
+    Applied, Expansion, Part, Ranks, Shared,
     progress::{PassId, Position},
+    ranks::Sharding,
 };
 
 /// Where a batch stands in the stream.
@@ -30,13 +31,18 @@ struct Work<T> {
     expansion: Option<Arc<dyn Expansion>>,
     plan: Option<Arc<Applied>>,
     transform: Transform<T>,
+    /// The rows that every batch is filled up to, if any.
+    padded_rows: usize,
     seed: u64,
     epoch: u64,
     key: Key,
 }
 
 impl<T: Send + 'static> Stage<T> for Work<T> {
-    fn expand<'a>(&'a self, batch: Batch, cx: &'a Context) -> BoxFuture<'a, Result<Batch>> {
+    fn expand<'a>(&'a self, mut batch: Batch, cx: &'a Context) -> BoxFuture<'a, Result<Batch>> {
+        if let Err(failure) = batch.pad_to(self.padded_rows, cx.buffers()) {
+            return std::future::ready(Err(failure)).boxed();
+        }
         let random = self.key.with(batch.step).bits();
         match &self.expansion {
             Some(expansion) => expansion.expand(batch, random, cx),
@@ -57,10 +63,10 @@ impl<T: Send + 'static> Stage<T> for Work<T> {
 struct Schedule {
     id: PassId,
     start: Position,
-    source: Source,
+    lanes: Vec<Source>,
     plan: Option<Arc<Applied>>,
     order: Order,
-    split: Split,
+    sharding: Sharding,
     key: Key,
     /// The steps that are left.
     steps: std::ops::Range<u64>,
@@ -107,7 +113,7 @@ impl<T: Send + 'static> Pass<T> {
         {
             return Ok(());
         }
-        let mut plan = loader.plan(schedule.order, schedule.split);
+        let mut plan = loader.plan(schedule.order, &schedule.sharding);
         loader.lock().warn(plan.warning.take());
         // What a transform makes may be far larger than what it is given.
         if !self.in_bundles || schedule.plan.is_some() {
@@ -118,15 +124,20 @@ impl<T: Send + 'static> Pass<T> {
             expansion: loader.expansion.clone(),
             plan: schedule.plan.clone(),
             transform,
+            padded_rows: if loader.options.pad_last {
+                loader.options.batch_size as usize
+            } else {
+                0
+            },
             seed: loader.options.seed,
             epoch,
             key,
         };
-        let source = schedule.source.clone();
+        let lanes = schedule.lanes.clone();
         let resources =
-            Resources { epoch, ..loader.resources(&plan, schedule.order, schedule.split) };
+            Resources { epoch, ..loader.resources(&plan, schedule.order, &schedule.sharding) };
         let pipeline =
-            Pipeline::start(source, Arc::new(stage), schedule.steps.start, plan, resources);
+            Pipeline::start_lanes(lanes, Arc::new(stage), schedule.steps.start, plan, resources);
         self.running = Some(Running { process: process::id(), pipeline: Some(pipeline) });
         Ok(())
     }
@@ -138,11 +149,16 @@ impl<T: Send + 'static> Pass<T> {
             && pipeline.is_some_and(Pipeline::has_batch)
     }
 
+    /// Whether the pass has begun, and has no batch left.
+    pub fn is_finished(&self) -> bool {
+        self.schedule.as_ref().is_some_and(|schedule| schedule.steps.is_empty())
+    }
+
     /// Ends the pass as if its latest batch had failed, for a caller that could not use it.
     pub fn retract(&mut self) {
         if let Some(schedule) = self.schedule.as_mut().filter(|schedule| schedule.handed_out > 0) {
             let mut position = schedule.start.clone();
-            position.advance(schedule.split, schedule.handed_out - 1);
+            position.advance(schedule.sharding.split, schedule.handed_out - 1);
             self.loader.lock().progress.retract(schedule.id, position);
             (schedule.steps.start, self.running) = (schedule.steps.end, None);
         }
@@ -159,10 +175,13 @@ impl<T: Send + 'static> Pass<T> {
         pipeline.wait()?;
         let made = pipeline.take().transpose();
         let mut mutable = self.loader.lock();
+        if let Some(overflow) = pipeline.overflow() {
+            mutable.warn_of_overflow(overflow, schedule.order);
+        }
         if made.is_ok() {
             (schedule.steps.start, schedule.handed_out) =
                 (schedule.steps.start + 1, schedule.handed_out + 1);
-            mutable.progress.handed_out(schedule.id, schedule.split, schedule.handed_out);
+            mutable.progress.handed_out(schedule.id, schedule.sharding.split, schedule.handed_out);
         } else {
             schedule.steps.start = schedule.steps.end;
             mutable.progress.fail(schedule.id);
@@ -187,22 +206,18 @@ impl Schedule {
         }
         let (position, part) = {
             let mutable = &mut *loader.lock();
-            let ranks = mutable.ranks(&loader.options)?;
-            let (position, split) = (mutable.progress.next.clone(), loader.split(ranks));
-            let order = loader.order(mutable, split.ranks, !position.served.is_empty())?.order;
-            let part = Part {
-                epoch: position.epoch,
-                earlier: position.under(split).0.into(),
-                order,
-                split,
-                rank: ranks.rank,
-            };
+            mutable.warn(Ranks::unknown_to_loader(&loader.options, mutable.group));
+            let position = mutable.progress.next.clone();
+            let part = loader.part(mutable, &position)?;
             (position, part)
         };
-        let source = loader.source(&part)?;
-        if source.sampler.steps() > 0 {
-            let first_batch = source.sampler.places(0).count() as u64;
-            check_fit(&*source.reader, first_batch)
+        let lanes = loader.lanes(&part)?;
+        if lanes[0].sampler.steps() > 0 {
+            let first_batch = match loader.options.pad_last {
+                true => loader.options.batch_size,
+                false => lanes.iter().map(|lane| lane.sampler.places(0).count() as u64).sum(),
+            };
+            check_fit(&*lanes[0].reader, first_batch)
                 .map_err(|failure| loader.rows.dataset.naming_files(failure))?;
         }
         let mut mutable = loader.lock();
@@ -219,22 +234,22 @@ impl Schedule {
             .as_ref()
             .map(|plan| Applied::new(plan, &mutable.feeds).map(Arc::new))
             .transpose()?;
-        let (Part { epoch, earlier, order, split, rank }, id) = (part, mutable.progress.begin());
-        let (first, end) = (position.under(split).1, source.sampler.steps());
+        let (Part { epoch, earlier, order, sharding, .. }, id) = (part, mutable.progress.begin());
+        let (first, end) = (position.under(sharding.split).1, lanes[0].sampler.steps());
         if first >= end {
             mutable.progress.finish(id);
         }
         let key = Key::new(loader.options.seed, "batch")
             .with(epoch)
             .with(earlier.len() as u64)
-            .with(rank);
+            .with(sharding.rank);
         Ok(Self {
             id,
             start: position,
-            source,
+            lanes,
             plan,
             order,
-            split,
+            sharding,
             key,
             steps: first.min(end)..end,
             handed_out: 0,

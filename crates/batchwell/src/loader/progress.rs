@@ -8,11 +8,14 @@ pub(super) struct Position {
     pub(super) epoch: u64,
     /// What was served of the epoch, under each number of ranks and batch size in turn.
     pub(super) served: Vec<Resize>,
+    /// Whether the epoch began in a state of version 1, whose batches by length end in another way
+    /// under `drop_last`.
+    pub(super) has_version_1_steps: bool,
 }
 
 impl Position {
     pub(super) fn start_of(epoch: u64) -> Self {
-        Self { epoch, served: Vec::new() }
+        Self { epoch, ..Self::default() }
     }
 
     /// Moves on by `steps` steps under `split`.

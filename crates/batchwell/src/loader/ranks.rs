@@ -1,10 +1,56 @@
 //! Which of how many processes this one is.
 
+use std::ops::Range;
+
 use batchwell_column::{Result, bail, ensure, error};
+use batchwell_order::Split;
 
 use super::LoaderOptions;
 
 const MOST_RANKS: u64 = 1 << 32;
+/// Where srun, Open MPI and MPICH give the number of tasks, and this task's number.
+const LAUNCHERS: [[&str; 2]; 3] = [
+    ["SLURM_STEP_NUM_TASKS", "SLURM_PROCID"],
+    ["OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"],
+    ["PMI_SIZE", "PMI_RANK"],
+];
+
+/// How an epoch is cut into shares, and which of them this process serves.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Sharding {
+    /// The real ranks and their batches.
+    pub(super) real: Split,
+    pub(super) rank: u64,
+    /// The cut of the order. It differs from `real` under `virtual_ranks`.
+    pub(super) split: Split,
+    pub(super) shares: Range<u64>,
+}
+
+impl Sharding {
+    pub(super) fn new(options: &LoaderOptions, Ranks { rank, world_size }: Ranks) -> Result<Self> {
+        let LoaderOptions { batch_size, drop_last, .. } = *options;
+        let ranks = options.virtual_ranks.unwrap_or(world_size);
+        ensure!(
+            ranks.is_multiple_of(world_size),
+            Value,
+            suggest = ["virtual_ranks"],
+            "virtual_ranks={ranks} must be a multiple of the number of ranks, which is {world_size}"
+        );
+        let each = ranks / world_size;
+        ensure!(
+            batch_size.is_multiple_of(each),
+            Value,
+            suggest = ["batch_size", "virtual_ranks"],
+            "the total batch, which is {batch_size} rows on each of {world_size} ranks, must be a multiple of virtual_ranks={ranks}"
+        );
+        Ok(Self {
+            real: Split { ranks: world_size, batch_size, drop_last },
+            rank,
+            split: Split { ranks, batch_size: batch_size / each, drop_last },
+            shares: rank * each..(rank + 1) * each,
+        })
+    }
+}
 
 /// A rank, and the number of ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +88,22 @@ impl Ranks {
             "rank={rank} must be below world_size={world_size}"
         );
         Ok(Self { rank, world_size })
+    }
+
+    /// A warning if a launcher has started several tasks, and nothing tells the loader of them.
+    pub(super) fn unknown_to_loader(
+        options: &LoaderOptions,
+        group: Option<Self>,
+    ) -> Option<String> {
+        let number = |name| variable(name).ok().flatten();
+        if options.world_size.is_some() || group.is_some() || number("WORLD_SIZE").is_some() {
+            return None;
+        }
+        let [size, rank] = LAUNCHERS.iter().find(|[size, _]| number(size) > Some(1))?;
+        Some(format!(
+            "{size} says that this is one of several tasks, but RANK and WORLD_SIZE are not set, so each task \
+             serves every row; set them from {rank} and {size}, or pass world_size=1 to silence this"
+        ))
     }
 
     /// From the options, else from the caller's process `group`, else from the environment.

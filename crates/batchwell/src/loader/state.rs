@@ -4,9 +4,11 @@ use batchwell_column::{Result, ensure, error};
 use batchwell_order::{Order, Resize};
 use serde::{Deserialize, Serialize};
 
-use super::{Picked, Shuffle};
+use super::{Picked, Shuffle, progress::Position};
 
-const VERSION: u64 = 1;
+/// Version 2 has the keys of version 1, since `torch.distributed.checkpoint` needs every key of a
+/// fresh state to be in an old checkpoint. It is written only where its meaning differs.
+const VERSION: u64 = 2;
 /// Each change of ranks deepens every look-up, and no real epoch has this many.
 const MOST_RESIZES: usize = 10_000;
 
@@ -15,7 +17,8 @@ const MOST_RESIZES: usize = 10_000;
 #[serde(deny_unknown_fields)]
 pub struct State {
     version: u64,
-    /// In hexadecimal, since JSON cannot be trusted with large numbers.
+    /// In hexadecimal, since JSON cannot be trusted with large numbers. From version 2, a space and a
+    /// digest of the names of categories in memory may follow.
     fingerprint: String,
     rows: u64,
     seed: u64,
@@ -31,14 +34,16 @@ pub struct State {
     /// Where the transform is a plan. It is JSON text, since `torch.distributed.checkpoint` loads only the keys that a fresh state has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) feeds: Option<String>,
-    pub(super) epoch: u64,
+    epoch: u64,
     /// The ranks, batch size and steps of each part of the epoch so far.
-    pub(super) served: Vec<Resize>,
+    served: Vec<Resize>,
 }
 
 /// What a state and its loader must agree on.
 pub(super) struct Identity {
     pub(super) fingerprint: u128,
+    /// A digest of the names of categories in memory, which the fingerprint leaves out.
+    pub(super) category_names: Option<u128>,
     pub(super) rows: u64,
     pub(super) seed: u64,
     pub(super) shuffle: Shuffle,
@@ -46,17 +51,27 @@ pub(super) struct Identity {
     pub(super) lengths: Option<String>,
 }
 
+impl Identity {
+    fn data(&self, version: u64) -> String {
+        let names = self.category_names.filter(|_| version > 1);
+        let names = names.map(|digest| format!(" {:016x}", digest as u64));
+        format!("{:032x}{}", self.fingerprint, names.unwrap_or_default())
+    }
+}
+
 impl State {
     pub(super) fn new(
         of: &Identity,
         picked: Picked,
-        epoch: u64,
-        served: Vec<Resize>,
+        position: Position,
         feeds: Option<String>,
     ) -> Self {
+        let Position { epoch, served, has_version_1_steps } = position;
+        let differs = of.lengths.is_some() || of.category_names.is_some();
+        let version = if differs && !has_version_1_steps { VERSION } else { 1 };
         Self {
-            version: VERSION,
-            fingerprint: format!("{:032x}", of.fingerprint),
+            version,
+            fingerprint: of.data(version),
             rows: of.rows,
             seed: of.seed,
             shuffle: picked.order,
@@ -72,6 +87,12 @@ impl State {
     /// The epoch that it is in.
     pub fn epoch(&self) -> u64 {
         self.epoch
+    }
+
+    pub(super) fn position(&self) -> Position {
+        let has_version_1_steps =
+            self.version == 1 && self.lengths.is_some() && !self.served.is_empty();
+        Position { epoch: self.epoch, served: self.served.clone(), has_version_1_steps }
     }
 
     /// The state as JSON.
@@ -120,11 +141,11 @@ impl State {
             loader.shuffle
         );
         let difference = match rows == loader.rows {
-            true => "its columns, layout or values differ".into(),
+            true => "its columns, layout, values or categories differ".into(),
             false => format!("it had {rows} rows, and this dataset has {}", loader.rows),
         };
         ensure!(
-            rows == loader.rows && self.fingerprint == format!("{:032x}", loader.fingerprint),
+            rows == loader.rows && self.fingerprint == loader.data(self.version),
             Stale,
             "the state was saved for other data: {difference}; open the same files, columns and \
              views, or start afresh with set_epoch({})",

@@ -91,7 +91,9 @@ pub(super) struct Applied {
 pub(crate) fn take_input(batch: &mut Batch, name: &str) -> Result<Option<Value>> {
     let Some(at) = batch.fields.iter().position(|field| field.name == name) else {
         let valid = || {
-            Tensor::from(crate::Dense::from_flags(&vec![!batch.is_filler; batch.rows.len()])).into()
+            let flags: Vec<bool> =
+                (0..batch.rows.len()).map(|row| row < batch.valid_rows()).collect();
+            Tensor::from(crate::Dense::from_flags(&flags)).into()
         };
         return Ok((name == "valid").then(valid));
     };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{Result, bail, ensure};
+use batchwell_column::{Result, bail, check_room, ensure};
 use batchwell_engine::{Scanner, Selection};
 use batchwell_order::{Key, push_run};
 use batchwell_store::check_interrupt;
@@ -11,6 +11,9 @@ use crate::{
     Dataset,
     dataset::{labels, value::Family},
 };
+
+/// What the weights and the draws of an epoch take for each row.
+const DRAWING_BYTES: usize = 50;
 
 /// How often rows are served, relative to each other.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +59,7 @@ fn values_of(dataset: &Dataset, name: &str) -> Result<Vec<f64>> {
 
 impl Weighing {
     pub(super) fn new(weights: &Weights, dataset: &Dataset, seed: u64) -> Result<Self> {
+        check_room((dataset.len() as usize).saturating_mul(DRAWING_BYTES))?;
         let weights: Arc<[f64]> = match weights {
             Weights::Rows(weights) => weights.clone(),
             Weights::Column(name) => values_of(dataset, name)?.into(),

@@ -32,6 +32,8 @@ type Catalogue = Vec<(Range<usize>, u64)>;
 struct PackedColumn {
     packed: Packed,
     source: Reader,
+    /// The index whose file is mapped, if there is one.
+    index: Option<Index>,
 }
 
 impl ColumnReader for PackedColumn {
@@ -68,7 +70,8 @@ impl ColumnReader for PackedColumn {
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<()>> {
         let rows: Vec<u64> = picks.each().map(|(row, _)| row).collect();
-        let taken = cx.decoding(|| self.packed.take(&rows, cx.buffers()));
+        let checked = self.index.iter().try_for_each(Index::check_bulk);
+        let taken = checked.and_then(|()| cx.decoding(|| self.packed.take(&rows, cx.buffers())));
         std::future::ready(taken.and_then(|column| Target::put_all(targets, picks, column))).boxed()
     }
 }
@@ -88,11 +91,16 @@ fn segments(index: &Index) -> Result<Vec<Segment>> {
 }
 
 /// The column packed, from the cache if it is there and its files have not changed.
-fn cached(source: &Reader, origin: &Origin, memory_bytes: u64) -> Result<(Packed, Option<String>)> {
+fn cached(
+    source: &Reader,
+    origin: &Origin,
+    memory_bytes: u64,
+) -> Result<(PackedColumn, Option<String>)> {
     let is_text = strings::check_kind(&source.fields()[0])?;
     let kind = format!("packed {:?}", source.fields()[0].name);
     let Some(saved) = Saved::new(&kind, REVISION, std::slice::from_ref(source), origin)? else {
-        return Ok((PackedStrings::of_reader(source, |_, _| {})?.0, None));
+        let packed = PackedStrings::of_reader(source, |_, _| {})?.0;
+        return Ok((PackedColumn { packed, source: source.clone(), index: None }, None));
     };
     let build = |writer: &mut IndexWriter| {
         let mut catalogue = Catalogue::new();
@@ -108,7 +116,10 @@ fn cached(source: &Reader, origin: &Origin, memory_bytes: u64) -> Result<(Packed
         )?;
         Ok(catalogue)
     };
-    Ok((Packed::new(saved.get(build, segments)?, is_text), saved.warning()))
+    let (segments, index) =
+        saved.get(build, |index| Ok((segments(index)?, Some(index.clone()))))?;
+    let packed = Packed::new(segments, is_text);
+    Ok((PackedColumn { packed, source: source.clone(), index }, saved.warning()))
 }
 
 impl Dataset {
@@ -134,7 +145,7 @@ impl Dataset {
                 let (packed, warning) =
                     cached(&source, &table.origin, memory_bytes.unwrap_or(MEMORY_BYTES))
                         .at(|| format!("packing {name:?}"))?;
-                let column = ColumnOf::only(PackedColumn { packed, source });
+                let column = ColumnOf::only(packed);
                 table
                     .columns
                     .iter_mut()

@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 use steps::{Start, Step, Steps, StoredSource, resolved_paths};
 pub use view::View;
 
-use crate::{Dataset, Join, Open, Source};
+use crate::{Dataset, Join, Open, Source, Stamps};
 
 const VERSION: u32 = 1;
 
 /// A dataset that can be saved as JSON and opened again, as a Python dataset can be pickled.
 ///
-/// The JSON holds the paths of the files, the options and the views, and none of the data. It includes
-/// any credentials that were given to [`Open::storage_option`].
+/// The JSON holds the paths of the files, the options and the views, and none of the data. Where it has a
+/// URL, it includes any credentials that were given to [`Open::storage_option`].
 #[derive(Clone)]
 pub struct Recipe {
     dataset: Dataset,
@@ -28,6 +28,8 @@ pub struct Recipe {
 struct Stored<T> {
     version: u32,
     identity: String,
+    #[serde(default)]
+    stamps: Stamps,
     recipe: T,
 }
 
@@ -37,14 +39,17 @@ impl Recipe {
         let source = source.into();
         let dataset = open.dataset(source.clone())?;
         let start = Start::Dataset(StoredSource::resolved(&source, &dataset)?);
-        Ok(Self { dataset, steps: Steps::new(start, open)? })
+        Ok(Self { steps: Steps::new(start, open, &dataset)?, dataset })
     }
 
     /// Opens the edges of a graph, as [`Open::edges`] does.
     pub fn edges(open: &Open, paths: Vec<PathBuf>, names: &[String]) -> Result<Self> {
         let dataset = open.edges(paths.clone(), names)?;
         let paths = resolved_paths(&paths, &mut dataset.files());
-        Ok(Self { steps: Steps::new(Start::Edges { paths, names: names.into() }, open)?, dataset })
+        Ok(Self {
+            steps: Steps::new(Start::Edges { paths, names: names.into() }, open, &dataset)?,
+            dataset,
+        })
     }
 
     /// Puts the datasets of named recipes side by side, as [`Source::Beside`] does.
@@ -54,8 +59,9 @@ impl Recipe {
             sources.push((name.into(), Source::Dataset(part.dataset.clone())));
             stored.push((name.into(), StoredSource::Recipe(part.steps.clone().into())));
         }
-        let steps = Steps::new(Start::Dataset(StoredSource::Beside(stored)), open)?;
-        Ok(Self { dataset: open.dataset(Source::Beside(sources))?, steps })
+        let dataset = open.dataset(Source::Beside(sources))?;
+        let steps = Steps::new(Start::Dataset(StoredSource::Beside(stored)), open, &dataset)?;
+        Ok(Self { dataset, steps })
     }
 
     /// The dataset that the recipe makes.
@@ -85,8 +91,8 @@ impl Recipe {
     // Inline, here and below, so that only programs that save recipes compile the serialisers.
     #[inline]
     pub fn to_json(&self) -> Result<String> {
-        let identity = identity(&self.dataset)?;
-        serde_json::to_string(&Stored { version: VERSION, identity, recipe: &self.steps })
+        let (identity, stamps) = (identity(&self.dataset)?, self.dataset.stamps());
+        serde_json::to_string(&Stored { version: VERSION, identity, stamps, recipe: &self.steps })
             .map_err(|cause| error!(Value, "the recipe cannot be saved: {cause}"))
     }
 
@@ -99,7 +105,8 @@ impl Recipe {
         ensure!(version <= VERSION, Value, "a recipe of version {version} needs a newer batchwell");
         let stored: Stored<Steps> = serde_json::from_str(json).map_err(malformed)?;
         let dataset = stored.recipe.run()?;
-        if identity(&dataset)? != stored.identity {
+        if identity(&dataset)? != stored.identity || dataset.changed_since(&stored.stamps).is_some()
+        {
             return Err(stale(&dataset));
         }
         Ok(Self { dataset, steps: stored.recipe })

@@ -48,7 +48,7 @@ pub(super) enum Step {
 }
 
 impl Steps {
-    pub(super) fn new(start: Start, open: &Open) -> Result<Self> {
+    pub(super) fn new(start: Start, open: &Open, dataset: &Dataset) -> Result<Self> {
         let (defaults, mut options) = (Open::new(), Map::new());
         for spec in Open::options() {
             let mut value = open.get(spec.name)?;
@@ -63,6 +63,10 @@ impl Steps {
                 _ => {}
             }
             options.insert(spec.name.into(), value);
+        }
+        let index = options.get("index").and_then(Value::as_str);
+        if !dataset.is_remote() && index.is_none_or(|index| url_of(Path::new(index)).is_none()) {
+            options.shift_remove("storage_options");
         }
         Ok(Self { start, options, steps: Vec::new() })
     }

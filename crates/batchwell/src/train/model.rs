@@ -284,6 +284,12 @@ impl Model {
 
     /// Refuses a loader of the wrong kind, or whose widths, genes or classes differ from those in training.
     pub fn check(&self, loader: &crate::Loader) -> Result<()> {
+        ensure!(
+            !loader.options().pad_last,
+            Value,
+            suggest = ["pad_last"],
+            "a ready model takes batches of any size, and would count filler rows; leave pad_last out"
+        );
         let layers = self.spec.widths.len() - 1;
         if self.spec.architecture == Architecture::Sage {
             ensure!(

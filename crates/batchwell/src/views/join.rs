@@ -1,8 +1,11 @@
 //! Adding another dataset's columns to the rows that have the same key.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
-use batchwell_column::{Field, Result, ensure};
+use batchwell_column::{Field, Result, check_room, ensure, zeros};
 use batchwell_engine::{
     BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Scanner,
     Selection, Target,
@@ -27,11 +30,46 @@ pub enum Join {
     Left,
 }
 
+/// A view with fewer than one in this many rows of its table lists only its own matches.
+const FEW: u64 = 16;
+/// Up to this size, the fingerprint has a number for every row of the table, as it always had.
+const MOST_DESCRIBED_ROWS: u64 = 1 << 32;
+
+/// For the rows of the left side's table, one more than the right side's row, or 0.
+enum Matches {
+    Each(Vec<u64>),
+    Few(BTreeMap<u64, u64>),
+}
+
+impl Matches {
+    fn new(left: &Dataset) -> Result<Self> {
+        let rows = left.table().rows;
+        if left.len() >= rows / FEW {
+            return zeros(rows as usize).map(Self::Each);
+        }
+        check_room((left.len() as usize).saturating_mul(40)).map(|()| Self::Few(BTreeMap::new()))
+    }
+
+    fn get(&self, row: u64) -> u64 {
+        match self {
+            Self::Each(all) => all[row as usize],
+            Self::Few(pairs) => pairs.get(&row).copied().unwrap_or(0),
+        }
+    }
+
+    fn set(&mut self, row: u64, next: u64) {
+        match self {
+            Self::Each(all) => all[row as usize] = next,
+            Self::Few(pairs) => drop(pairs.insert(row, next)),
+        }
+    }
+}
+
 /// The right side's columns, for each row of the left side's table.
 struct Matched {
     right: Reader,
-    /// One more than the right side's row, or 0.
-    matches: Vec<u64>,
+    rows: u64,
+    matches: Matches,
     /// Whether the right side's rows come in their own order.
     is_in_order: bool,
 }
@@ -42,7 +80,7 @@ impl ColumnReader for Matched {
     }
 
     fn rows(&self) -> u64 {
-        self.matches.len() as u64
+        self.rows
     }
 
     fn cost(&self, column: usize) -> Cost {
@@ -57,7 +95,18 @@ impl ColumnReader for Matched {
 
     fn describe(&self, column: usize, to: &mut Fingerprint) {
         self.right.describe(column, to);
-        to.numbers(&self.matches);
+        match &self.matches {
+            Matches::Each(all) => to.numbers(all),
+            Matches::Few(pairs) if self.rows > MOST_DESCRIBED_ROWS => {
+                to.stream(pairs.iter().flat_map(|(&row, &next)| [row, next]));
+            }
+            Matches::Few(pairs) => {
+                let mut pairs = pairs.iter().peekable();
+                let next =
+                    |row| pairs.next_if(|(own, _)| **own == row).map_or(0, |(_, &next)| next);
+                to.stream((0..self.rows).map(next));
+            }
+        }
     }
 
     fn read<'a>(
@@ -68,7 +117,7 @@ impl ColumnReader for Matched {
     ) -> BoxFuture<'a, Result<()>> {
         let (mut matched, mut unmatched) = (Picks::default(), Picks::default());
         for (row, slot) in picks.each() {
-            match self.matches[row as usize] {
+            match self.matches.get(row) {
                 0 => unmatched.push(row..row + 1, slot),
                 next => matched.push(next - 1..next, slot),
             }
@@ -95,22 +144,22 @@ impl Dataset {
             (Comparable::of(self, on.0, "rows cannot be joined on")?, other.keys(on.1)?);
         own.check_like(&keys.column)?;
         let added = || other.fields().iter().enumerate().filter(|(_, field)| field.name != on.1);
+        let own_names: HashSet<&String> = self.fields().iter().map(|field| &field.name).collect();
         for (_, Field { name, .. }) in added() {
-            let is_new = self.fields().iter().all(|field| field.name != *name);
             ensure!(
-                is_new,
+                !own_names.contains(name),
                 Value,
                 "both sides have a column {name:?}; rename it or leave it out with select"
             );
         }
         let (mut matches, mut kept, mut last, mut is_in_order) =
-            (vec![0; self.table().rows as usize], Vec::new(), 0, true);
+            (Matches::new(self)?, Vec::new(), 0, true);
         Scanner::each(&own.reader, |first, rows| {
             for (position, key) in (first..).zip((0..rows.rows()).map(|row| Value::at(&rows, row)))
             {
                 if let Some(row) = key.and_then(|key| keys.find(key)) {
-                    matches[self.selection().as_ref().map_or(position, |rows| rows.row(position))
-                        as usize] = row + 1;
+                    let own = self.selection().as_ref().map_or(position, |rows| rows.row(position));
+                    matches.set(own, row + 1);
                     batchwell_order::push_run(&mut kept, position..position + 1);
                     is_in_order &= std::mem::replace(&mut last, row) <= row;
                 }
@@ -121,8 +170,12 @@ impl Dataset {
             .iter()
             .all(|side| side.selection().as_ref().is_none_or(|rows| rows.is_sorted()));
 
-        let reader: Reader =
-            Arc::new(Matched { right: other.reader().clone(), matches, is_in_order });
+        let reader: Reader = Arc::new(Matched {
+            right: other.reader().clone(),
+            rows: self.table().rows,
+            matches,
+            is_in_order,
+        });
         let mut table =
             Table { origin: Arc::new(Origin::of_both([self, other])), ..self.table().clone() };
         table.columns.extend(added().map(|(column, _)| ColumnOf::new(reader.clone(), column)));

@@ -2,8 +2,9 @@
 
 use std::{cmp::Ordering, sync::Arc};
 
-use batchwell_column::{Column, Result, bail, error};
+use batchwell_column::{Column, Result, bail, check_room, error};
 use batchwell_engine::{Batch, Scanner, Selection};
+use batchwell_store::interruptibly;
 
 use super::filter::Comparable;
 use crate::{
@@ -28,6 +29,7 @@ enum KeyValues {
 
 impl Keys {
     fn build(dataset: &Dataset, name: &str) -> Result<Self> {
+        check_room((dataset.len() as usize).saturating_mul(size_of::<(u64, u64)>()))?;
         let (column, mut sorted) =
             (Comparable::of(dataset, name, "rows cannot be looked up by")?, Vec::new());
         let mut note = |first: u64, rows: &Column| {
@@ -49,7 +51,10 @@ impl Keys {
             }
             _ => KeyValues::Numbers(Scanner::all(&column.reader).inspect(|all| note(0, all))?),
         };
-        sorted.sort_unstable();
+        let sorted = interruptibly(move || {
+            sorted.sort_unstable();
+            sorted
+        })?;
         let (keys, scanner) = (Self { column, values, sorted }, Scanner::default());
         for &(_, row) in
             keys.sorted.windows(2).filter(|pair| pair[0].0 == pair[1].0).map(|pair| &pair[1])

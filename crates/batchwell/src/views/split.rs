@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use batchwell_column::{Result, ensure};
+use batchwell_column::{Result, check_room, ensure};
 use batchwell_engine::Selection;
 use batchwell_order::{Key, Permutation, push_run};
 
@@ -39,6 +39,13 @@ impl Default for SplitOptions {
     }
 }
 
+fn running_sums<T: Copy + Default + std::ops::AddAssign>(parts: &[T]) -> impl Iterator<Item = T> {
+    parts.iter().scan(T::default(), |sum, &part| {
+        *sum += part;
+        Some(*sum)
+    })
+}
+
 impl Shares {
     /// Where each part ends among `rows` rows.
     fn ends(&self, rows: u64) -> Result<Vec<u64>> {
@@ -51,7 +58,7 @@ impl Shares {
                     "the sizes {sizes:?} sum to {total}, but the dataset has {rows} rows; \
                      give sizes that sum to that, or fractions such as [0.8, 0.2]"
                 );
-                Ok((1..=sizes.len()).map(|parts| sizes[..parts].iter().sum()).collect())
+                Ok(running_sums(sizes).collect())
             }
             Self::Fractions(shares) => {
                 let total: f64 = shares.iter().sum();
@@ -61,17 +68,20 @@ impl Shares {
                     Value,
                     "the fractions {shares:?} must be at least 0 and sum to 1"
                 );
-                let end = |parts: usize| match shares[..parts].iter().sum::<f64>() / total {
+                let end = |sum: f64| match sum / total {
                     fraction if fraction < 1.0 => {
                         ((fraction * rows as f64).round() as u64).min(rows)
                     }
                     _ => rows,
                 };
-                Ok((1..=shares.len()).map(end).collect())
+                Ok(running_sums(shares).map(end).collect())
             }
         }
     }
 }
+
+/// What a run takes while it is dealt and then listed.
+const RUN_BYTES: f64 = 48.0;
 
 type Runs = Vec<Range<u64>>;
 
@@ -103,6 +113,10 @@ fn deal_rows(rows: u64, ends: &[u64], key: Option<Key>) -> Result<Vec<Runs>> {
             .map(|(start, &end)| std::iter::once(start..end).collect())
             .collect());
     };
+    // A row starts a new run unless it goes to the same part as the row before.
+    let sizes = ends.iter().scan(0, |start, &end| Some(end - std::mem::replace(start, end)));
+    let same: f64 = sizes.map(|size| (size as f64 / rows.max(1) as f64).powi(2)).sum();
+    check_room((rows as f64 * (1.0 - same) * RUN_BYTES) as usize)?;
     let (permutation, mut parts) = (Permutation::new(rows, key), vec![Runs::new(); ends.len()]);
     for first in (0..rows).step_by(AT_ONCE as usize) {
         let mut places: Vec<u64> = (first..rows.min(first + AT_ONCE)).collect();

@@ -244,6 +244,7 @@ impl Heap {
                 need: first..first + group.len(),
             });
         }
+        let _room = cx.buffers().reserve(|| offsets.items() * self.item_bytes())?;
         let output = Canvas::new(cx.buffers().get(offsets.items() * self.item_bytes())?);
         let (addressing, item_bytes) = (self.addressing, self.item_bytes());
         let caches = match keep {
@@ -288,8 +289,6 @@ impl Assemble for Heap {
         let heap_bytes: u64 = collections.iter().map(|c| self.cached_bytes(c.1) + overhead).sum();
         let collections = collections.len().max(1) as f64;
         Cost {
-            is_scattered: false,
-            parts: 1,
             row_bytes: values * (value_bytes + 8.0),
             // While they are read, values also have their pointers in two forms.
             buffered_bytes: values * (value_bytes + 64.0),
@@ -299,8 +298,8 @@ impl Assemble for Heap {
             band_bytes: heap_bytes as f64 / collections,
             encoded: true,
             aligned: false,
-            halo_bytes: 0.0,
             peak: peak.over(value_bytes + 8.0),
+            ..Cost::free(0.0)
         }
     }
 

@@ -129,6 +129,12 @@ impl Netcdf {
             if let Some((_, slice)) =
                 self.opener.options.region.iter().find(|(name, _)| *name == dimension.name)
             {
+                if let Some(stop) = slice.stop.filter(|&stop| stop > axis.len as i64) {
+                    self.opener.warn(format!(
+                        "region= counts indices, not coordinates, and {:?} has only {}, so the stop {stop} is taken as its end; a stop of None silences this",
+                        dimension.name, axis.len
+                    ));
+                }
                 *axis = slice.of(*axis).map_err(|failure| {
                     failure.at(format!("region= for {:?}", dimension.name)).suggesting(&["region"])
                 })?;

@@ -17,7 +17,7 @@ use std::{
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use batchwell_column::{Buffers, Column, Context, Error, ErrorKind, Field, Result, error};
-use batchwell_engine::Cost;
+use batchwell_engine::{Cost, Peak};
 use batchwell_order::Locator;
 pub(crate) use ipc::FORMAT;
 use member::members;
@@ -58,8 +58,13 @@ pub fn from_arrow(name: &str, pieces: &[ArrayRef]) -> Result<Vec<(Field, Column)
 }
 
 /// The cost of a column whose blocks are decoded whole. Its values take about `bytes` as Arrow
-/// arrays.
-pub(crate) fn cost(field: &Field, bytes: f64, blocks: &Locator) -> Cost {
+/// arrays, of which `share` gives the fraction in each block.
+pub(crate) fn cost(
+    field: &Field,
+    bytes: f64,
+    blocks: &Locator,
+    share: impl Fn(usize) -> f64,
+) -> Cost {
     let (rows, count) = (blocks.total().max(1) as f64, blocks.parts().max(1) as f64);
     // JSON text adds keys and quotes to the values.
     let varying = 8.0 + bytes / rows * if field.is_json { 1.5 } else { 1.0 };
@@ -69,7 +74,13 @@ pub(crate) fn cost(field: &Field, bytes: f64, blocks: &Locator) -> Cost {
     let aligned = (0..blocks.parts())
         .all(|block| blocks.range(block).start == block as u64 * first)
         && blocks.total() <= count as u64 * first;
+    let mut peak = Peak::default();
+    for block in (0..blocks.parts()).filter(|_| field.kind.dense_bytes().is_none()) {
+        let own = blocks.range(block).count() as f64;
+        peak.add(own as u64, 8.0 * own + (varying - 8.0) * rows * share(block));
+    }
     Cost {
+        peak: peak.over(row_bytes),
         buffered_bytes: row_bytes + if field.kind.dense_bytes().is_some() { 1.0 } else { 16.0 },
         decoded_bytes: rows * (row_bytes + 1.0) + count * CACHED_OVERHEAD_BYTES,
         block_rows: if aligned { first } else { block_rows },

@@ -1,6 +1,6 @@
 //! What Parquet and Arrow files have in common: a table whose columns are read one by one.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use arrow_schema::Schema;
 use batchwell_column::{Column, Context, Result, bail};
@@ -21,16 +21,21 @@ pub(crate) trait Columnar: Send + Sync {
 pub(crate) struct Table<F> {
     file: F,
     members: Vec<Member>,
-    class_names: Vec<(String, Arc<Column>)>,
+    /// The first member of each name.
+    by_name: HashMap<String, usize>,
+    class_names: HashMap<String, Arc<Column>>,
     range_indexes: Vec<ColumnOf>,
     opener: Arc<Opener>,
 }
 
 impl<F: Columnar> Table<F> {
     pub(crate) fn new(file: F, schema: &Schema, opener: &Arc<Opener>) -> Self {
+        let members = members(schema.fields(), &opener.options);
+        let names = members.iter().enumerate().map(|(nth, member)| (member.name.clone(), nth));
         Self {
-            members: members(schema.fields(), &opener.options),
-            class_names: metadata::class_names(schema),
+            by_name: names.rev().collect(),
+            members,
+            class_names: metadata::class_names(schema).into_iter().rev().collect(),
             range_indexes: metadata::range_indexes(schema, file.rows()),
             file,
             opener: opener.clone(),
@@ -38,18 +43,14 @@ impl<F: Columnar> Table<F> {
     }
 
     fn column(&self, name: &str) -> Result<ColumnOf> {
-        let listed = self.members.iter().find(|member| member.name == name).cloned();
+        let listed = self.by_name.get(name).map(|&nth| self.members[nth].clone());
         let in_list =
             || self.members.iter().find_map(|list| list.inside_lists(name, &self.opener.options));
         let Some(mut member) = listed.or_else(in_list) else {
             let index = self.range_indexes.iter().find(|index| index.field.name == name);
             return index.cloned().ok_or_else(|| no_such_column(name, self));
         };
-        member.class_names = self
-            .class_names
-            .iter()
-            .find(|(column, _)| column == name)
-            .map(|(_, names)| names.clone());
+        member.class_names = self.class_names.get(name).cloned();
         if member.may_round() {
             self.opener.warn(format!(
                 "{name:?} may have decimals of over 15 digits, which are rounded to float64; types={{{name:?}: \"str\"}} keeps every digit, and \"float64\" silences this"

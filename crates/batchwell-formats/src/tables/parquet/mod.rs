@@ -1,12 +1,14 @@
 //! Parquet, a page at a time. The `parquet` crate decodes the pages that the index finds.
 
 mod bounds;
+mod feed;
+mod layout;
 mod nesting;
 mod pages;
 mod reader;
 mod unpack;
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use arrow_schema::{DataType, Fields, TimeUnit};
 use batchwell_column::{Context, Reason, Result, ensure};
@@ -45,6 +47,8 @@ struct File {
     fields: Fields,
     /// For each leaf column, its pages, or a message that says why they cannot be found.
     leaves: Vec<Result<Leaf, String>>,
+    /// The first leaf under each path of positions.
+    first_leaves: HashMap<Vec<usize>, usize>,
     rows: u64,
 }
 
@@ -71,6 +75,21 @@ fn leaf_count(of: &DataType) -> usize {
         children(of).iter().map(|child| leaf_count(child.data_type())).sum()
     } else {
         1
+    }
+}
+
+/// Notes the first leaf under each of `fields`, which lie at `path`, and under their members.
+fn number_leaves(
+    fields: &[arrow_schema::FieldRef],
+    path: &[usize],
+    next: &mut usize,
+    firsts: &mut HashMap<Vec<usize>, usize>,
+) {
+    for (position, field) in fields.iter().enumerate() {
+        let path = [path, &[position]].concat();
+        firsts.insert(path.clone(), *next);
+        number_leaves(children(field.data_type()), &path, next, firsts);
+        *next += usize::from(!field.data_type().is_nested());
     }
 }
 
@@ -124,15 +143,17 @@ fn footer(file: &dyn ReadAt) -> Result<Vec<u8>> {
 fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
     let file = store.open(&Io::new())?;
     let footer = footer(&*file)?;
-    // Only the size statistics are needed, and some writers get even those wrong.
+    // Only the statistics of sizes and encodings are needed, and some writers get even those wrong.
     let options = ParquetMetaDataOptions::new()
         .with_column_stats_policy(SkipAll)
-        .with_encoding_stats_policy(SkipAll);
+        .with_encoding_stats_as_mask(false);
     let decode = |options| {
         guarded(|| ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options)))
     };
     let metadata = decode(options.clone())
-        .or_else(|_| decode(options.with_size_stats_policy(SkipAll)))
+        .or_else(|_| {
+            decode(options.with_size_stats_policy(SkipAll).with_encoding_stats_policy(SkipAll))
+        })
         .at(|| "its footer (if pyarrow reads the file, write it again with that)")?;
     let (schema, notes) =
         (metadata.file_metadata().schema_descr(), metadata.file_metadata().key_value_metadata());
@@ -149,22 +170,16 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
     let leaves =
         opener.cache.get_or_build(key, |_| pages::index(&file, &metadata, opener))?.catalogue()?;
     let rows = metadata.row_groups().iter().map(|group| group.num_rows() as u64).sum();
-    let file =
-        File { store: store.clone(), metadata, fields: written.fields.clone(), leaves, rows };
+    let (fields, mut first_leaves) = (written.fields.clone(), HashMap::new());
+    number_leaves(&fields, &[], &mut 0, &mut first_leaves);
+    let file = File { store: store.clone(), metadata, fields, leaves, first_leaves, rows };
     Ok(Box::new(Table::new(Arc::new(file), &written, opener)))
 }
 
 impl File {
     /// The leaf columns that make up a member.
     fn leaves_of(&self, member: &Member) -> Range<usize> {
-        let (mut siblings, mut first) = (&self.fields[..], 0);
-        for &position in &member.path {
-            first += siblings[..position]
-                .iter()
-                .map(|field| leaf_count(field.data_type()))
-                .sum::<usize>();
-            siblings = children(siblings[position].data_type());
-        }
+        let first = self.first_leaves[&member.path];
         first..(first + leaf_count(&member.data_type)).min(self.leaves.len())
     }
 

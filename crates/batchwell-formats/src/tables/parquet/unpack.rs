@@ -47,12 +47,30 @@ impl ChunkPart {
     }
 }
 
+#[derive(Clone)]
+pub(super) struct DictionaryPage {
+    pub(super) page: Page,
+    /// The size of its longest entry, or 0 if the entries are numbers.
+    pub(super) longest_string: usize,
+}
+
+/// The longest of some strings, each of which follows its length.
+fn longest_string(mut entries: &[u8]) -> usize {
+    let mut longest = 0;
+    while let Some((len, rest)) = entries.split_first_chunk() {
+        let len = (u32::from_le_bytes(*len) as usize).min(rest.len());
+        (longest, entries) = (longest.max(len), &rest[len..]);
+    }
+    longest
+}
+
 /// The dictionary page in `part`, if there is one. `series` numbers a column's dictionaries by row group.
 pub(super) async fn dictionary(
     part: ChunkPart,
+    has_strings: bool,
     series: BlockSeries,
     cx: &Context,
-) -> Result<Option<Page>> {
+) -> Result<Option<DictionaryPage>> {
     if part.range.is_empty() {
         return Ok(None);
     }
@@ -66,7 +84,7 @@ pub(super) async fn dictionary(
         is_worth_caching: true,
         need: (),
     };
-    let source = Arc::new(Dictionary { part, caches, page: OnceLock::new() });
+    let source = Arc::new(Dictionary { part, has_strings, caches, page: OnceLock::new() });
     cx.blocks(&source, vec![wanted]).await?;
     Ok(source.page.get().cloned())
 }
@@ -74,19 +92,20 @@ pub(super) async fn dictionary(
 /// One read of a dictionary page.
 struct Dictionary {
     part: ChunkPart,
-    caches: Caches<Page>,
-    page: OnceLock<Page>,
+    has_strings: bool,
+    caches: Caches<DictionaryPage>,
+    page: OnceLock<DictionaryPage>,
 }
 
 impl BlockSource for Dictionary {
-    type Block = Page;
+    type Block = DictionaryPage;
     type Need = ();
 
-    fn caches(&self, (): &()) -> &Caches<Page> {
+    fn caches(&self, (): &()) -> &Caches<DictionaryPage> {
         &self.caches
     }
 
-    fn deliver(&self, (): &(), page: &Page, _: &Context) -> Result<()> {
+    fn deliver(&self, (): &(), page: &DictionaryPage, _: &Context) -> Result<()> {
         self.page.get_or_init(|| page.clone());
         Ok(())
     }
@@ -94,8 +113,10 @@ impl BlockSource for Dictionary {
     fn decode(self: Arc<Self>, misses: Vec<Miss<Self>>, cx: &Context) -> BoxFuture<'_, Result<()>> {
         async move {
             let Some(page) = self.part.pages(cx).await?.pop_front() else { return Ok(()) };
+            let longest_string = if self.has_strings { longest_string(page.buffer()) } else { 0 };
+            let (bytes, page) = (page.buffer().len(), DictionaryPage { page, longest_string });
             for claim in misses.iter().filter_map(Miss::claim) {
-                claim.keep_if_fits(page.clone(), page.buffer().len() as u64);
+                claim.keep_if_fits(page.clone(), bytes as u64);
             }
             self.deliver(&(), &page, cx)
         }

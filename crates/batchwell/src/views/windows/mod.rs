@@ -1,5 +1,6 @@
 //! Rows that are each several neighbouring rows of another dataset.
 
+mod offsets;
 mod reader;
 
 use std::{ops::Range, sync::Arc};
@@ -7,11 +8,12 @@ use std::{ops::Range, sync::Arc};
 use batchwell_column::{Result, ensure, error};
 use batchwell_engine::{ColumnOf, Fingerprint, Reader};
 use batchwell_order::Locator;
+use offsets::Offsets;
 
 use crate::Dataset;
 use crate::dataset::{Cover, Derived, Leak};
 
-/// Offsets are listed, and no window is this long.
+/// No window is this long.
 const MOST_REACH: u64 = 1 << 26;
 
 /// How windows are cut. Each is anchored at a row, and takes the rows at some offsets from it.
@@ -147,19 +149,24 @@ impl Dataset {
     /// A view whose rows are windows over these rows.
     pub fn windows(&self, how: &Windows) -> Result<Self> {
         ensure!(how.stride > 0, Value, "stride must be at least 1");
-        let mut outputs = how.outputs.clone();
+        let listed = |(name, column, offsets): &(String, String, Vec<i64>)| {
+            (name.clone(), column.clone(), Offsets::listed(offsets))
+        };
+        let mut outputs: Vec<_> = how.outputs.iter().map(listed).collect();
         if let Some(length) = how.length {
             ensure!(
                 (1..=MOST_REACH).contains(&length),
                 Value,
                 "the length of a window must be from 1 to {MOST_REACH}"
             );
-            outputs.extend(self.fields().iter().map(|field| {
-                (field.name.clone(), field.name.clone(), (0..length as i64).collect())
-            }));
+            outputs.extend(
+                self.fields()
+                    .iter()
+                    .map(|field| (field.name.clone(), field.name.clone(), Offsets::up_to(length))),
+            );
         }
         ensure!(!outputs.is_empty(), Value, "windows need at least one output");
-        for (name, _, offsets) in &outputs {
+        for (name, _, offsets) in &how.outputs {
             let is_sound = !offsets.is_empty()
                 && offsets.iter().all(|offset| offset.unsigned_abs() <= MOST_REACH);
             ensure!(
@@ -168,9 +175,9 @@ impl Dataset {
                 "{name:?} needs one or more offsets, within {MOST_REACH} of zero"
             );
         }
-        let offsets = outputs.iter().flat_map(|(.., offsets)| offsets.iter().copied());
-        let reach = offsets.fold((i64::MAX, i64::MIN), |(least, greatest), offset| {
-            (least.min(offset), greatest.max(offset))
+        let offsets = outputs.iter().flat_map(|(.., offsets)| offsets.runs());
+        let reach = offsets.fold((i64::MAX, i64::MIN), |(least, greatest), (first, last)| {
+            (least.min(first), greatest.max(last))
         });
         let (lead, tail) =
             if how.pad { (0, 0) } else { (reach.0.min(0).unsigned_abs(), reach.1.max(0) as u64) };

@@ -2,15 +2,18 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-use batchwell_column::{Buffer, Column, DType, Dense, Field, Kind, Result, ensure};
+use batchwell_column::{Buffer, Column, DType, Dense, Field, Kind, Result, check_room, ensure};
 use batchwell_engine::{
-    BoxFuture, Buffered, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Gathering, OneRow,
-    Picks, Reader, Selection, Target, Wanted, read_buffered, stack,
+    BoxFuture, Buffered, ColumnOf, ColumnReader, Context, Cost, Dictionaries, Fingerprint,
+    Gathering, OneRow, Picks, Reader, Selection, Target, Wanted, read_buffered, stack,
 };
 use futures_util::{FutureExt, future::try_join_all};
 
-use super::{Anchors, nearest};
+use super::{Anchors, nearest, offsets::Offsets};
 use crate::{Dataset, dataset::Cover};
+
+/// What each row of a batch of windows takes in the lists that gather it.
+const LISTED_BYTES: usize = 32;
 
 /// Runs of consecutive offsets, rising, each as its first and last.
 type Clusters = Vec<(i64, i64)>;
@@ -18,7 +21,7 @@ type Clusters = Vec<(i64, i64)>;
 struct Output {
     /// The column of the base.
     source: usize,
-    offsets: Arc<[i64]>,
+    offsets: Offsets,
 }
 
 pub(super) struct Windowed {
@@ -26,19 +29,22 @@ pub(super) struct Windowed {
     anchors: Arc<Anchors>,
     fields: Vec<Field>,
     outputs: Vec<Output>,
+    /// For each column of the base, the outputs that are made of it.
+    by_source: Vec<Vec<usize>>,
 }
 
 impl Windowed {
     pub(super) fn new(
         of: &Dataset,
         anchors: Arc<Anchors>,
-        wanted: &[(String, String, Vec<i64>)],
+        wanted: &[(String, String, Offsets)],
     ) -> Result<Self> {
         let mut sources: Vec<&String> = wanted.iter().map(|(_, source, _)| source).collect();
         sources.sort();
         sources.dedup();
         let base = of.select(&sources)?.reader().clone();
         let (mut fields, mut outputs) = (Vec::new(), Vec::new());
+        let mut by_source = vec![Vec::new(); sources.len()];
         for (name, source, offsets) in wanted {
             let source = sources.partition_point(|known| *known < source);
             let field = base.fields()[source].stacked(offsets.len()).renamed(name);
@@ -47,17 +53,22 @@ impl Windowed {
                 Memory,
                 "a window of {name:?} is too large"
             );
+            by_source[source].push(outputs.len());
             fields.push(field);
-            outputs.push(Output { source, offsets: offsets[..].into() });
+            outputs.push(Output { source, offsets: offsets.clone() });
         }
-        Ok(Self { base, anchors, fields, outputs })
+        Ok(Self { base, anchors, fields, outputs, by_source })
     }
 
     fn clusters<'a>(outputs: impl Iterator<Item = &'a Output>) -> Clusters {
-        let mut offsets: Vec<i64> =
-            outputs.flat_map(|output| output.offsets.iter().copied()).collect();
-        offsets.sort_unstable();
-        offsets.chunk_by(|a, b| b - a <= 1).map(|run| (run[0], run[run.len() - 1])).collect()
+        let mut runs: Clusters = outputs.flat_map(|output| output.offsets.runs()).collect();
+        runs.sort_unstable();
+        runs.dedup_by(|later, kept| {
+            let touches = later.0 <= kept.1 + 1;
+            kept.1 = if touches { kept.1.max(later.1) } else { kept.1 };
+            touches
+        });
+        runs
     }
 
     /// The rows of the base under the picked windows, each once.
@@ -144,19 +155,20 @@ struct BufferedWindows {
     /// The window in each slot.
     windows: Arc<Selection>,
     anchors: Arc<Anchors>,
-    offsets: Arc<[i64]>,
+    offsets: Offsets,
     /// Of one row of the base.
     mask_shape: Vec<usize>,
 }
 
 impl BufferedWindows {
     async fn assemble(&self, slots: &[u64], cx: &Context) -> Result<Column> {
+        check_room(slots.len().saturating_mul(self.offsets.len()).saturating_mul(LISTED_BYTES))?;
         let (mut rows, mut padding) =
             (Vec::with_capacity(slots.len() * self.offsets.len()), Vec::new());
         let (mut run, mut first_slot) = (0..0, 0);
         for &slot in slots {
             let (anchor, sequence) = self.anchors.locate(self.windows.row(slot));
-            for &offset in &*self.offsets {
+            for offset in self.offsets.iter() {
                 let row = nearest(anchor, offset, sequence);
                 if row.wrapping_sub(anchor) as i64 != offset {
                     padding.push(rows.len());
@@ -208,7 +220,7 @@ impl ColumnReader for Windowed {
 
     fn cost(&self, column: usize) -> Cost {
         let (Output { source, offsets }, stride) = (&self.outputs[column], self.anchors.stride);
-        let sharing = || self.outputs.iter().filter(|output| output.source == *source);
+        let sharing = || self.by_source[*source].iter().map(|&output| &self.outputs[output]);
         let (base, clusters, share) =
             (self.base.cost(*source), Self::clusters(sharing()), 1.0 / sharing().count() as f64);
         let distinct: u64 =
@@ -231,6 +243,10 @@ impl ColumnReader for Windowed {
             halo_bytes: share * (base.buffered_bytes * halo + base.halo_bytes),
             decoded_bytes: share * base.decoded_bytes,
             lookup_bytes: share * base.lookup_bytes,
+            dictionaries: Dictionaries {
+                bytes: share * base.dictionaries.bytes,
+                ..base.dictionaries
+            },
             block_rows,
             aligned: block_rows == 1,
             ..base
@@ -240,7 +256,7 @@ impl ColumnReader for Windowed {
     fn describe(&self, column: usize, to: &mut Fingerprint) {
         self.base.describe(self.outputs[column].source, to);
         self.anchors.describe(to);
-        to.stream(self.outputs[column].offsets.iter().map(|&offset| offset as u64));
+        to.stream(self.outputs[column].offsets.iter().map(|offset| offset as u64));
     }
 
     fn crop(
@@ -251,7 +267,8 @@ impl ColumnReader for Windowed {
     ) -> Result<Option<(ColumnOf, u64)>> {
         let (Output { source, offsets }, (anchor, sequence)) =
             (&self.outputs[column], self.anchors.locate(row));
-        let offsets = &offsets[region[0].start as usize..region[0].end as usize];
+        let offsets: Vec<i64> =
+            offsets.iter().take(region[0].end as usize).skip(region[0].start as usize).collect();
         let is_real = |&offset: &i64| {
             anchor.checked_add_signed(offset).is_some_and(|row| sequence.contains(&row))
         };

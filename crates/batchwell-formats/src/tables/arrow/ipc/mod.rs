@@ -1,23 +1,26 @@
-//! Arrow's IPC files and streams, which include Feather 2. A block is one field of a record batch.
+//! Arrow's IPC files and streams, which include Feather 2. A block is one field of a record batch,
+//! or some rows of that.
 
 mod index;
+mod layout;
+mod reader;
+mod slice;
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use arrow_array::ArrayRef;
-use arrow_ipc::reader::{read_dictionary, read_record_batch};
-use arrow_schema::{DataType, SchemaRef};
-use batchwell_column::{Column, Result, ensure, error};
-use batchwell_engine::{BoxFuture, ColumnOf, Context, Fingerprint, Picks};
+use arrow_ipc::reader::read_dictionary;
+use arrow_schema::SchemaRef;
+use batchwell_column::{Result, ensure};
+use batchwell_engine::ColumnOf;
 use batchwell_order::Locator;
 use batchwell_store::{IndexKey, Io, Store};
-use futures_util::FutureExt;
 use index::{Catalogue, Frame, REVISION, index, parsed};
+use layout::Layout;
 
 use super::{Columnar, Member, Table, guarded};
 use crate::{
     Contents, Entry, Opener,
-    columnar::{Decode, Decoded, block_by_block},
     format::{Format, Role},
 };
 
@@ -34,43 +37,23 @@ pub(crate) const FORMAT: Format = Format {
     role: Role::Binary,
 };
 
-/// The number of buffers in an array of this type. `variadic` yields the number of extra buffers of
-/// each view array.
-fn buffer_count(of: &DataType, variadic: &mut impl Iterator<Item = i64>) -> usize {
-    use DataType::*;
-    match of {
-        Null => 0,
-        Utf8 | Binary | LargeUtf8 | LargeBinary => 3,
-        Utf8View | BinaryView => 2 + variadic.next().unwrap_or(0).clamp(0, 1 << 32) as usize,
-        List(items) | LargeList(items) | Map(items, _) => {
-            2 + buffer_count(items.data_type(), variadic)
-        }
-        ListView(items) | LargeListView(items) => 3 + buffer_count(items.data_type(), variadic),
-        FixedSizeList(items, _) => 1 + buffer_count(items.data_type(), variadic),
-        Struct(members) => {
-            1 + members
-                .iter()
-                .map(|member| buffer_count(member.data_type(), variadic))
-                .sum::<usize>()
-        }
-        RunEndEncoded(_, values) => 2 + buffer_count(values.data_type(), variadic),
-        Union(members, mode) => {
-            let own = if *mode == arrow_schema::UnionMode::Dense { 2 } else { 1 };
-            own + members
-                .iter()
-                .map(|(_, member)| buffer_count(member.data_type(), variadic))
-                .sum::<usize>()
-        }
-        _ => 2,
-    }
+/// The byte range of a field in a batch's body, and its decoded size.
+type Extent = (Range<u64>, u64);
+
+struct Batch {
+    /// The address of its body.
+    body: u64,
+    layout: Layout,
+    /// The decoded size of each buffer.
+    sizes: Vec<u64>,
 }
 
 struct Batches {
     store: Arc<dyn Store>,
     schema: SchemaRef,
     dictionaries: HashMap<i64, ArrayRef>,
-    batches: Vec<(Frame, u64, Vec<u64>)>,
-    blocks: Locator,
+    batches: Vec<Batch>,
+    rows: Locator,
 }
 
 fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
@@ -100,35 +83,25 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
         Format,
         "a batch has an impossible number of rows; the file is damaged"
     );
-    let blocks = Locator::new(batches.iter().map(|(_, rows, _)| *rows));
+    let rows = Locator::new(batches.iter().map(|(_, rows, _)| *rows));
+    let batch = |(Frame { message, body }, _, sizes)| {
+        Ok(Batch { body: body.start, layout: Layout::of(&message, schema.fields())?, sizes })
+    };
+    let batches = batches.into_iter().map(batch).collect::<Result<_>>()?;
     let file =
-        Batches { store: store.clone(), schema: schema.clone(), dictionaries, batches, blocks };
+        Batches { store: store.clone(), schema: schema.clone(), dictionaries, batches, rows };
     Ok(Box::new(Table::new(Arc::new(file), &schema, opener)))
 }
 
 impl Batches {
-    fn extents(&self, member: &Member) -> Result<Vec<(Range<u64>, u64)>> {
+    fn extents(&self, member: &Member) -> Result<Vec<Extent>> {
         (0..self.batches.len()).map(|batch| self.extent(batch, member.path[0])).collect()
     }
 
-    /// The byte range of the table's `field` in a batch's body, and its decoded size.
-    fn extent(&self, batch: usize, field: usize) -> Result<(Range<u64>, u64)> {
-        let (Frame { message, .. }, _, sizes) = &self.batches[batch];
-        let header = parsed(message)?
-            .header_as_record_batch()
-            .ok_or_else(|| error!(Format, "a batch is damaged"))?;
-        let mut variadic = header.variadicBufferCounts().into_iter().flatten();
-        let counts: Vec<usize> = self.schema.fields()[..=field]
-            .iter()
-            .map(|field| buffer_count(field.data_type(), &mut variadic))
-            .collect();
-        let own = header
-            .buffers()
-            .into_iter()
-            .flatten()
-            .zip(sizes)
-            .skip(counts[..field].iter().sum())
-            .take(counts[field]);
+    fn extent(&self, batch: usize, field: usize) -> Result<Extent> {
+        let Batch { layout, sizes, .. } = &self.batches[batch];
+        let buffers = layout.arrays_of(field)?.buffers;
+        let own = buffers.iter().zip(sizes.iter().skip(layout.buffers_of(field).start));
         let each = own.filter(|(buffer, _)| buffer.length() > 0).map(|(buffer, size)| {
             (buffer.offset() as u64..(buffer.offset() + buffer.length()) as u64, *size)
         });
@@ -140,140 +113,25 @@ impl Batches {
     }
 }
 
-struct Reader {
-    file: Arc<Batches>,
-    member: Member,
-    /// For each batch.
-    extents: Vec<(Range<u64>, u64)>,
-    decoded_bytes: f64,
-    is_compressed: bool,
-}
-
-impl Reader {
-    async fn rows(self: Arc<Self>, batch: usize, rows: Range<u64>, cx: Context) -> Result<Column> {
-        let (Batches { store, schema, dictionaries, batches, .. }, (extent, decoded)) =
-            (&*self.file, &self.extents[batch]);
-        let Frame { message, body } = &batches[batch].0;
-        let own = cx
-            .fetch_bytes(
-                store,
-                std::slice::from_ref(&(body.start + extent.start..body.start + extent.end)),
-            )
-            .await?;
-        cx.count_decoded(*decoded as usize);
-        cx.decoding(|| {
-            // The rest of the body is never touched, and so takes no memory.
-            let mut whole = batchwell_column::Buffer::zeroed((body.end - body.start) as usize)?;
-            whole[extent.start as usize..extent.end as usize].copy_from_slice(own.get(0));
-            let (message, whole) =
-                (parsed(message)?, arrow_buffer::Buffer::from(bytes::Bytes::from_owner(whole)));
-            let header = message
-                .header_as_record_batch()
-                .ok_or_else(|| error!(Format, "a batch is damaged"))?;
-            let array = guarded(|| {
-                let table = read_record_batch(
-                    &whole,
-                    header,
-                    schema.clone(),
-                    dictionaries,
-                    Some(&self.member.path[..1]),
-                    &message.version(),
-                );
-                table.map(|table| {
-                    table.column(0).slice(rows.start as usize, (rows.end - rows.start) as usize)
-                })
-            })?;
-            self.member.column(&array, self.member.path[1..].iter().copied())
-        })
-        .map_err(|failure| {
-            failure.located(&self.member.place(store.name(), self.file.blocks.range(batch)))
-        })
-    }
-}
-
-impl Decode for Reader {
-    fn is_worth_caching_on_disk(&self) -> bool {
-        self.is_compressed
-    }
-
-    fn stored_name(&self, _: usize) -> String {
-        format!("{:?}", self.member.path)
-    }
-
-    fn blocks(&self) -> &Locator {
-        &self.file.blocks
-    }
-
-    fn share(&self, batch: usize) -> f64 {
-        self.extents[batch].1 as f64 / self.decoded_bytes.max(1.0)
-    }
-
-    fn decode<'a>(
-        self: Arc<Self>,
-        picks: &'a Picks,
-        columns: &'a [usize],
-        cx: &'a Context,
-    ) -> BoxFuture<'a, Result<Vec<Column>>> {
-        async move {
-            let column = block_by_block(
-                (&self.file.blocks, self.decoded_bytes / self.extents.len() as f64),
-                picks,
-                cx,
-                |batch, rows| self.clone().rows(batch, rows, cx.clone()),
-            )
-            .await?;
-            Ok(vec![column; columns.len()])
-        }
-        .boxed()
-    }
-
-    fn describe(&self, _: usize, to: &mut Fingerprint) {
-        to.text(&self.member.name);
-        to.sample(&self.file.store, self.extents.len() as u64, |batch| {
-            let (start, extent) =
-                (self.file.batches[batch as usize].0.body.start, &self.extents[batch as usize].0);
-            start + extent.start..start + extent.end
-        });
-    }
-}
-
 impl Columnar for Arc<Batches> {
     fn rows(&self) -> u64 {
-        self.blocks.total()
+        self.rows.total()
     }
 
     fn entry(&self, member: &Member) -> Entry {
         let extents = self.extents(member).unwrap_or_default();
         Entry {
-            chunks: self.batches.iter().map(|(_, rows, _)| *rows).max().map(|rows| vec![rows]),
+            chunks: (0..self.rows.parts())
+                .map(|batch| self.rows.range(batch).count() as u64)
+                .max()
+                .map(|rows| vec![rows]),
             filters: vec!["batches".into()],
             stored_bytes: extents.iter().map(|(extent, _)| extent.end - extent.start).sum(),
-            ..member.entry(self.blocks.total())
+            ..member.entry(self.rows.total())
         }
     }
 
     fn column(&self, member: &Member) -> Result<ColumnOf> {
-        let (field, extents) = (member.field()?, self.extents(member)?);
-        let rows = self.blocks.total().max(1) as f64;
-        let decoded_bytes: f64 = extents.iter().map(|(_, size)| *size as f64).sum();
-        let entry_bytes =
-            |values: &ArrayRef| values.get_buffer_memory_size() as f64 / values.len().max(1) as f64;
-        let looked_up = match member.data_type {
-            DataType::Dictionary(..) => {
-                self.dictionaries.values().map(entry_bytes).fold(0.0, f64::max)
-            }
-            _ => 0.0,
-        };
-        let cost = super::cost(&field, decoded_bytes + rows * looked_up, &self.blocks);
-        let is_compressed =
-            extents.iter().any(|(stored, decoded)| *decoded > stored.end - stored.start);
-        let reader = Reader {
-            file: self.clone(),
-            member: member.clone(),
-            extents,
-            decoded_bytes,
-            is_compressed,
-        };
-        Ok(Decoded::columns(reader, &self.store, vec![field], vec![cost]).remove(0))
+        reader::column(self, member)
     }
 }
