@@ -4,6 +4,10 @@ import os
 import tempfile
 from pathlib import Path
 
+# Ray reads these as it is imported. Without them it reports its use over the internet, and finds
+# this machine's address by opening a socket to a public one.
+os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+
 import batchwell as bw
 import h5py
 import numpy as np
@@ -64,5 +68,10 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    ray.init(num_cpus=3, include_dashboard=False)
-    main()
+    with tempfile.TemporaryDirectory() as home:
+        # Ray asks the clouds' metadata services where it runs, unless this file tells it.
+        Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        os.environ["HOME"] = home
+        ray.init(num_cpus=3, include_dashboard=False)
+        main()
+        ray.shutdown()

@@ -1,6 +1,7 @@
-"""A Lightning module that notes its batches. As a script, it trains on two ranks."""
+"""A Lightning module that notes its batches. As a script, it validates, then trains on two ranks."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -28,8 +29,24 @@ class Noting(L.LightningModule):
         return torch.optim.SGD(self.parameters(), 1e-6)
 
 
+class Validating(Noting):
+    def val_dataloader(self):
+        # On two ranks, the last step has one real row and one filler row.
+        return bw.Loader(bw.open(self.path), 17, to="torch")
+
+    def validation_step(self, batch):
+        squares = batch["y"][batch.valid].double() ** 2
+        mean = squares.sum() / max(len(squares), 1)
+        self.log("mean", mean, batch_size=len(squares), sync_dist=True)
+
+
 if __name__ == "__main__":
-    module = Noting(path := Path(sys.argv[1]))
-    options = {"accelerator": "cpu", "devices": 2, "strategy": "ddp", "enable_checkpointing": False}
-    (trainer := L.Trainer(max_epochs=2, **options, **QUIET)).fit(module)
+    module = Validating(path := Path(sys.argv[1]))
+    options = {"accelerator": "cpu", "enable_checkpointing": False, **QUIET}
+    if "LOCAL_RANK" not in os.environ:
+        (alone,) = L.Trainer(devices=1, **options).validate(module, verbose=False)
+        path.with_name("metric-1").write_text(str(alone["mean"]))
+    (trainer := L.Trainer(max_epochs=2, devices=2, strategy="ddp", **options)).fit(module)
     path.with_name(f"seen-{trainer.global_rank}").write_text(json.dumps(module.seen))
+    if trainer.is_global_zero:
+        path.with_name("metric-2").write_text(str(trainer.callback_metrics["mean"].item()))

@@ -33,9 +33,9 @@ for arguments in json.loads(sys.argv[1]):
 """
 
 
-def torchrun(ranks, *arguments):
+def torchrun(ranks, *arguments, script="ddp_job.py"):
     """Runs the job once for each number in `ranks`."""
-    job = [str(HERE / "ddp_job.py"), *map(str, arguments)]
+    job = [str(HERE / script), *map(str, arguments)]
     jobs = [[f"--master-port={free_port()}", f"--nproc-per-node={count}", *job] for count in ranks]
     return python("-c", TORCHRUN, json.dumps(jobs))
 
@@ -160,37 +160,70 @@ def test_lightning_evaluates(tmp_path, entry, count):
     assert evaluated == [list(range(11))] * count
 
 
-def test_accelerate_resumes_a_loader_and_does_not_shard_it_silently(tmp_path):
+@pytest.mark.filterwarnings("ignore::UserWarning:lightning", "ignore::FutureWarning")
+def test_lightning_resumes_a_short_loader_that_it_goes_through_again(tmp_path):
+    import lightning as L
+    from lightning.pytorch.callbacks import ModelCheckpoint
+    from lightning_job import QUIET, Noting
+
+    class Paired(Noting):
+        def train_dataloader(self):
+            short = bw.Loader(bw.open(self.path).subset(slice(9)), 5, shuffle=True, to="torch")
+            return {"long": super().train_dataloader(), "short": short}
+
+        def training_step(self, batch):
+            self.seen.append(batch["short"].rows.tolist())
+            return super().training_step(batch["long"])
+
+    def fit(checkpoint=None, **options):
+        trainer = L.Trainer(max_epochs=1, accelerator="cpu", **QUIET, **options)
+        trainer.fit(module := Paired(tmp_path / "a.h5"), ckpt_path=checkpoint)
+        return module.seen
+
+    numbered(tmp_path / "a.h5", 56)
+    saving = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, every_n_train_steps=1)
+    whole = fit(callbacks=[saving])
+    for step in (1, 3, 4):
+        assert fit(tmp_path / f"step={step}.ckpt", enable_checkpointing=False) == whole[2 * step :]
+
+
+def test_accelerate_trains_resumes_and_evaluates_alike_on_one_and_two_processes(tmp_path):
+    numbered(tmp_path / "a.h5", 35)
+    done = torchrun([1, 2], tmp_path, script="accelerate_job.py")
+    assert done.returncode == 0, done.stderr
+    rows = list(range(35))
+    metric = [sum(row * row for row in rows), 35, rows]
+    for ranks in (1, 2):
+        assert json.loads((tmp_path / f"{ranks}/found").read_text()) == {
+            "metric 4": metric,
+            "metric 17": metric,
+            "wrapped": rows,
+            "warned": ranks > 1,
+            "trained": rows,
+            "last rate": [0],
+            "resumed": [True] * ranks,
+        }
+
+
+def test_accelerate_is_told_the_way_to_resume(tmp_path):
     import accelerate
 
-    ds, accelerator = numbered(tmp_path / "a.h5", 12), accelerate.Accelerator(cpu=True)
-    loader = accelerator.prepare(bw.Loader(ds, 4, shuffle=True, to="torch"))
-    accelerator.register_for_checkpointing(loader)
-    next(batches := iter(loader))
-    accelerator.save_state(tmp_path / "saved")
-    rest = [batch.rows.tolist() for batch in batches]
-    accelerator.load_state(tmp_path / "saved")
-    assert len(rest) == 2 and [batch.rows.tolist() for batch in loader] == rest
+    loader = bw.Loader(numbered(tmp_path / "a.h5", 12), 4, to="torch")
     with pytest.raises(bw.Error, match="load_state_dict"):
-        list(accelerate.skip_first_batches(loader, 1))
-
-    def wrapped(**ranks):
-        inner = bw.Loader(ds, 4, to="torch", **ranks)
-        return flat(b["y"].tolist() for b in accelerator.prepare(DataLoader(inner, None)))
-
-    with pytest.warns(bw.Warning, match="world_size=1"):
-        wrapped(rank=0, world_size=2)
-    assert wrapped(world_size=1) == list(range(12))
+        list(accelerate.skip_first_batches(accelerate.Accelerator(cpu=True).prepare(loader), 1))
 
 
-def test_lightning_shards_though_it_sets_no_rank(tmp_path):
-    numbered(path := tmp_path / "a.h5", 33)
+def test_lightning_shards_by_itself_and_validates_alike_on_one_and_two_processes(tmp_path):
+    numbered(path := tmp_path / "a.h5", 35)
     done = python(HERE / "lightning_job.py", path)
     assert done.returncode == 0, done.stderr
     seen = flat(json.loads((tmp_path / f"seen-{rank}").read_text()) for rank in range(2))
     epochs = [flat(rows for own, rows in seen if own == epoch) for epoch in range(2)]
-    assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(33))
+    assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(35))
     assert epochs[0] != epochs[1]
+    for devices in (1, 2):
+        metric = float((tmp_path / f"metric-{devices}").read_text())
+        assert metric == pytest.approx(sum(row * row for row in range(35)) / 35)
 
 
 RAY = """
@@ -217,7 +250,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 
 def test_ray_reads_a_dataset_and_ray_train_recovers_from_a_lost_worker(tmp_path):
     numbered(path := tmp_path / "a.h5", 100)
-    # Without this file, Ray asks the clouds' metadata services where it is, even with reports off.
+    # The example starts Ray in the same way, so that it asks no service where it runs.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     off = ["RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
     variables = dict.fromkeys(off, "0") | {

@@ -93,8 +93,8 @@ def _check_schedulers(accelerator: Any) -> None:
         message = (
             f"a prepared scheduler takes {accelerator.num_processes} steps at each call, since "
             "Accelerate expects a length from before sharding, but len(loader) is already that of "
-            "one process; a schedule made from it ends too early, so leave the scheduler out of "
-            "prepare()"
+            "one process; make the schedule for len(loader) * accelerator.num_processes steps, or "
+            "leave the scheduler out of prepare()"
         )
         _check.warn([message])
 
@@ -160,7 +160,10 @@ def warn_if_sharded_again(loader: Any) -> None:
     if (state := sys.modules.get("accelerate.state")) is None:
         return
     inner = getattr(state.GradientState().active_dataloader, "dataset", None)
-    if any(own is loader for own in (inner, getattr(inner, "dataset", None))) and loader.world_size > 1:
+    if (
+        any(own is loader for own in (inner, getattr(inner, "dataset", None)))
+        and loader.world_size > 1
+    ):
         message = (
             "the loader serves only this rank's rows, and Accelerate shards the DataLoader "
             "around it again, so rows are lost; use the loader with no DataLoader, or give it "

@@ -230,7 +230,9 @@ def _register_columns_with_jax(trees: Any) -> None:
     # A program may have registered these itself.
     with suppress(ValueError):
         trees.register_pytree_node(
-            Ragged, lambda rows: ((rows.values, rows.offsets), None), lambda _, parts: Ragged(*parts)
+            Ragged,
+            lambda rows: ((rows.values, rows.offsets), None),
+            lambda _, parts: Ragged(*parts),
         )
     with suppress(ValueError):
         trees.register_pytree_node(

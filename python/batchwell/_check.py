@@ -14,7 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from .errors import ArgumentError, ArgumentTypeError, MissingPackageError, OutOfMemoryError, RangeError, Warning
+from .errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    MissingPackageError,
+    OutOfMemoryError,
+    RangeError,
+    Warning,
+)
 
 StrPath = str | os.PathLike[str]
 Columns = str | Iterable[str] | Mapping[str, str]
@@ -46,7 +53,9 @@ def text(name: str, value: Any) -> str:
     if not isinstance(value, str):
         raise ArgumentTypeError(f"{name} must be a string, not {value!r}")
     if not value.isascii() and any("\ud800" <= letter <= "\udfff" for letter in value):
-        raise ArgumentError(f"{name} has half of a surrogate pair, which is no character: {value!r}")
+        raise ArgumentError(
+            f"{name} has half of a surrogate pair, which is no character: {value!r}"
+        )
     return str(value)
 
 

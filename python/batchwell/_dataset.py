@@ -257,6 +257,9 @@ def _outputs(given: Any) -> list[tuple[str, str, list[int]]]:
     for name, output in given.items():
         match output:
             case (str(column), Iterable() as offsets):
+                if isinstance(offsets, range) and offsets[1 << 26 :]:
+                    # Its ends alone are too far apart, and listing the rest could fill the memory.
+                    offsets = [offsets[0], offsets[-1]]
                 steps = [_check.integer("an offset", offset) for offset in offsets]
                 steps = [max(-1 << 62, min(step, 1 << 62)) for step in steps]
                 outputs.append((_check.text("a name", name), column, steps))

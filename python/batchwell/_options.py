@@ -117,7 +117,9 @@ def storage(given: Any) -> list[tuple[str, str]]:
         raise ArgumentTypeError('storage_options must be a dict, such as {"anonymous": True}')
     settings = []
     for name, value in given.items():
-        if name in ("client_kwargs", "config_kwargs", "s3", "retries") and isinstance(value, Mapping):
+        if name in ("client_kwargs", "config_kwargs", "s3", "retries") and isinstance(
+            value, Mapping
+        ):
             settings += storage(value)
         elif isinstance(value, os.PathLike):
             settings.append((str(name), _check.path(name, value)))

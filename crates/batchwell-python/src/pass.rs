@@ -144,7 +144,7 @@ fn start(loader: &Loader, hooks: &SharedHooks, wrapper: &Arc<Wrapper>) -> Native
         let has_raised = transform::call(|py| {
             let batch = wrapper.batch(py, batch, step)?;
             let ahead = hooks.get(py, |hooks| &hooks.ahead).ok_or_else(collected)?;
-            let outcome = ahead.call1(py, (batch,));
+            let outcome = transform::call_user(ahead.bind(py), (batch,)).map(Bound::unbind);
             let has_raised = outcome.is_err();
             let outcome =
                 outcome.unwrap_or_else(|raised| unstopping(py, raised).into_value(py).into_any());

@@ -30,11 +30,8 @@ fn inputs(
         let Some(prepare) = &prepare else { return batch_inputs(plan, batch) };
         let names: Vec<&String> = plan.used_inputs().map(|(_, name)| name).collect();
         transform::call(|py| {
-            feeds(
-                py,
-                plan,
-                &prepare.bind(py).call1((wrapper.batch(py, batch, step)?, names))?.extract()?,
-            )
+            let arguments = (wrapper.batch(py, batch, step)?, names);
+            feeds(py, plan, &transform::call_user(prepare.bind(py), arguments)?.extract()?)
         })
     }
 }

@@ -49,7 +49,8 @@ impl Drop for Turn<'_> {
 
 impl Opener {
     /// An opener that keeps indexes in `cache`.
-    pub fn new(cache: IndexCache, storage: Arc<Storage>, options: FormatOptions) -> Self {
+    pub fn new(cache: IndexCache, storage: Arc<Storage>, mut options: FormatOptions) -> Self {
+        options.hints = Arc::new(options.types.iter().cloned().collect());
         Self {
             cache,
             storage,

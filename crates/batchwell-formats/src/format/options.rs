@@ -1,6 +1,6 @@
 //! The values of the options that formats look at. `declared` has their names, types and help.
 
-use std::path::PathBuf;
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use batchwell_column::{DType, Result, ensure};
 
@@ -81,6 +81,8 @@ pub struct FormatOptions {
     pub text: TextOptions,
     /// The types that are asked for, by the name in the file. They guide formats whose types are found.
     pub types: Vec<(String, Hint)>,
+    /// The last of `types` for each name. An [`Opener`](crate::Opener) fills it in.
+    pub(super) hints: Arc<HashMap<String, Hint>>,
 }
 
 impl Default for FormatOptions {
@@ -98,6 +100,7 @@ impl Default for FormatOptions {
             expects_edges: false,
             text,
             types,
+            hints: Arc::default(),
         }
     }
 }
@@ -113,6 +116,6 @@ impl FormatOptions {
     }
 
     fn given_hint(&self, name: &str) -> Option<Hint> {
-        self.types.iter().rfind(|(known, _)| known == name).map(|(_, hint)| *hint)
+        self.hints.get(name).copied()
     }
 }

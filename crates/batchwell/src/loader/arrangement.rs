@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use batchwell_column::{Result, check_room};
+use batchwell_column::{Context, Result, check_room};
 use batchwell_engine::{Cost, Reader, Sampler, Selection, Source, Subset};
 use batchwell_order::{ByLength, Epoch, Order, Resize, Split, Window};
 use batchwell_store::{check_interrupt, interruptibly};
@@ -15,6 +15,8 @@ use crate::Dataset;
 
 /// What sorting takes for each row.
 const SORTING_BYTES: usize = 64;
+/// What each run of a block shuffle takes in the lists of the shuffle windows that are in use.
+const WINDOW_RUN_BYTES: usize = 160;
 
 /// A dataset, and its rows in storage order if it has them in another.
 pub(super) struct Arrangement {
@@ -114,6 +116,11 @@ impl Arrangement {
         let Part {
             epoch, ref earlier, order, sharding: Sharding { split, ref shares, .. }, ..
         } = *part;
+        if let Order::Blocks { rows, mix } = order {
+            let runs = mix.min(self.dataset.len().div_ceil(split.ranks)) / rows;
+            check_room((runs as usize).saturating_mul(WINDOW_RUN_BYTES))
+                .at(|| format!("shuffle={order} lists {runs} runs at a time"))?;
+        }
         let (reader, positions) = self.reader(matches!(order, Order::Blocks { .. }), epoch)?;
         let samplers: Vec<Arc<dyn Sampler>> = match &self.lengths {
             None => {

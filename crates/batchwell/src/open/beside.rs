@@ -46,7 +46,7 @@ impl Open {
     /// columns are called `name/column`.
     pub(super) fn beside(&self, sources: Vec<(String, Source)>) -> Result<Dataset> {
         ensure!(!sources.is_empty(), Value, "no sources were given");
-        let plain = Self { columns: None, types: Vec::new(), ..self.clone() };
+        let plain = Self { columns: None, types: Default::default(), ..self.clone() };
         let mut warnings = self.unapplied_options(&sources)?;
         // With region=, one grid is plainly meant for all sources.
         let has_region = self.get("region")? != Self::new().get("region")?;

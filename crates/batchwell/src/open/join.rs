@@ -204,14 +204,15 @@ impl Open {
         let dataset =
             Dataset::new(Table { hidden, cuts, row_labels, ..Table::new(columns, origin) }, None)?;
         let Some(names) = &self.columns else { return Ok(dataset) };
+        let served = || dataset.fields().iter().map(|field| &field.name);
+        let known: HashSet<&String> = served().collect();
         let present = |(name, stored): &(String, String)| {
-            let served = dataset.fields().iter().map(|field| &field.name);
             match is_virtual(stored) {
                 true => vec![(name.clone(), stored.clone())],
-                false if served.clone().any(|known| known == name) => {
+                false if known.contains(name) => {
                     vec![(name.clone(), name.clone())]
                 }
-                false => served
+                false => served()
                     .filter(|known| {
                         // A last `*` may have matched a name that has slashes of its own.
                         let is_below =

@@ -1,6 +1,6 @@
 //! The options of a dataset that is yet to be opened, and their typed setters.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use batchwell_formats::{FormatOptions, Hint, Slice, TextOptions};
 use batchwell_store::{Recorder, StorageOptions};
@@ -8,7 +8,7 @@ use batchwell_store::{Recorder, StorageOptions};
 use super::{
     codes::Categories,
     genes::Genes,
-    types::{Target, Type},
+    types::{Casts, Target, Type},
 };
 
 type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;
@@ -23,7 +23,7 @@ type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;
 pub struct Open {
     /// Each new name, with the name in the file.
     pub(super) columns: Option<Vec<(String, String)>>,
-    pub(super) types: Vec<(String, Target)>,
+    pub(super) types: Casts,
     pub(super) cache_dir: Option<PathBuf>,
     pub(super) format: FormatOptions,
     pub(super) genes: Option<Genes>,
@@ -192,14 +192,9 @@ impl Open {
 
     /// What `types=` asks for, by the name in the file.
     pub(super) fn hints(&self) -> impl Iterator<Item = (String, Hint)> {
-        let stored = |name: &String| {
-            self.columns
-                .iter()
-                .flatten()
-                .find(|(new, _)| new == name)
-                .map_or(name, |(_, stored)| stored)
-                .clone()
-        };
+        let renamed = self.columns.iter().flatten().rev().map(|(new, stored)| (new, stored));
+        let renamed: HashMap<&String, &String> = renamed.collect();
+        let stored = move |name: &String| renamed.get(name).copied().unwrap_or(name).clone();
         self.types.iter().filter_map(move |(name, to)| Some((stored(name), to.hint()?)))
     }
 }

@@ -1,6 +1,10 @@
 //! Casting columns as they are opened.
 
-use std::{str::FromStr, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    str::FromStr,
+    sync::Arc,
+};
 
 use batchwell_column::{
     Buffers, Cast, Column, Conversion, DType, Error, Field, Kind, Result, bail, ensure, error, text,
@@ -186,16 +190,43 @@ fn has_text_categories(column: &ColumnOf) -> bool {
     column.field.categories.as_ref().is_some_and(|names| names.strings().is_ok())
 }
 
+/// What `types=` asks for, in the order that it was given. The last cast of a column counts.
+#[derive(Clone, Default)]
+pub(super) struct Casts {
+    all: Vec<(String, Target)>,
+    last_by_name: HashMap<String, usize>,
+}
+
+impl Casts {
+    pub(super) fn push(&mut self, cast: (String, Target)) {
+        self.last_by_name.insert(cast.0.clone(), self.all.len());
+        self.all.push(cast);
+    }
+
+    pub(super) fn iter(&self) -> std::slice::Iter<'_, (String, Target)> {
+        self.all.iter()
+    }
+}
+
+impl FromIterator<(String, Target)> for Casts {
+    fn from_iter<I: IntoIterator<Item = (String, Target)>>(casts: I) -> Self {
+        let mut all = Self::default();
+        casts.into_iter().for_each(|cast| all.push(cast));
+        all
+    }
+}
+
 /// Refuses a type for a column that is not among `columns`.
-pub(super) fn check_names(types: &[(String, Target)], columns: &[ColumnOf]) -> Result<()> {
+pub(super) fn check_names(types: &Casts, columns: &[ColumnOf]) -> Result<()> {
     let names = || columns.iter().map(|column| &column.field.name);
-    for (name, _) in types {
-        let known = text::names(names());
+    let known: HashSet<&String> = names().collect();
+    for (name, _) in types.iter() {
         ensure!(
-            names().any(|n| n == name),
+            known.contains(name),
             Key,
             suggest = ["types"],
-            "types= names {name:?}, but the columns are {known}"
+            "types= names {name:?}, but the columns are {}",
+            text::names(names())
         );
     }
     Ok(())
@@ -203,7 +234,7 @@ pub(super) fn check_names(types: &[(String, Target)], columns: &[ColumnOf]) -> R
 
 impl Open {
     fn target(&self, name: &str) -> Option<&Target> {
-        self.types.iter().rfind(|(known, _)| known == name).map(|(_, to)| to)
+        self.types.last_by_name.get(name).map(|&nth| &self.types.all[nth].1)
     }
 
     /// Whether some cast reads its column before it can serve it.
