@@ -1,4 +1,4 @@
-"""A Lightning module that notes its batches. As a script, it validates, then trains on two ranks."""
+"""A Lightning module that notes its batches. As a script, it validates and trains."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 import batchwell as bw
 import lightning as L
 import torch
+import torchmetrics
 
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
 
@@ -30,21 +31,24 @@ class Noting(L.LightningModule):
 
 
 class Validating(Noting):
+    def __init__(self, path):
+        super().__init__(path)
+        self.mean = torchmetrics.MeanMetric()
+
     def val_dataloader(self):
         # On two ranks, the last step has one real row and one filler row.
         return bw.Loader(bw.open(self.path), 17, to="torch")
 
     def validation_step(self, batch):
-        squares = batch["y"][batch.valid].double() ** 2
-        mean = squares.sum() / max(len(squares), 1)
-        self.log("mean", mean, batch_size=len(squares), sync_dist=True)
+        self.mean.update(batch["y"] ** 2, weight=batch.valid)
+        self.log("mean", self.mean)
 
 
 if __name__ == "__main__":
     module = Validating(path := Path(sys.argv[1]))
     options = {"accelerator": "cpu", "enable_checkpointing": False, **QUIET}
     if "LOCAL_RANK" not in os.environ:
-        (alone,) = L.Trainer(devices=1, **options).validate(module, verbose=False)
+        (alone,) = L.Trainer(devices=1, **options).validate(Validating(path), verbose=False)
         path.with_name("metric-1").write_text(str(alone["mean"]))
     (trainer := L.Trainer(max_epochs=2, devices=2, strategy="ddp", **options)).fit(module)
     path.with_name(f"seen-{trainer.global_rank}").write_text(json.dumps(module.seen))

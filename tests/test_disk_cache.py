@@ -12,8 +12,8 @@ SIZE = 16 << 20
 pytestmark = pytest.mark.filterwarnings("ignore::batchwell.Warning")
 
 
-def epoch(ds, shuffle=True, memory_bytes=1 << 20):
-    loader = bw.Loader(ds, 50, shuffle, memory_bytes=memory_bytes)
+def epoch(ds, shuffle=True, memory_bytes=1 << 20, threads=None):
+    loader = bw.Loader(ds, 50, shuffle, memory_bytes=memory_bytes, threads=threads)
     batches = [(batch.rows.tolist(), batch["x"].tobytes()) for batch in loader]
     return batches, loader.stats()["bytes_decoded"]
 
@@ -29,7 +29,8 @@ def test_later_epochs_decode_nothing(tmp_path, chunks, types):
     def cached():
         return bw.open(path, types=types, cache_dir=tmp_path, disk_cache_bytes=SIZE)
 
-    first, decoded = epoch(cached())
+    # Two threads that write at once may cost each other a page.
+    first, decoded = epoch(cached(), threads=1)
     assert first == epoch(plain)[0] and decoded >= x.nbytes
     some = np.arange(0, 700, 7)
     assert epoch(cached().subset(some)) == (epoch(plain.subset(some))[0], 0)

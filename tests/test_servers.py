@@ -137,9 +137,9 @@ def test_retry_after_is_honoured(wait):
 
     with serving(throttle) as server:
         assert values(f"{server.url}/data/t/b.csv", retries=1) == [3]
-    with serving(lambda request: request.answer(503, Retry_After=86400)) as server:
-        with pytest.raises(OSError, match="86400 seconds"):
-            values(f"{server.url}/data/t/b.csv")
+    closed = serving(lambda request: request.answer(503, Retry_After=86400))
+    with closed as server, pytest.raises(OSError, match="86400 seconds"):
+        values(f"{server.url}/data/t/b.csv")
 
 
 def test_a_redirect_is_remembered_until_it_expires():
@@ -169,7 +169,7 @@ def test_http_may_send_a_whole_file_an_empty_one_and_an_accented_name():
         part = f"bytes {first}-{last}/{len(body)}"
         return request.answer(206, body[first : last + 1], Content_Range=part, **about)
 
-    with serving(whole) as server:
+    with serving(whole) as server, pytest.warns(bw.Warning, match="empty.csv"):
         assert values([f"{server.url}/empty.csv", f"{server.url}/a.csv"]) == [7]
 
 

@@ -44,7 +44,10 @@ def adapt() -> None:
 
 @functools.cache
 def _wrap(accelerator: Any) -> None:
-    for name, wrapper in [("prepare", _prepare), ("gather_for_metrics", _gather_for_metrics)]:
+    # In `accelerator.prepare(bw.Loader(...))`, `prepare` is looked up before it is wrapped, and
+    # `_prepare_one` after. DeepSpeed, in turn, does not pass a loader to `_prepare_one`.
+    wrappers: dict[str, Any] = {"prepare": _prepare, "_prepare_one": _prepare_one}
+    for name, wrapper in (wrappers | {"gather_for_metrics": _gather_for_metrics}).items():
         setattr(accelerator, name, _around(getattr(accelerator, name), wrapper))
 
 
@@ -61,23 +64,41 @@ def _preparation_of(thing: Any) -> Preparation | None:
     return found if isinstance(found, Preparation) else None
 
 
+def _adopt(accelerator: Any, thing: Any, is_placed: bool | None) -> None:
+    is_data_loader = isinstance(thing, sys.modules["torch.utils.data"].DataLoader)
+    is_wrapped = is_data_loader and thing.batch_size is None
+    loader = thing.dataset if is_wrapped else thing
+    if (preparation := _preparation_of(loader)) is None:
+        return
+    if is_wrapped:
+        if loader.world_size == 1:
+            return
+        # The loader shards by itself, and this keeps Accelerate from doing so again.
+        thing._is_accelerate_prepared = True
+    if preparation.accelerator is not accelerator and preparation.was_measured:
+        accelerator._has_sharded_length = loader.world_size > 1
+    preparation.accelerator = accelerator
+    preparation.is_placed = accelerator.device_placement if is_placed is None else is_placed
+
+
 def _prepare(original: Any, accelerator: Any, *things: Any, device_placement: Any = None) -> Any:
-    is_data_loader = sys.modules["torch.utils.data"].DataLoader.__instancecheck__
     for thing, is_placed in zip(things, device_placement or [None] * len(things), strict=False):
-        is_wrapped = is_data_loader(thing) and thing.batch_size is None
-        loader = thing.dataset if is_wrapped else thing
-        if (preparation := _preparation_of(loader)) is None:
-            continue
-        if is_wrapped:
-            if loader.world_size == 1:
-                continue
-            # The loader shards by itself, and this keeps Accelerate from doing so again.
-            thing._is_accelerate_prepared = True
-        preparation.accelerator = accelerator
-        preparation.is_placed = accelerator.device_placement if is_placed is None else is_placed
-        if preparation.was_measured and loader.world_size > 1:
-            accelerator._has_sharded_length = True
+        _adopt(accelerator, thing, is_placed)
     prepared = original(accelerator, *things, device_placement=device_placement)
+    _check_schedulers(accelerator)
+    return prepared
+
+
+def _prepare_one(
+    original: Any,
+    accelerator: Any,
+    thing: Any,
+    first_pass: bool = False,
+    device_placement: bool | None = None,
+) -> Any:
+    if first_pass:
+        _adopt(accelerator, thing, device_placement)
+    prepared = original(accelerator, thing, first_pass, device_placement)
     _check_schedulers(accelerator)
     return prepared
 

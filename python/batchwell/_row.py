@@ -93,7 +93,7 @@ def rows_of(batch: Batch) -> list[Row]:
     rows = [Row(zip(batch, values, strict=True)) for values in zip(*columns, strict=True)]
     for nth, (row, position) in enumerate(zip(rows, about.rows.tolist(), strict=True)):
         row._about = position, {name: mask[nth] for name, mask in masks.items()}
-    for nth in np.flatnonzero(np.full(len(rows), about.is_filler)):
+    for nth in np.flatnonzero(np.full(len(rows), about.is_filler)).tolist():
         rows[nth].valid = False
     return rows
 
@@ -120,7 +120,8 @@ def _collate(rows: Sequence[Mapping[str, Any]], *, collate_fn_map: Any = None) -
     }
     positions = np.array([position for position, _ in known], np.int64)
     fillers = np.array([not getattr(row, "valid", True) for row in rows])
-    about = positions, fillers if fillers.any() else False, masks, {}, None, ("torch", None)
+    is_filler = fillers if fillers.any() else False
+    about: Any = positions, is_filler, masks, {}, None, ("torch", None)
     return _rebuild(columns.items(), about, _Collated)
 
 

@@ -191,6 +191,6 @@ impl Graph {
                 detached(py, || self.0.link_loader(&own, &how, options))
             }
         };
-        Ok(Loader { inner: loader?, graph_class: Some(class_.unbind()) })
+        Ok(Loader { inner: loader?.into(), graph_class: Some(class_.unbind()) })
     }
 }

@@ -81,7 +81,7 @@ impl From<Options<'_>> for LoaderOptions {
 
 #[pyclass(frozen, module = "batchwell._native")]
 pub(crate) struct Loader {
-    pub(crate) inner: batchwell::Loader,
+    pub(crate) inner: Arc<batchwell::Loader>,
     /// The class of its batches, if they are graphs.
     pub(crate) graph_class: Option<Py<PyType>>,
 }
@@ -99,7 +99,7 @@ impl Loader {
     fn new(py: Python<'_>, dataset: &Dataset, options: Options<'_>) -> PyResult<Self> {
         let options = options.into();
         let inner = detached(py, || batchwell::Loader::new(&dataset.inner, options))?;
-        Ok(Self { inner, graph_class: None })
+        Ok(Self { inner: inner.into(), graph_class: None })
     }
 
     /// The number of rows, or of seeds.
@@ -165,11 +165,13 @@ impl Loader {
 
     /// The arguments are those of `Hooks`.
     fn iterate(
-        this: Bound<'_, Self>,
+        &self,
+        py: Python<'_>,
         begin: Py<PyAny>,
         ahead: Option<Py<PyAny>>,
         last: Option<Py<PyAny>>,
     ) -> Pass {
-        Pass::new(this, Hooks { begin: Some(begin), ahead, last, ..Hooks::default() })
+        let hooks = Hooks { begin: Some(begin), ahead, last, ..Hooks::default() };
+        Pass::new(self.inner.clone(), self.wrapper(py), hooks)
     }
 }

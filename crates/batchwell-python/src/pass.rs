@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use batchwell::{Batch, Error, Step};
+use batchwell::{Batch, Error, Loader, Step};
 use batchwell_store::PerProcess;
 use pyo3::{
     PyTraverseError, PyVisit,
@@ -21,7 +21,6 @@ use pyo3::{
 
 use crate::{
     error::{OrRaise, detached},
-    loader::Loader,
     transform,
     values::Layout,
 };
@@ -98,7 +97,7 @@ fn unstopping(py: Python<'_>, raised: PyErr) -> PyErr {
 
 #[pyclass(frozen, module = "batchwell._native")]
 pub(crate) struct Pass {
-    loader: Py<Loader>,
+    loader: Arc<Loader>,
     pass: Native,
     /// The process that last locked `pass`.
     user: AtomicU32,
@@ -157,7 +156,6 @@ fn start(loader: &Loader, hooks: &SharedHooks, wrapper: &Arc<Wrapper>) -> Native
         let made = Made::about(&batch);
         Ok(Made { batch: Some((batch, step)), ..made })
     };
-    let loader = &loader.inner;
     Mutex::new(Some(if has_transform {
         loader.iter_with(transformed)
     } else {
@@ -166,12 +164,11 @@ fn start(loader: &Loader, hooks: &SharedHooks, wrapper: &Arc<Wrapper>) -> Native
 }
 
 impl Pass {
-    pub(crate) fn new(loader: Bound<'_, Loader>, hooks: Hooks) -> Self {
-        let (hooks, wrapper) =
-            (SharedHooks(Arc::new(hooks.into())), loader.get().wrapper(loader.py()));
+    pub(crate) fn new(loader: Arc<Loader>, wrapper: Arc<Wrapper>, hooks: Hooks) -> Self {
+        let hooks = SharedHooks(Arc::new(hooks.into()));
         let (pass, (user, after_fork, latest)) =
-            (start(loader.get(), &hooks, &wrapper), Default::default());
-        Self { loader: loader.unbind(), pass, user, after_fork, latest, hooks, wrapper }
+            (start(&loader, &hooks, &wrapper), Default::default());
+        Self { loader, pass, user, after_fork, latest, hooks, wrapper }
     }
 
     fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Option<batchwell::Pass<Made>>> {
@@ -180,10 +177,10 @@ impl Pass {
             return pass;
         }
         let go_on = || {
-            let loader = self.loader.get();
+            let loader = &self.loader;
             if self.hooks.lock().begin.is_none() {
                 // Should this fail, starting the pass fails in the same way.
-                let _ = loader.inner.state().and_then(|state| loader.inner.restore(&state));
+                let _ = loader.state().and_then(|state| loader.restore(&state));
             }
             start(loader, &self.hooks, &self.wrapper)
         };
@@ -201,7 +198,7 @@ impl Pass {
             Some((batch, step)) => self.wrapper.batch(py, batch, step)?.unbind(),
             None => self.outcome(made.step)?,
         };
-        let warnings = self.loader.get().inner.take_warnings();
+        let warnings = self.loader.take_warnings();
         if !warnings.is_empty() {
             py.import("batchwell._check")?.call_method1("warn", (warnings,))?;
         }

@@ -119,7 +119,7 @@ impl Arrangement {
         if let Order::Blocks { rows, mix } = order {
             let runs = mix.min(self.dataset.len().div_ceil(split.ranks)) / rows;
             check_room((runs as usize).saturating_mul(WINDOW_RUN_BYTES))
-                .at(|| format!("shuffle={order} lists {runs} runs at a time"))?;
+                .at(|| format!("the order {order} lists {runs} runs at a time"))?;
         }
         let (reader, positions) = self.reader(matches!(order, Order::Blocks { .. }), epoch)?;
         let samplers: Vec<Arc<dyn Sampler>> = match &self.lengths {
