@@ -65,6 +65,12 @@ test-dgl: .bench/dgl/ready build
 	$(BIN)/uv pip install --quiet --python $(@D) annbatch zarrs
 	touch $@
 
+# transformers holds tokenizers at an older and slower release.
+.bench/tokens/ready: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) 'torch<2.16' datasets 'tokenizers>=1.0.1'
+	touch $@
+
 # pyg-lib, which PyG samples with, is not on PyPI.
 .bench/pyg/ready:
 	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge python=3.11 'pyg-lib=*=cpu*' \

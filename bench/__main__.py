@@ -4,7 +4,19 @@ import os
 import pickle
 import sys
 
-from . import dense, graphs, records, remote, scale, science, shapes, steady, strings, training
+from . import (
+    dense,
+    graphs,
+    language,
+    records,
+    remote,
+    scale,
+    science,
+    shapes,
+    steady,
+    strings,
+    training,
+)
 from .publish import publish
 from .race import RESULTS
 from .workloads import FOLDER
@@ -30,6 +42,7 @@ SECTIONS = {
         strings.substring,
         strings.fsst,
     ],
+    "tokens": [language.tokens, language.mixture],
     "graphs and training": [
         graphs.graph,
         graphs.compact,

@@ -49,6 +49,7 @@ def _versions() -> list[str]:
     """Of the peers, each from its own environment."""
     here = "h5py torch hidefix scdataset datasets pyarrow vortex-data numpy pandas scipy"
     others = {"annbatch": "annbatch", "pyg": "torch-geometric pyg-lib", "dgl": "dgl"}
+    others["tokens"] = "tokenizers"
     pythons = {sys.executable: here} | {
         f"{ROOT}/.bench/{own}/bin/python": names for own, names in others.items()
     }

@@ -1,8 +1,10 @@
 """The files that are measured. They are seeded, and written once into `.bench/`."""
 
+import gzip
 import json
 import os
 import subprocess
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -91,6 +93,30 @@ def text_parquet(path: Path, _: np.random.Generator) -> None:
     pyarrow.parquet.write_table(pyarrow.json.read_json(workload("text.jsonl")), path)
 
 
+def documents(path: Path, rng: np.random.Generator) -> None:
+    """The manuals of Linux and Python, and a dictionary, cut into documents of uneven lengths."""
+    with tempfile.TemporaryDirectory() as folder:
+        packages = ["linux-doc-6.1", "python3.11-doc", "dict-gcide"]
+        subprocess.run(["apt-get", "download", "-qq", *packages], cwd=folder, check=True)
+        for package in Path(folder).glob("*.deb"):
+            subprocess.run(["dpkg", "-x", package, folder], check=True)
+        pages = [page.read_text() for page in sorted(Path(folder).rglob("*.rst.txt"))]
+        (dictionary,) = Path(folder).rglob("gcide.dict.dz")
+        pages.append(gzip.decompress(dictionary.read_bytes()).decode("latin-1"))
+    with path.open("w") as file:
+        for page in pages:
+            start = 0
+            while start < len(page):
+                gap = page.find("\n\n", start + int(rng.lognormal(7.5, 1.1)))
+                end = len(page) if gap < 0 else gap + 2
+                print(json.dumps({"text": page[start:end]}, ensure_ascii=False), file=file)
+                start = end
+
+
+def documents_gzip(path: Path, _: np.random.Generator) -> None:
+    path.write_bytes(gzip.compress(workload("documents.jsonl").read_bytes(), 6))
+
+
 def rechunked(source: str, path: Path, _: np.random.Generator) -> None:
     """With the chunks that h5py picks by itself, which cut every axis."""
     with h5py.File(workload(source)) as old, h5py.File(path, "w") as file:
@@ -142,6 +168,8 @@ WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "graph.h5": graph,
     "text.jsonl": text,
     "text.parquet": text_parquet,
+    "documents.jsonl": documents,
+    "documents.jsonl.gz": documents_gzip,
     "table_auto.h5": partial(rechunked, "table.h5"),
     "images_auto.h5": partial(rechunked, "images.h5"),
     "volumes.h5": volumes,

@@ -1,4 +1,4 @@
-"""JSON Lines, tokenised on the loader's threads, in batches of similar lengths."""
+"""JSON Lines, tokenised on the loader's threads: in batches of similar lengths, and packed."""
 
 import json
 import random
@@ -6,8 +6,7 @@ import tempfile
 from pathlib import Path
 
 import batchwell as bw
-import numpy as np
-from tokenizers import Padding, Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 WORDS = ["load", "loader", "batch", "batches", "shuffle", "shuffled", "the", "a", "rows", "fast"]
 
@@ -18,24 +17,20 @@ with tempfile.TemporaryDirectory() as folder:
             text = " ".join(rng.choices(WORDS, k=rng.randint(3, 200)))
             print(json.dumps({"text": text, "score": rng.random()}), file=file)
 
+    # For a trained tokenizer, pass the path of its tokenizer.json in place of this object.
+    pieces = ["[PAD]", "[UNK]", "[SEP]", "load", "batch", "shuffle", "the", "##er", "##es", "##d"]
+    tokenizer = Tokenizer(models.WordPiece({piece: nth for nth, piece in enumerate(pieces)}))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+
     documents = bw.open(f"{folder}/train.jsonl", cache_dir=folder)
-    good = documents.filter(bw.col("score") > 0.2).select("text")
+    good = documents.filter(bw.col("score") > 0.2).tokenize(tokenizer, eos="[SEP]")
+    tokens = good.count_tokens()
+    print(f"{len(good)} of {len(documents)} documents, with {tokens} tokens")
 
-    # A trained one would be Tokenizer.from_pretrained("bert-base-uncased").
-    pieces = ["[PAD]", "[UNK]", "load", "batch", "shuffle", "the", "##er", "##es", "##d"]
-    settings = Tokenizer(models.WordPiece({piece: nth for nth, piece in enumerate(pieces)}))
-    settings.pre_tokenizer, settings.padding = pre_tokenizers.Whitespace(), Padding()
-    tokenizer = settings.compile()
+    loader = bw.Loader(good, shuffle=True, max_tokens=4096, length="input_ids")
+    sizes = [batch["input_ids"].padded()[0].size for batch in loader]
+    print(f"by length: {len(sizes)} batches, {1 - tokens / sum(sizes):.1%} padding")
 
-    def tokenize(batch: bw.Batch) -> bw.Batch:
-        encodings = tokenizer.encode_batch(batch.pop("text").to_list())
-        batch["input_ids"] = np.array([encoding.ids for encoding in encodings])
-        batch["attention_mask"] = np.array([encoding.attention_mask for encoding in encodings])
-        return batch
-
-    # The length of a text column is its bytes, which stand in for tokens here.
-    loader = bw.Loader(good, shuffle=True, max_tokens=16_384, length="text", transform=tokenize)
-    masks = [batch["attention_mask"] for batch in loader]
-    padding = 1 - sum(mask.sum() for mask in masks) / sum(mask.size for mask in masks)
-    print(f"{sum(map(len, masks))} of {len(documents)} documents in {len(masks)} batches")
-    print(f"{padding:.0%} of the tokens are padding")
+    loader = bw.Loader(good.pack_tokens(512, how="whole"), 8, shuffle=True)
+    sizes = [batch["input_ids"].size for batch in loader]
+    print(f"packed: {len(sizes)} batches, {1 - tokens / sum(sizes):.1%} padding")

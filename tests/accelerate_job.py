@@ -29,6 +29,22 @@ for size in (4, 17):
 
 wrapped = accelerator.prepare(DataLoader(bw.Loader(ds, 4, to="torch"), batch_size=None))
 found["wrapped"] = sorted(gather_object([row for b in wrapped for row in b["y"].tolist()]))
+direct = accelerator.prepare_data_loader(bw.Loader(ds, 4, to="torch"))
+found["direct"] = sorted(gather_object([row for batch in direct for row in rows(batch)]))
+padded = accelerator.prepare(DataLoader(bw.Loader(ds, 4, to="torch", pad_last=True), None))
+found["padded"] = sum(len(accelerator.gather_for_metrics(batch["y"])) for batch in padded)
+
+
+class Hiding(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        yield from bw.Loader(ds, 4, to="torch", drop_last=True)
+
+
+with warnings.catch_warnings(record=True) as said:
+    warnings.simplefilter("always")
+    hidden = DataLoader(Hiding(), batch_size=None)
+    next(iter(accelerator.prepare_data_loader(hidden, device_placement=False)))
+found["hidden"] = any("rows are lost" in str(warning.message) for warning in said)
 
 model, loader = torch.nn.Linear(6, 1), bw.Loader(ds, 4, shuffle=True, to="torch")
 optimizer = torch.optim.SGD(model.parameters(), 1e-6)

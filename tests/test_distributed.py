@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import batchwell as bw
+import numpy as np
 import pytest
 from helpers import examples, flat, numbered
 from torch.utils.data import DataLoader, IterableDataset
@@ -187,6 +188,28 @@ def test_lightning_resumes_a_short_loader_that_it_goes_through_again(tmp_path):
         assert fit(tmp_path / f"step={step}.ckpt", enable_checkpointing=False) == whole[2 * step :]
 
 
+@pytest.mark.parametrize("reloads", [0, 1])
+def test_lightning_serves_every_row_by_length_or_says_why_not(tmp_path, reloads, recwarn):
+    import lightning as L
+    from lightning_job import QUIET, Noting
+
+    ds, lengths = numbered(tmp_path / "a.h5", 300), np.random.default_rng(0).integers(1, 60, 300)
+
+    def loader():
+        return bw.Loader(ds, None, bw.Blocks(5, 20), to="torch", max_tokens=150, length=lengths)
+
+    class ByLength(Noting):
+        def train_dataloader(self):
+            (own := loader()).set_epoch(self.current_epoch)
+            return own
+
+    options = {"reload_dataloaders_every_n_epochs": reloads, "enable_checkpointing": False}
+    L.Trainer(max_epochs=6, accelerator="cpu", **options, **QUIET).fit(module := ByLength(None))
+    is_whole = sorted(flat(rows for _, rows in module.seen)) == sorted(list(range(300)) * 6)
+    has_warned = any("Lightning will stop" in str(warning.message) for warning in recwarn)
+    assert (is_whole, has_warned) == (bool(reloads), not reloads)
+
+
 def test_accelerate_trains_resumes_and_evaluates_alike_on_one_and_two_processes(tmp_path):
     numbered(tmp_path / "a.h5", 35)
     done = torchrun([1, 2], tmp_path, script="accelerate_job.py")
@@ -198,6 +221,9 @@ def test_accelerate_trains_resumes_and_evaluates_alike_on_one_and_two_processes(
             "metric 4": metric,
             "metric 17": metric,
             "wrapped": rows,
+            "direct": rows,
+            "padded": 35,
+            "hidden": ranks > 1,
             "warned": ranks > 1,
             "trained": rows,
             "last rate": [0],

@@ -20,6 +20,7 @@ from ._graph_batch import Block, BlockBatch, GraphBatch
 from ._graph_loader import LinkNeighborLoader, NeighborLoader
 from ._loader import Blocks, Loader
 from ._memory import from_arrays
+from ._mixture import Mixture, concat, mix
 from ._native import __version__
 from ._nested import Nested
 from ._open import open
@@ -59,6 +60,7 @@ __all__ = [
     "Hashed",
     "LinkNeighborLoader",
     "Loader",
+    "Mixture",
     "NeighborLoader",
     "Nested",
     "PackedStrings",
@@ -78,10 +80,12 @@ __all__ = [
     "array",
     "col",
     "compact_ids",
+    "concat",
     "errors",
     "fit",
     "from_arrays",
     "load_weights",
+    "mix",
     "models",
     "open",
     "ops",
@@ -89,7 +93,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """`batchwell.ray` imports Ray, and so waits until it is asked for."""
-    if name != "ray":
+    """`batchwell.ray` and `batchwell.transformers` import large packages, so they wait."""
+    if name not in ("ray", "transformers"):
         raise AttributeError(f"module 'batchwell' has no attribute {name!r}")
-    return import_module(".ray", __name__)
+    return import_module(f".{name}", __name__)

@@ -6,6 +6,7 @@ wrapped. The wrappers change nothing for a call that involves no loader.
 
 import functools
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -46,8 +47,13 @@ def adapt() -> None:
 def _wrap(accelerator: Any) -> None:
     # In `accelerator.prepare(bw.Loader(...))`, `prepare` is looked up before it is wrapped, and
     # `_prepare_one` after. DeepSpeed, in turn, does not pass a loader to `_prepare_one`.
-    wrappers: dict[str, Any] = {"prepare": _prepare, "_prepare_one": _prepare_one}
-    for name, wrapper in (wrappers | {"gather_for_metrics": _gather_for_metrics}).items():
+    wrappers: dict[str, Any] = {
+        "prepare": _prepare,
+        "_prepare_one": _prepare_one,
+        "prepare_data_loader": _prepare_data_loader,
+        "gather_for_metrics": _gather_for_metrics,
+    }
+    for name, wrapper in wrappers.items():
         setattr(accelerator, name, _around(getattr(accelerator, name), wrapper))
 
 
@@ -64,21 +70,36 @@ def _preparation_of(thing: Any) -> Preparation | None:
     return found if isinstance(found, Preparation) else None
 
 
-def _adopt(accelerator: Any, thing: Any, is_placed: bool | None) -> None:
+def _adopt(accelerator: Any, thing: Any, is_placed: bool | None) -> bool:
+    """Takes over a loader, or a `DataLoader` around one. Accelerate must then leave it as it is."""
     is_data_loader = isinstance(thing, sys.modules["torch.utils.data"].DataLoader)
     is_wrapped = is_data_loader and thing.batch_size is None
     loader = thing.dataset if is_wrapped else thing
     if (preparation := _preparation_of(loader)) is None:
-        return
+        return False
     if is_wrapped:
-        if loader.world_size == 1:
-            return
+        if loader.world_size == 1 and (accelerator.num_processes > 1 or thing.num_workers):
+            return False
         # The loader shards by itself, and this keeps Accelerate from doing so again.
         thing._is_accelerate_prepared = True
     if preparation.accelerator is not accelerator and preparation.was_measured:
         accelerator._has_sharded_length = loader.world_size > 1
     preparation.accelerator = accelerator
     preparation.is_placed = accelerator.device_placement if is_placed is None else is_placed
+    return True
+
+
+def _prepare_data_loader(
+    original: Any,
+    accelerator: Any,
+    data_loader: Any,
+    device_placement: bool | None = None,
+    *more: Any,
+    **options: Any,
+) -> Any:
+    if _adopt(accelerator, data_loader, device_placement):
+        return data_loader
+    return original(accelerator, data_loader, device_placement, *more, **options)
 
 
 def _prepare(original: Any, accelerator: Any, *things: Any, device_placement: Any = None) -> Any:
@@ -178,13 +199,10 @@ def _has_only_tensors(tools: Any, data: Any) -> bool:
 
 def warn_if_sharded_again(loader: Any) -> None:
     """For a `DataLoader` that `prepare` could not tell to have a loader inside."""
-    if (state := sys.modules.get("accelerate.state")) is None:
+    if "accelerate" not in sys.modules:
         return
-    inner = getattr(state.GradientState().active_dataloader, "dataset", None)
-    if (
-        any(own is loader for own in (inner, getattr(inner, "dataset", None)))
-        and loader.world_size > 1
-    ):
+    callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    if "accelerate.data_loader" in callers and loader.world_size > 1:
         message = (
             "the loader serves only this rank's rows, and Accelerate shards the DataLoader "
             "around it again, so rows are lost; use the loader with no DataLoader, or give it "

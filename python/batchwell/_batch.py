@@ -150,13 +150,18 @@ class Batch(dict[str, Any]):
         return _Items(self)
 
     def copy(self) -> "Batch":
-        return _rebuild(dict.items(self), self._find_about(), type(self))
+        copy = _rebuild(dict.items(self), self._find_about(), type(self))
+        if hasattr(self, "_valid"):
+            copy._valid = self._valid
+        return copy
 
     __copy__ = copy
 
     def __reduce__(self) -> tuple[Any, ...]:
         about = self._find_about()
-        return _rebuild, (list(dict.items(self)), about and tuple(about), type(self))
+        parts = list(dict.items(self)), about and tuple(about), type(self)
+        slots = (None, {"_valid": self._valid}) if hasattr(self, "_valid") else None
+        return _rebuild, parts, slots
 
     def __missing__(self, name: str) -> Any:
         raise UnknownKeyError(f"the batch has no column {name!r}; it has {list(self)}")

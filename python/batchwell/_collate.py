@@ -9,6 +9,10 @@ from ._batch import Batch
 from ._row import Row, rows_of
 from .errors import ArgumentTypeError
 
+#: One for all loaders, which may share a function. A forked child needs its own, since a thread
+#: that is gone may hold the parent's.
+_LOCKS: dict[int, threading.Lock] = {}
+
 
 class Collating:
     """Gives the rows of each batch to `collate_fn`, one call at a time, after any `transform`."""
@@ -19,12 +23,10 @@ class Collating:
         if not callable(collate_fn):
             raise ArgumentTypeError(f"collate_fn must be callable, not {collate_fn!r:.60}")
         self._collate_fn, self._transform = collate_fn, transform
-        # A forked child needs its own, since a thread that is gone may hold the parent's.
-        self._locks: dict[int, threading.Lock] = {}
 
     def __call__(self, batch: Batch) -> Any:
         if self._transform and not isinstance(batch := self._transform(batch), Batch):
             raise ArgumentTypeError("with collate_fn, the transform must return its batch")
         rows = rows_of(batch)
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
+        with _LOCKS.setdefault(os.getpid(), threading.Lock()):
             return self._collate_fn(rows)

@@ -88,20 +88,14 @@ class Condition:
         return f"Condition{self._parts!r:.200}"
 
 
-class Column(Condition):
-    """What `col` gives. On its own, it holds where the column is true or not zero."""
+class _Comparable:
+    """What gives a condition when it is compared with a value."""
 
     # NumPy would otherwise compare its scalars with this, item by item.
     __array_ufunc__ = None
 
-    def __init__(self, name: str) -> None:
-        super().__init__("value", name, "!=", 0)
-        self.name = name
-
     def _compare(self, sign: str, other: Any) -> Condition:
-        if isinstance(other, Column):
-            return Condition("column", self.name, sign, other.name)
-        return Condition("value", self.name, sign, literal(other))
+        raise NotImplementedError
 
     def __lt__(self, other: Any) -> Condition:
         return self._compare("<", other)
@@ -120,6 +114,36 @@ class Column(Condition):
 
     def __gt__(self, other: Any) -> Condition:
         return self._compare(">", other)
+
+
+class Length(_Comparable):
+    """What `Column.len` gives."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _compare(self, sign: str, other: Any) -> Condition:
+        return Condition("length", self._name, sign, literal(other))
+
+    def __repr__(self) -> str:
+        return f"col({self._name!r}).len()"
+
+
+class Column(_Comparable, Condition):
+    """What `col` gives. On its own, it holds where the column is true or not zero."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__("value", name, "!=", 0)
+        self.name = name
+
+    def _compare(self, sign: str, other: Any) -> Condition:
+        if isinstance(other, Column):
+            return Condition("column", self.name, sign, other.name)
+        return Condition("value", self.name, sign, literal(other))
+
+    def len(self) -> Length:
+        """The items in a ragged row, or the bytes of a string, to compare with a number."""
+        return Length(self.name)
 
     def isin(self, values: Iterable[Any]) -> Condition:
         """Holds where the column is one of `values`."""

@@ -1,5 +1,6 @@
 """Datasets and their views."""
 
+import datetime
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from . import _check, _condition, _native
+from . import _check, _condition, _native, _tokens
 from ._batch import Batch
 from ._row import Row, rows_of
 from ._schema import Constants, Field, Schema, Skipped, Stats
@@ -235,6 +236,76 @@ class Dataset:
             None if columns is None else [name for name, _ in _check.columns(columns)],
         )
 
+    def tokenize(
+        self,
+        tokenizer: Any,
+        column: str = "text",
+        *,
+        eos: str | None = None,
+        special_tokens: bool = True,
+        max_length: int | None = None,
+        keep_tokens: bool = False,
+        max_bytes: int = _tokens.MAX_BYTES,
+    ) -> "Dataset":
+        """A view in which a column of text is replaced by the ragged column `input_ids`.
+
+        Args:
+            tokenizer: The path of a `tokenizer.json` or of its folder, or a tokenizer of
+                `tokenizers` or `transformers`.
+            column: The column of text.
+            eos: A token to add to the end of each text, such as "<|endoftext|>".
+            special_tokens: Whether the tokenizer adds its own, as `add_special_tokens` says.
+            max_length: Cuts each row to this many tokens, special ones and `eos` included.
+            keep_tokens: Saves the ids in the cache now, so that the text is tokenised only once.
+            max_bytes: A longer text is an error, since each is tokenised whole.
+        """
+        options = _tokens.text_options(
+            column, eos, special_tokens, max_length, keep_tokens, max_bytes
+        )
+        return self._view("tokenize", _tokens.tokenizer(tokenizer), options)
+
+    def tokenize_chat(
+        self,
+        tokenizer: Any,
+        column: str = "messages",
+        *,
+        chat_template: str | None = None,
+        variables: Mapping[str, Any] | None = None,
+        date: datetime.date | str | None = None,
+        max_length: int | None = None,
+        keep_tokens: bool = False,
+        max_bytes: int = _tokens.MAX_BYTES,
+    ) -> "Dataset":
+        """Like `tokenize`, for conversations. It adds `labels` for the assistant's turns.
+
+        Args:
+            chat_template: A Jinja template, in place of the tokenizer's own.
+            variables: What the template is given beside the messages, such as `tools`.
+            date: The day that the template takes for today.
+        """
+        options = _tokens.chat_options(
+            column, chat_template, variables, date, max_length, keep_tokens, max_bytes
+        )
+        return self._view("tokenize", _tokens.tokenizer(tokenizer), options)
+
+    def count_tokens(self) -> int:
+        """The number of tokens in `input_ids`. The first call saves the counts with the index."""
+        return self._native.count_tokens()
+
+    def pack_tokens(
+        self,
+        length: int,
+        how: Literal["stream", "whole"] = "stream",
+        seed: int = 0,
+        pad_id: int = 0,
+    ) -> "Dataset":
+        """A view whose rows have `length` tokens each, from the documents in `input_ids`.
+
+        "stream" cuts documents wherever a row ends. "whole" cuts only those that are longer than a
+        row, and pads. The columns are `input_ids`, `position_ids`, `document_ids` and `labels`.
+        """
+        return self._view("pack_tokens", _tokens.pack_options(length, how, seed, pad_id))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self._recipe, self._views, _identity(self._native), self._native.stamps())
 
@@ -248,7 +319,8 @@ class Dataset:
 
 
 def _call(native: _native.Dataset, method: str, arguments: tuple[Any, ...]) -> Any:
-    natives = [part._native if isinstance(part, Dataset) else part for part in arguments]
+    wrappers = Dataset, _tokens.Tokenizer
+    natives = [part._native if isinstance(part, wrappers) else part for part in arguments]
     return getattr(native, method)(*natives)
 
 

@@ -16,6 +16,7 @@ from ._batch import Batch, convert, pin, register_as_tree
 from ._collate import Collating
 from ._condition import Column
 from ._dataset import Dataset
+from ._mixture import Mixture
 from ._row import Row
 from ._tape import Plan, columns_of, named
 from .errors import ArgumentError, ArgumentTypeError
@@ -46,6 +47,12 @@ def _shuffle(given: Any) -> Any:
     raise ArgumentError(
         f'shuffle must be False, True, "exact" or bw.Blocks(rows, mix), not {given!r}'
     )
+
+
+def _as_shuffle(order: Any) -> Shuffle:
+    if isinstance(order, dict):
+        return Blocks(**order["blocks"])
+    return "exact" if order == "exact" else False
 
 
 def _weights(given: Any, dataset: Any) -> Any:
@@ -93,6 +100,8 @@ class _Sampler:
         #: The epoch of Lightning's trainer, within which it may go through a short loader again.
         self._trainer_epoch: int | None = None
         self._is_restored = False
+        #: What `len` last gave, where epochs differ in their steps.
+        self._told_steps: int | None = None
 
     def set_epoch(self, epoch: int) -> None:
         self._is_set, epoch = True, _check.count("epoch", epoch)
@@ -108,7 +117,14 @@ class _EpochNote:
         self._sampler = sampler
 
     def set_epoch(self, epoch: int) -> None:
-        self._sampler._trainer_epoch = epoch
+        self._sampler._trainer_epoch, told = epoch, self._sampler._told_steps
+        if told is not None and told < (steps := _in_group(self._sampler._loader).steps()):
+            message = (
+                f"epoch {epoch} has {steps} steps, but Lightning will stop after {told}, and lose "
+                "the rest; pass reload_dataloaders_every_n_epochs=1 to the trainer, and call "
+                "loader.set_epoch(self.current_epoch) in train_dataloader"
+            )
+            _check.warn([message])
 
 
 class _NoBatchSampler:
@@ -147,7 +163,7 @@ class Loader:
     """Serves a dataset in batches, from native threads. Each `for` is an epoch.
 
     Args:
-        dataset: What `batchwell.open` gave, or a view of it.
+        dataset: What `batchwell.open` gave, a view of it, or a mixture.
         batch_size: Rows in one rank's batch; 256 by default.
         shuffle: False, "exact", `Blocks(rows, mix)`, or True to pick one of the last two.
         seed: Decides every epoch's order. All ranks need the same.
@@ -179,7 +195,7 @@ class Loader:
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: Dataset | Mixture,
         batch_size: int | None = None,
         shuffle: Shuffle = False,
         seed: int = 0,
@@ -258,12 +274,15 @@ class Loader:
             data.IterableDataset.register(Loader)
 
     def _start(self, options: dict[str, Any]) -> _native.Loader:
-        if not isinstance(dataset := self._dataset, Dataset):
+        if isinstance(dataset := self._dataset, Mixture):
+            return _native.Loader.mixing(dataset._native, options)
+        if not isinstance(dataset, Dataset):
             raise ArgumentTypeError(f"a Loader takes a dataset from bw.open(), not {dataset!r:.60}")
         return _native.Loader(dataset._native, options)
 
     @property
-    def dataset(self) -> Dataset:
+    def dataset(self) -> Any:
+        """The `Dataset` or the `Mixture`."""
         return self._dataset
 
     @property
@@ -294,13 +313,13 @@ class Loader:
         return _in_group(self._native).ranks()[1]
 
     @property
-    def shuffle(self) -> Shuffle:
-        """The order in use. For `shuffle=True`, the one that was picked."""
-        order = json.loads(_in_group(self._native).order())
-        _check.warn(self._native.take_warnings())
-        if isinstance(order, dict):
-            return Blocks(**order["blocks"])
-        return "exact" if order == "exact" else False
+    def shuffle(self) -> Any:
+        """The order in use, by source for a mixture. For `shuffle=True`, the one picked."""
+        native = _in_group(self._native)
+        by_source = {name: _as_shuffle(own) for name, own in json.loads(native.source_orders())}
+        order = _as_shuffle(json.loads(native.order()))
+        _check.warn(native.take_warnings())
+        return by_source or order
 
     @property
     def epoch(self) -> int:
@@ -319,7 +338,9 @@ class Loader:
     def __len__(self) -> int:
         """The steps that each rank takes in a whole epoch. Under `max_tokens`, epochs differ."""
         self._preparation.was_measured |= self._preparation.accelerator is None
-        return _in_group(self._native).steps()
+        steps = _in_group(self._native).steps()
+        self.sampler._told_steps = steps if self.max_tokens else None
+        return steps
 
     def __iter__(self) -> Iterator[Any]:
         _accelerate.warn_if_sharded_again(self)
@@ -380,6 +401,8 @@ class Loader:
     def stats(self) -> dict[str, Any]:
         """Where time and bytes went, over all passes. Times are in seconds."""
         stats: dict[str, Any] = json.loads(self._native.stats())
+        if sources := json.loads(_in_group(self._native).source_stats()):
+            stats["sources"] = {source.pop("name"): source for source in sources}
         return stats
 
     def __reduce__(self) -> tuple[Any, ...]:

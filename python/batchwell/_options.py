@@ -121,6 +121,8 @@ def storage(given: Any) -> list[tuple[str, str]]:
             value, Mapping
         ):
             settings += storage(value)
+        elif name in ("mode", "tcp_keepalive", "project"):
+            pass  # These tune botocore and gcsfs, and decide nothing about what is read.
         elif isinstance(value, os.PathLike):
             settings.append((str(name), _check.path(name, value)))
         elif isinstance(value, str | int | float):

@@ -1,13 +1,15 @@
-"""A dataset as a Ray Data source."""
+"""A dataset as a Ray Data source, and indexing across a Ray cluster."""
 
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from . import _check
+from . import _check, _native, _open, _tokens
 from ._dataset import Dataset
 from ._nested import Nested
 from ._ragged import Ragged
@@ -15,12 +17,15 @@ from ._sparse import Sparse
 from ._strings import Strings
 from .errors import ArgumentTypeError
 
+_ray = _check.package("ray", "batchwell.ray")
 _data = _check.package("ray.data", "batchwell.ray")
 _extensions = _check.package("ray.data.extensions", "batchwell.ray")
 _arrow = _check.package("pyarrow", "batchwell.ray")
 
 #: About what a task reads at a time.
 _PIECE_BYTES = 32 << 20
+#: With more files than this, each task indexes several.
+_MOST_TASKS = 4096
 
 
 def _column(values: Any) -> Any:
@@ -86,3 +91,44 @@ def read(dataset: Dataset, **options: Any) -> Any:
     if not isinstance(dataset, Dataset):
         raise ArgumentTypeError(f"read takes a dataset from bw.open(), not {dataset!r:.60}")
     return _data.read_datasource(Source(dataset), **options)
+
+
+def _index_of(files: list[str], options: dict[str, Any], tokens: Any) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        place = Path(folder, "index")
+        counted = tokens and (tokens[0]._native, tokens[1])
+        _native.Open(options).write_index(files, str(place), counted)
+        return place.read_bytes()
+
+
+def index(
+    source: _open.Paths,
+    out: _check.StrPath,
+    tokenizer: Any = None,
+    *,
+    tokenize: Mapping[str, Any] | None = None,
+    tokenize_chat: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> int:
+    """Indexes files in Ray tasks, writes one portable index to `out`, and gives its size.
+
+    Args:
+        source: Files that every node can read under the same names, as `bw.open` takes them.
+        out: A path or a URL, for `bw.open(..., index=out)`.
+        tokenizer: If it is given, the index has the token counts too.
+        tokenize: The options that the job passes to `Dataset.tokenize`.
+        tokenize_chat: In place of those, the options that it passes to `Dataset.tokenize_chat`.
+        options: Those that it passes to `bw.open`.
+    """
+    if sum(given is not None for given in (tokenize, tokenize_chat)) > (tokenizer is not None):
+        raise ArgumentTypeError("give either tokenize= or tokenize_chat=, and a tokenizer with it")
+    tokens = None
+    if tokenizer is not None:
+        describe = _tokens.text_options if tokenize_chat is None else _tokens.chat_options
+        how = describe(**(tokenize or tokenize_chat or {}))
+        tokens = _ray.put((_tokens.tokenizer(tokenizer), how))
+    opening = _native.Open(options := _open.checked(**options))
+    files, task = opening.list(_check.paths("source", source)), _ray.remote(_index_of)
+    tasks = min(len(files), _MOST_TASKS)
+    parts = _ray.get([task.remote(files[nth::tasks], options, tokens) for nth in range(tasks)])
+    return opening.merge_indexes(parts, _check.path("out", out))

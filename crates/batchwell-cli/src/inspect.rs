@@ -1,8 +1,6 @@
-//! `inspect` and `index`.
+//! `inspect`.
 
-use std::time::Instant;
-
-use batchwell::{Entry, FileInfo, IndexCache, Kind, Result};
+use batchwell::{Entry, FileInfo, Kind, Result};
 use batchwell_column::text;
 use serde_json::{Value, json};
 
@@ -102,46 +100,4 @@ pub(crate) fn inspect(files: &Files, screen: &mut Screen) -> Result<()> {
         screen.line("What fits in memory_bytes is decoded once. For the rest, shuffle=True picks a block shuffle.")?;
     }
     outcome
-}
-
-#[derive(clap::Args)]
-pub(crate) struct IndexArguments {
-    #[command(flatten)]
-    files: Files,
-    /// Also write them all to one portable file or object, for index= and --index
-    #[arg(long, value_name = "PLACE")]
-    out: Option<std::path::PathBuf>,
-}
-
-pub(crate) fn index(
-    IndexArguments { files, out }: &IndexArguments,
-    screen: &mut Screen,
-) -> Result<()> {
-    let started = Instant::now();
-    let (indexed, outcome) = files.inspect()?;
-    let write = |place: &std::path::PathBuf| {
-        outcome.clone().and_then(|()| files.quiet_options()?.write_index(&files.paths, place))
-    };
-    let written = out.as_ref().map(write).transpose()?;
-    if let Some((place, bytes)) = out.as_ref().zip(written).filter(|_| !screen.json) {
-        screen.line(format!(
-            "wrote a portable index of {} to {}",
-            text::bytes(bytes),
-            place.display()
-        ))?;
-    }
-    let (count, seconds) = (indexed.len(), started.elapsed().as_secs_f64());
-    let bytes: u64 = indexed.iter().map(|file| file.bytes).sum();
-    let folder = IndexCache::new(files.cache_dir().as_deref()).folder()?.display().to_string();
-    match screen.json {
-        true => screen.value(
-            &json!({"files": count, "bytes": bytes, "seconds": seconds, "cache_dir": folder, "portable_bytes": written}),
-        ),
-        false => screen.line(format!(
-            "indexed {count} file{} of {} in {seconds:.2} s; the cache is {folder}",
-            if count == 1 { "" } else { "s" },
-            text::bytes(bytes)
-        )),
-    }
-    .and(outcome)
 }

@@ -6,6 +6,7 @@ mod fit;
 mod flag_values;
 mod flags;
 mod head;
+mod index;
 mod inspect;
 mod json;
 mod notes;
@@ -20,6 +21,7 @@ use std::ffi::OsString;
 use batchwell::ErrorKind;
 use clap::{Parser, Subcommand};
 use screen::Screen;
+pub use screen::show_progress_bars;
 
 const BAD_DATA: u8 = 1;
 const BAD_CALL: u8 = 2;
@@ -42,7 +44,7 @@ enum Command {
     /// List columns, shapes, chunks and filters, and what an exact shuffle would cost
     Inspect(source::Files),
     /// Build and save the indexes, so that a job starts at once
-    Index(inspect::IndexArguments),
+    Index(index::Arguments),
     /// Print the first rows as JSON Lines
     Head(head::Arguments),
     /// Decode every block, and list the damaged ones with their rows
@@ -68,10 +70,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return if message.use_stderr() { BAD_CALL } else { 0 };
         }
     };
+    show_progress_bars();
     let mut screen = Screen::new(json);
     let outcome = match &command {
         Command::Inspect(files) => inspect::inspect(files, &mut screen),
-        Command::Index(arguments) => inspect::index(arguments, &mut screen),
+        Command::Index(arguments) => index::run(arguments, &mut screen),
         Command::Head(arguments) => head::run(arguments, &mut screen),
         Command::Verify(files) => verify::run(files, &mut screen),
         Command::Pack(arguments) => pack::run(arguments, &mut screen),

@@ -5,7 +5,8 @@ use batchwell::Error;
 use crate::flags::Flag;
 
 /// The flags that errors advise and that are not options of `open`.
-const OTHER_FLAGS: &[(&str, &str)] = &[("task", "--task classify|regress")];
+const OTHER_FLAGS: &[(&str, &str)] =
+    &[("task", "--task classify|regress"), ("column", "--text-column NAME")];
 
 struct Note {
     option: &'static str,

@@ -101,3 +101,13 @@ pub(crate) fn progress(work: &'static str, unit: &str, total: u64) -> ProgressBa
     }
     bar.with_finish(ProgressFinish::AndClear)
 }
+
+/// Makes long work in the library, such as counting tokens, show a bar where there is a terminal.
+pub fn show_progress_bars() {
+    batchwell::set_progress_bars(|work, rows| {
+        // The ranks of a machine share a terminal, so only the first draws.
+        let is_first = std::env::var("LOCAL_RANK").ok().is_none_or(|rank| rank == "0");
+        let bar = if is_first { progress(work, "rows", rows) } else { ProgressBar::hidden() };
+        Box::new(move |done| bar.inc(done))
+    });
+}

@@ -132,6 +132,8 @@ pub struct Field {
     pub is_untyped: bool,
     /// Whether its one row is a single number for the whole batch, as a plan may give.
     pub is_scalar: bool,
+    /// The `int64` that a filler row has throughout, in place of the values of the row that it repeats.
+    pub filler: Option<i64>,
 }
 
 impl Field {
@@ -151,6 +153,7 @@ impl Field {
             is_json: false,
             is_untyped: false,
             is_scalar: false,
+            filler: None,
         }
     }
 

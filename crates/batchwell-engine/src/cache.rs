@@ -40,6 +40,11 @@ impl BlockSeries {
         size_of::<Slot<T>>() as u64 + 64
     }
 
+    /// The number that tells it from every other series.
+    pub fn id(self) -> u64 {
+        self.id
+    }
+
     pub(crate) fn count(self) -> u64 {
         self.count
     }

@@ -1,9 +1,10 @@
 //! What a reader works with: threads, descriptors, buffers, the block cache and counters.
 
 use std::{
+    any::Any,
     future::Future,
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::{Duration, Instant},
@@ -128,11 +129,19 @@ pub struct Resources {
     pub seed: u64,
     /// The epoch, for views that differ from one to the next.
     pub epoch: u64,
+    /// Whether the loader shuffles, for views that differ from epoch to epoch only then.
+    pub is_shuffled: bool,
+    /// If a read would have to decompress this many bytes that it does not want, it makes an
+    /// unpacked copy of the file in the cache and reads that.
+    pub most_skipped_bytes: u64,
     /// If set, every block that is asked for is decoded, and each failure is listed here.
     pub failures: Option<Arc<Mutex<Vec<Error>>>>,
 }
 
 impl Resources {
+    /// The [`Resources::most_skipped_bytes`] for reads at random.
+    pub const SKIPPED_AT_RANDOM: u64 = 64 << 20;
+
     /// Resources for reading once, with nothing cached.
     pub fn transient(threads: usize) -> Self {
         Self {
@@ -148,6 +157,8 @@ impl Resources {
             uses_disk_cache: false,
             seed: 0,
             epoch: 0,
+            is_shuffled: false,
+            most_skipped_bytes: u64::MAX,
             failures: None,
         }
     }
@@ -165,7 +176,7 @@ impl Runtime {
     pub fn new(resources: Resources) -> Self {
         let (threads, io) = (Threads::new("batchwell", resources.threads), Io::new());
         let permits = (resources.in_flight_bytes / PERMIT_BYTES).max(1) as usize;
-        let buffers = resources.buffers.clone();
+        let (buffers, epoch) = (resources.buffers.clone(), resources.epoch);
         let shared = Shared {
             spawner: threads.spawner().clone(),
             io: io.view(),
@@ -181,10 +192,17 @@ impl Runtime {
                         0
                     },
             ),
+            scratch: Mutex::default(),
             resources,
         };
         Self {
-            context: Context { shared: Arc::new(shared), buffers, urgency: 0, has_permit: false },
+            context: Context {
+                shared: Arc::new(shared),
+                buffers,
+                epoch,
+                urgency: 0,
+                has_permit: false,
+            },
             _threads: threads,
             _io: io,
         }
@@ -205,6 +223,7 @@ pub(crate) struct Shared {
     pub(crate) next_in_line: async_lock::Mutex<()>,
     /// Limits the tasks that hold rows which they have read and not yet reduced.
     pub(crate) task_permits: async_lock::Semaphore,
+    scratch: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
     pub(crate) resources: Resources,
 }
 
@@ -213,6 +232,7 @@ pub(crate) struct Shared {
 pub struct Context {
     pub(crate) shared: Arc<Shared>,
     buffers: Buffers,
+    epoch: u64,
     urgency: u64,
     /// True if this task already holds a concurrency permit. Waiting for a second could deadlock.
     pub(crate) has_permit: bool,
@@ -242,15 +262,41 @@ impl Context {
         Self { buffers: self.buffers.within(Some(allowance)), ..self.clone() }
     }
 
+    /// The same runtime, for rows that are dropped as soon as they are used. Nothing counts those.
+    pub fn in_passing(&self) -> Self {
+        Self { buffers: Buffers::unpooled(), ..self.clone() }
+    }
+
     /// The most stored bytes that one task should decode at a time. It holds them in several forms.
     pub fn bytes_at_once(&self) -> usize {
         let Resources { in_flight_bytes, threads, .. } = self.shared.resources;
         (in_flight_bytes as usize / (2 * threads)).clamp(64 << 10, 4 << 20)
     }
 
-    /// The epoch that is being served, or 0 outside a loader.
+    /// The epoch that is being served, or 0 outside a loader. For a source of a mixture, it is the
+    /// number of the pass over that source.
     pub fn epoch(&self) -> u64 {
-        self.shared.resources.epoch
+        self.epoch
+    }
+
+    /// The same runtime, for rows of another epoch.
+    pub(crate) fn in_epoch(&self, epoch: u64) -> Self {
+        Self { epoch, ..self.clone() }
+    }
+
+    /// What the runtime was given.
+    pub fn resources(&self) -> &Resources {
+        &self.shared.resources
+    }
+
+    /// The one `T` of this runtime, in which readers keep things from one read to the next.
+    pub fn scratch<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let mut all = self.shared.scratch.lock().unwrap_or_else(PoisonError::into_inner);
+        all.iter().find_map(|known| known.clone().downcast().ok()).unwrap_or_else(|| {
+            let fresh = Arc::<T>::default();
+            all.push(fresh.clone());
+            fresh
+        })
     }
 
     /// The pass's descriptors.

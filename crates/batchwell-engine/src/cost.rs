@@ -29,6 +29,9 @@ pub struct Cost {
     pub parts: u64,
     /// What blocks share, and must be read with them unless it is cached.
     pub dictionaries: Dictionaries,
+    /// For a compressed stream, what `block_rows` would be in an unpacked copy. Reading the rows in
+    /// order costs no more than that, since the decoder goes on where it was.
+    pub unpacked_block_rows: Option<u64>,
 }
 
 /// The dictionaries of a column. Each serves some consecutive blocks.
@@ -89,7 +92,15 @@ impl Cost {
             is_scattered: false,
             parts: 1,
             dictionaries: Dictionaries::default(),
+            unpacked_block_rows: None,
         }
+    }
+
+    /// The cost if any compressed stream is read in order, or from an unpacked copy.
+    pub fn unpacked(self) -> Self {
+        let block_rows = self.block_rows.min(self.unpacked_block_rows.unwrap_or(u64::MAX));
+        let band_bytes = self.band_bytes * block_rows as f64 / self.block_rows as f64;
+        Self { block_rows, band_bytes, ..self }
     }
 
     /// The cost of parts laid end to end, each given with its number of rows.
@@ -121,6 +132,10 @@ impl Cost {
                 bytes: filled.iter().map(|(_, cost)| cost.dictionaries.bytes).sum(),
                 row_share: mean(|cost| cost.dictionaries.row_share),
             },
+            unpacked_block_rows: filled
+                .iter()
+                .any(|(_, cost)| cost.unpacked_block_rows.is_some())
+                .then(|| (mean(|cost| cost.unpacked().block_rows as f64).round() as u64).max(1)),
             encoded: filled.iter().any(|(_, cost)| cost.encoded),
             aligned: filled.iter().all(|(_, cost)| cost.aligned && cost.block_rows == block_rows)
                 && earlier.iter().all(|(rows, _)| rows % block_rows == 0),

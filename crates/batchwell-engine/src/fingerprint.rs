@@ -78,6 +78,22 @@ impl Fingerprint {
         inputs.digest()
     }
 
+    /// A digest that tells a column from the others in its files, wherever those lie, and the names
+    /// of the files. It reads none of them.
+    pub fn within_files(describe: impl FnOnce(&mut Self)) -> (u128, Vec<String>) {
+        let mut print = Self::default();
+        describe(&mut print);
+        let mut files = Vec::new();
+        for (objects, ranges) in std::mem::take(&mut print.samples) {
+            print.stream(
+                ranges.iter().flat_map(|(object, range)| [*object, range.start, range.end]),
+            );
+            files.push(objects.name().into());
+        }
+        files.dedup();
+        (print.digest(), files)
+    }
+
     /// Reads the sampled bytes, and returns the fingerprint.
     pub async fn finish(self, cx: &Context) -> Result<u128> {
         let Self { mut hash, samples, failure, .. } = self;

@@ -25,7 +25,8 @@ pub use blocks::{BlockSource, Caches, DiskBlocks, MemoryCache, Miss, WantedBlock
 pub use budget::{Plan, choose_order};
 pub use cache::{BlockCache, BlockSeries, Claim};
 pub use compose::{
-    Beside, EndToEnd, InMemory, MapRows, Mapped, OneRow, Repeated, Selection, Subset, stack,
+    Beside, EndToEnd, FlatRows, InMemory, MapRows, Mapped, OneRow, Repeated, Selection, Subset,
+    stack,
 };
 pub use context::{Context, Counters, Resources, Runtime, Stats};
 pub use cost::{Cost, Dictionaries, Peak};
@@ -36,7 +37,7 @@ pub use output::{Buffered, Gathering, Output};
 pub use pick::{Pick, Picks, Rest};
 pub use pipeline::{Batch, Overflow, Pipeline, Sampler, Source, Stage};
 pub use reader::{
-    ColumnOf, ColumnReader, Reader, Target, Wanted, check_fit, hold_as_served, read_buffered,
+    ColumnOf, ColumnReader, Flat, Reader, Target, Wanted, check_fit, hold_as_served, read_buffered,
     read_columns, read_only,
 };
 pub use scan::Scanner;

@@ -48,7 +48,7 @@ impl Scanner {
 
     /// Ranges of a handy size that cover the rows, and end where blocks do if they can.
     pub fn row_ranges(reader: &Reader) -> impl Iterator<Item = std::ops::Range<u64>> + use<> {
-        let (cost, rows) = (reader.cost(0), reader.rows());
+        let (cost, rows) = (reader.cost(0).unpacked(), reader.rows());
         let fitting = (STEP_BYTES / cost.buffered_bytes.max(8.0)) as u64;
         let step = match fitting.checked_sub(fitting % cost.block_rows).filter(|&whole| whole > 0) {
             Some(whole) => whole,
@@ -60,7 +60,7 @@ impl Scanner {
     /// Hands every row to `visit` in order, a range at a time, with the number of its first row.
     pub fn each(reader: &Reader, mut visit: impl FnMut(u64, Column) -> Result<()>) -> Result<()> {
         let scanner = Self::default();
-        let (cx, cost) = (scanner.context(), reader.cost(0));
+        let (cx, cost) = (scanner.context(), reader.cost(0).unpacked());
         let (mut ranges, mut ahead) =
             (Self::row_ranges(reader).peekable(), std::collections::VecDeque::new());
         if let Some(only) = ranges.next_if(|rows| rows.end == reader.rows()) {

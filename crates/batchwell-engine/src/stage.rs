@@ -172,7 +172,7 @@ impl Work {
             work: self.clone(),
             inputs,
             rows,
-            key: Key::new(resources.seed, "row stage").with(resources.epoch),
+            key: Key::new(resources.seed, "row stage").with(cx.epoch()),
             row_bytes: blank.row_bytes(),
             output: Canvas::new(blank.into_buffer()),
         });

@@ -13,13 +13,17 @@ const TASK_BYTES: f64 = 1024.0 * 1024.0;
 const UNCUT_BYTES: f64 = 8.0 * TASK_BYTES;
 /// A cut inside a block has it decoded twice, so such cuts are at least this many blocks apart.
 const LEAST_BLOCKS: u64 = 16;
+/// In a compressed stream, the task after a cut can often go on with the decoder of the one before.
+const LEAST_STREAM_BLOCKS: u64 = 2;
 const TASKS_AT_ONCE: usize = 128;
 
 /// Groups `picks` by where they are in the file, each group with about `rows` rows.
-fn cut(picks: &Picks, rows: u64, block_rows: u64) -> Vec<Picks> {
+fn cut(picks: &Picks, rows: u64, source: Cost) -> Vec<Picks> {
+    let block_rows = if source.encoded { source.block_rows } else { 1 };
+    let blocks = source.unpacked_block_rows.map_or(LEAST_BLOCKS, |_| LEAST_STREAM_BLOCKS);
     let mut sorted: Vec<Pick> = picks.to_vec();
     sorted.sort_unstable_by_key(|pick| pick.row);
-    let longest = if block_rows > 1 { rows.max(LEAST_BLOCKS * block_rows) } else { rows };
+    let longest = if block_rows > 1 { rows.max(blocks * block_rows) } else { rows };
     let (mut groups, mut end) = (vec![Picks::default()], 0);
     for mut pick in sorted {
         while pick.len > 0 {
@@ -64,7 +68,7 @@ impl Context {
             return start(picks.clone()).await;
         }
         let rows = ((TASK_BYTES.min(affordable) / source.buffered_bytes) as u64).max(1);
-        let groups = cut(picks, rows, if source.encoded { source.block_rows } else { 1 });
+        let groups = cut(picks, rows, source);
         let tasks = stream::iter(groups).map(|group| self.spawn(start(group)));
         tasks.buffered(TASKS_AT_ONCE).try_collect().await
     }

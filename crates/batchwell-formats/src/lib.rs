@@ -8,6 +8,7 @@ mod array;
 mod attribute;
 mod bytes;
 mod columnar;
+mod compressed;
 mod containers;
 mod conventions;
 mod filters;
@@ -18,6 +19,7 @@ mod sparse;
 mod stored_error;
 mod tables;
 mod text;
+mod tokens;
 mod unpacked;
 
 pub use array::{Array, Axis};
@@ -35,3 +37,4 @@ pub use format::{
 pub use pattern::captures;
 pub use registry::{OpenedFile, format_names, is_named_as_data, is_named_as_text};
 pub use tables::arrow::from_arrow;
+pub use unpacked::{Unpacked, UnpackedWriter};

@@ -11,7 +11,7 @@ use crate::{
     conventions::{anndata, cf},
     format::{Format, Match, PlainArrays, Probe, Role, extension},
     tables::{arrow, parquet},
-    text,
+    text, tokens,
 };
 
 /// Of the formats that match a file equally well, the first in this list reads it.
@@ -24,6 +24,7 @@ const FORMATS: &[Format] = &[
     parquet::FORMAT,
     arrow::FORMAT,
     hdf5::FORMAT,
+    tokens::FORMAT,
     text::JSON,
     text::CTF,
     text::CSV,

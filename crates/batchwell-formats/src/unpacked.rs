@@ -13,10 +13,11 @@ use crate::{
     filters::{Filter, fletcher32},
 };
 
-const BLOCK_BYTES: usize = 32 << 10;
+pub(crate) const BLOCK_BYTES: usize = 32 << 10;
 
+/// Writes a stream of bytes into an index.
 #[derive(Default)]
-pub(crate) struct UnpackedWriter {
+pub struct UnpackedWriter {
     /// Up to this size the stream is a table of the index, used in place.
     inline_bytes: u64,
     block: Vec<u8>,
@@ -26,7 +27,7 @@ pub(crate) struct UnpackedWriter {
 
 /// Where the stream is in its index.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Unpacked {
+pub struct Unpacked {
     table: TableRef,
     bytes: u64,
     is_inline: bool,
@@ -38,7 +39,8 @@ impl UnpackedWriter {
         Self { inline_bytes: 12 << 20, ..Self::default() }
     }
 
-    pub(crate) fn push(&mut self, mut bytes: &[u8], writer: &mut IndexWriter) -> Result<()> {
+    /// Appends `bytes` to the stream.
+    pub fn push(&mut self, mut bytes: &[u8], writer: &mut IndexWriter) -> Result<()> {
         self.bytes += bytes.len() as u64;
         if self.bytes <= self.inline_bytes {
             self.block.extend_from_slice(bytes);
@@ -70,7 +72,8 @@ impl UnpackedWriter {
         Ok(())
     }
 
-    pub(crate) fn finish(mut self, writer: &mut IndexWriter) -> Result<Unpacked> {
+    /// Ends the stream.
+    pub fn finish(mut self, writer: &mut IndexWriter) -> Result<Unpacked> {
         if self.bytes <= self.inline_bytes {
             let words: Vec<u64> = bytemuck::pod_collect_to_vec(&self.block);
             return Ok(Unpacked {
@@ -98,7 +101,7 @@ impl Unpacked {
     }
 
     /// The stream as a vector of numbers.
-    pub(crate) fn numbers(&self, index: &Index, dtype: DType) -> Result<Reader> {
+    pub fn numbers(&self, index: &Index, dtype: DType) -> Result<Reader> {
         let (name, size) =
             ("a copy in the cache, which `batchwell cache --clear` deletes,", dtype.size());
         if self.is_inline {

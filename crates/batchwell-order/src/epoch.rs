@@ -1,11 +1,11 @@
 //! One epoch's sequence of rows, and what is left of it after the number of ranks has changed.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use batchwell_column::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Permutation, push_run, runs::Runs};
+use crate::{Key, Locator, Permutation, push_run, runs::Runs};
 
 /// How an epoch's rows are ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,6 +123,29 @@ impl Partition {
     }
 }
 
+/// The rows that each rank of a partition had not served.
+#[derive(Clone, Debug)]
+enum Rest {
+    Even(Partition),
+    ByRank(Arc<Locator>),
+}
+
+impl Rest {
+    /// The rank that left `position` of the rest, and all the positions that it left.
+    fn holding(&self, position: u64) -> (u64, Range<u64>) {
+        match self {
+            Self::Even(rest) => {
+                let rank = rest.rank_holding(position);
+                (rank, rest.share(rank))
+            }
+            Self::ByRank(rest) => {
+                let rank = rest.locate(position).0;
+                (rank as u64, rest.range(rank))
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Sequence {
     Sequential,
@@ -136,8 +159,8 @@ pub struct Epoch {
     pub(crate) order: Order,
     pub(crate) sequence: Sequence,
     key: Key,
-    /// Each earlier partition, with the rows that each of its ranks served.
-    past: Vec<(Partition, u64)>,
+    /// Each earlier partition, with what its ranks left.
+    past: Vec<(Partition, Rest)>,
     len: u64,
 }
 
@@ -159,7 +182,22 @@ impl Epoch {
         let (partition, served) =
             (self.partition(resize.ranks), resize.steps.saturating_mul(resize.batch_size));
         self.len = partition.rest(served).len;
-        self.past.push((partition, served));
+        self.past.push((partition, Rest::Even(partition.rest(served))));
+        self
+    }
+
+    /// Like [`Epoch::after`], where `served` gives the rows that each of `ranks` ranks has served.
+    pub(crate) fn after_each(mut self, ranks: u64, served: impl Fn(u64) -> u64) -> Self {
+        let partition = self.partition(ranks);
+        let left = |rank| {
+            let share = partition.share(rank);
+            (share.end - share.start).saturating_sub(served(rank))
+        };
+        let rest = Locator::new((0..ranks.min(self.len)).map(left));
+        if rest.total() < self.len {
+            self.len = rest.total();
+            self.past.push((partition, Rest::ByRank(rest.into())));
+        }
         self
     }
 
@@ -204,8 +242,8 @@ impl Epoch {
 
     /// Follows `positions` back through every resize to the epoch's first sequence.
     pub(crate) fn original(&self, positions: Range<u64>) -> Vec<Range<u64>> {
-        let back = |positions: Vec<Range<u64>>, &(partition, served): &(Partition, u64)| {
-            self.before_resize(&positions, partition, served)
+        let back = |positions: Vec<Range<u64>>, (partition, rest): &(Partition, Rest)| {
+            self.before_resize(&positions, *partition, rest)
         };
         self.past.iter().rev().fold(vec![positions], back)
     }
@@ -215,15 +253,15 @@ impl Epoch {
         &self,
         positions: &[Range<u64>],
         partition: Partition,
-        served: u64,
+        rest: &Rest,
     ) -> Vec<Range<u64>> {
-        let rest = partition.rest(served);
         let mut out = Vec::new();
         let mut current: Option<Unserved> = None;
         for mut wanted in positions.iter().cloned() {
             while !wanted.is_empty() {
-                let rank = rest.rank_holding(wanted.start);
-                let left = rest.share(rank);
+                let (rank, left) = rest.holding(wanted.start);
+                let share = partition.share(rank);
+                let served = (share.end - share.start) - (left.end - left.start);
                 let end = left.end.min(wanted.end);
                 current.take_if(|unserved| unserved.rank != rank);
                 let unserved =

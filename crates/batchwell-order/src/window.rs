@@ -15,7 +15,7 @@ pub fn push_run(runs: &mut Vec<Range<u64>>, run: Range<u64>) {
 }
 
 /// The rows for some consecutive places of a share. They lie in *slots*, run after run.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Window {
     places: Range<u64>,
     first_rows: Vec<u64>,
@@ -28,6 +28,11 @@ impl Window {
     pub fn new(places: Range<u64>, runs: &[Range<u64>], shuffle: Option<Permutation>) -> Self {
         let slots = Locator::new(runs.iter().map(|run| run.end - run.start));
         Self { places, first_rows: runs.iter().map(|run| run.start).collect(), slots, shuffle }
+    }
+
+    /// The same window, served `by` places later.
+    pub fn shifted(self, by: u64) -> Self {
+        Self { places: self.places.start + by..self.places.end + by, ..self }
     }
 
     /// The places that the window serves.

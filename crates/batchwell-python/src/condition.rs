@@ -51,6 +51,7 @@ pub(crate) fn condition(of: &Bound<'_, PyAny>) -> PyResult<Condition> {
     };
     Ok(match &*part(0)?.extract::<String>()? {
         "value" => Condition::Compare(name()?, comparison()?, literal(&part(3)?)?),
+        "length" => Condition::CompareLength(name()?, comparison()?, literal(&part(3)?)?),
         "column" => Condition::CompareColumns(name()?, comparison()?, part(3)?.extract()?),
         "isin" => Condition::IsIn(name()?, literals(&part(2)?)?),
         "match" => Condition::Matches(

@@ -9,6 +9,7 @@ use pyo3::{IntoPyObjectExt, prelude::*};
 use crate::{
     condition,
     error::detached,
+    tokenizer::{Tokenizer, parsed},
     values::{self, Layout},
 };
 
@@ -22,6 +23,12 @@ pub(crate) struct Dataset {
 enum Sizes {
     Rows(Vec<u64>),
     Fractions(Vec<f64>),
+}
+
+#[pyfunction]
+pub(crate) fn concat(py: Python<'_>, parts: Vec<PyRef<'_, Dataset>>) -> PyResult<Dataset> {
+    let parts: Vec<_> = parts.iter().map(|part| part.inner.clone()).collect();
+    Dataset::new(py, detached(py, || batchwell::Dataset::concat(&parts))?)
 }
 
 impl Dataset {
@@ -182,6 +189,19 @@ impl Dataset {
 
     fn pack(&self, py: Python<'_>, columns: Vec<String>, memory_bytes: u64) -> PyResult<Self> {
         self.view(py, |dataset| dataset.pack(columns, Some(memory_bytes)))
+    }
+
+    /// `options` is JSON, here and below.
+    fn tokenize(&self, py: Python<'_>, tokenizer: &Tokenizer, options: &str) -> PyResult<Self> {
+        self.view(py, |dataset| dataset.tokenize(&tokenizer.0, &parsed(options)?))
+    }
+
+    fn pack_tokens(&self, py: Python<'_>, options: &str) -> PyResult<Self> {
+        self.view(py, |dataset| dataset.pack_tokens(&parsed(options)?))
+    }
+
+    fn count_tokens(&self, py: Python<'_>) -> PyResult<u64> {
+        detached(py, || self.inner.count_tokens())
     }
 
     fn pack_in_memory(&self, py: Python<'_>, name: &str) -> PyResult<crate::packed::Packed> {

@@ -9,12 +9,14 @@ mod error;
 mod graph;
 mod loader;
 mod memory;
+mod mixture;
 mod ndarray;
 mod open;
 mod packed;
 mod pass;
 mod plan;
 mod strings;
+mod tokenizer;
 mod train;
 mod transform;
 mod values;
@@ -30,12 +32,17 @@ fn run_command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     batchwell::set_interrupt_check(error::check_signals);
+    batchwell_cli::show_progress_bars();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<array::Array>()?;
     module.add_class::<dataset::Dataset>()?;
     module.add_class::<compact::CompactIds>()?;
     module.add_class::<graph::Graph>()?;
     module.add_class::<loader::Loader>()?;
+    module.add_class::<mixture::Mixture>()?;
+    module.add_class::<tokenizer::Tokenizer>()?;
+    module.add_function(wrap_pyfunction!(dataset::concat, module)?)?;
+    module.add_function(wrap_pyfunction!(tokenizer::tokenizer_files, module)?)?;
     module.add_class::<packed::Packed>()?;
     module.add_class::<pass::Pass>()?;
     module.add_class::<plan::Plan>()?;

@@ -9,6 +9,7 @@ use pyo3::{prelude::*, types::PyType};
 use crate::{
     dataset::Dataset,
     error::{OrRaise, detached},
+    mixture::Mixture,
     pass::{Hooks, Pass, Wrapper},
 };
 
@@ -102,9 +103,26 @@ impl Loader {
         Ok(Self { inner: inner.into(), graph_class: None })
     }
 
+    #[staticmethod]
+    fn mixing(py: Python<'_>, mixture: &Mixture, options: Options<'_>) -> PyResult<Self> {
+        let options = options.into();
+        let inner = detached(py, || batchwell::Loader::mixing(&mixture.0, options))?;
+        Ok(Self { inner: inner.into(), graph_class: None })
+    }
+
+    /// The name and the order of each source of a mixture, as JSON.
+    fn source_orders(&self, py: Python<'_>) -> PyResult<String> {
+        detached(py, || self.inner.source_orders()).map(|all| serde_json::json!(all).to_string())
+    }
+
+    /// How far each source of a mixture has come, as JSON.
+    fn source_stats(&self, py: Python<'_>) -> PyResult<String> {
+        detached(py, || self.inner.source_stats()).map(|all| serde_json::json!(all).to_string())
+    }
+
     /// The number of rows, or of seeds.
     fn rows(&self) -> u64 {
-        self.inner.dataset().len()
+        self.inner.epoch_rows()
     }
 
     fn set_group(&self, py: Python<'_>, group: Option<(u64, u64)>) -> PyResult<()> {

@@ -13,6 +13,7 @@ use crate::{
     array::Array,
     dataset::Dataset,
     error::{OrRaise, detached},
+    tokenizer::{Tokenizer, parsed},
 };
 
 /// The options of `batchwell.open`.
@@ -80,6 +81,42 @@ impl Open {
 
     fn edges(&self, py: Python<'_>, paths: Vec<PathBuf>, names: Vec<String>) -> PyResult<Dataset> {
         Dataset::new(py, detached(py, || self.0.edges(paths, &names))?)
+    }
+
+    fn list(&self, py: Python<'_>, paths: Vec<PathBuf>) -> PyResult<Vec<std::ffi::OsString>> {
+        Ok(detached(py, || self.0.list(&paths))?.into_iter().map(PathBuf::into_os_string).collect())
+    }
+
+    /// `tokens` has a tokenizer, and its options as JSON.
+    fn write_index(
+        &self,
+        py: Python<'_>,
+        paths: Vec<PathBuf>,
+        place: PathBuf,
+        tokens: Option<(PyRef<'_, Tokenizer>, String)>,
+    ) -> PyResult<u64> {
+        let Some((tokenizer, options)) = tokens.map(|(own, options)| (own.0.clone(), options))
+        else {
+            return detached(py, || self.0.write_index(&paths, &place));
+        };
+        let count = |dataset: &batchwell::Dataset| {
+            let options: batchwell::TokenOptions = parsed(&options)?;
+            dataset
+                .select([&options.column])?
+                .tokenize(&tokenizer, &options)?
+                .count_tokens()
+                .map(drop)
+        };
+        detached(py, || self.0.write_index_with(&paths, &place, count))
+    }
+
+    fn merge_indexes(
+        &self,
+        py: Python<'_>,
+        indexes: Vec<Vec<u8>>,
+        place: PathBuf,
+    ) -> PyResult<u64> {
+        detached(py, || self.0.merge_indexes(indexes, &place))
     }
 
     fn array(&self, py: Python<'_>, path: PathBuf, name: Option<&str>) -> PyResult<Array> {

@@ -172,7 +172,7 @@ impl Model {
 
     /// For training on a loader: the optimizer as JSON, the epochs, and the label of a checkpoint.
     fn defaults(&self, py: Python<'_>, loader: &Loader) -> PyResult<(String, u64, String)> {
-        let (loader, rows) = (&loader.inner, loader.inner.dataset().len());
+        let (loader, rows) = (&loader.inner, loader.inner.epoch_rows());
         let Fit { epochs, label, .. } =
             self.0.schedule(detached(py, || self.0.check(loader).and_then(|()| loader.steps()))?);
         Ok((json!(self.0.optimizer(rows)).to_string(), epochs, label))

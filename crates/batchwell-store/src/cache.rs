@@ -62,6 +62,17 @@ impl IndexCache {
         Self { folder, failure: OnceLock::new(), shared, portable: None, recorder: None }
     }
 
+    /// A cache of the same folder and portable index, for indexes that are built after the files are open.
+    pub fn for_later(&self) -> Self {
+        let (portable, recorder) = (self.portable.clone(), self.recorder.clone());
+        Self { portable, recorder, ..self.without_portable() }
+    }
+
+    /// A cache of the same folder alone, for what is too large for a portable index.
+    pub fn without_portable(&self) -> Self {
+        Self { shared: Mutex::default(), ..self.saved_indexes() }
+    }
+
     /// Where the indexes are.
     pub fn folder(&self) -> Result<&Path> {
         self.folder.as_deref().ok_or_else(no_cache_folder)

@@ -27,6 +27,7 @@ mod os;
 mod pattern;
 mod per_process;
 mod portable;
+mod progress;
 mod read_at;
 #[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
 mod remote;
@@ -53,6 +54,7 @@ pub use os::FileExt;
 pub use pattern::pattern_root;
 pub use per_process::PerProcess;
 pub use portable::{Portable, Recorder};
+pub use progress::{ProgressBar, progress_bar, set_progress_bars};
 pub use read_at::{ReadAt, Stream};
 pub use replace::replace_file;
 pub use scoped::in_parallel;

@@ -186,6 +186,26 @@ impl Recorder {
         })
     }
 
+    /// Adds all that the portable index in `bytes` holds.
+    pub fn add_portable(&self, bytes: SharedBytes) -> Result<()> {
+        let portable = Portable::parse(bytes)?;
+        for member in portable.members.values().flatten() {
+            let Member { name, version, ends, indexes, spans } = &**member;
+            let parsed = |(kind, revision, place): &(String, u32, Range<usize>)| {
+                let index = Index::parse(Part::of(portable.bytes.clone(), place.clone())?)?;
+                Ok((kind.clone(), *revision, index))
+            };
+            let (name, version) = (name.clone(), version.clone());
+            let recorded = Recorded {
+                member: Member { name: name.clone(), version, ends: *ends, ..Member::default() },
+                indexes: indexes.iter().map(parsed).collect::<Result<_>>()?,
+                spans: Arc::new(spans.clone().into()),
+            };
+            self.files.lock().unwrap_or_else(PoisonError::into_inner).insert(name, recorded);
+        }
+        Ok(())
+    }
+
     /// The store, noting the small reads that are made of it.
     pub fn noting(&self, store: Arc<dyn Store>) -> Result<Arc<dyn Store>> {
         let spans = self.with(&*store, |own| own.spans.clone())?;

@@ -21,10 +21,12 @@ mod dataset;
 mod float_text;
 mod graph;
 mod loader;
+mod mixture;
 mod open;
 mod packing;
 mod recipe;
 mod stats;
+mod tokens;
 mod train;
 mod verify;
 mod views;
@@ -46,18 +48,24 @@ pub use batchwell_graph::{Choice, CompactIds, Id};
 pub use batchwell_order::Order;
 pub use batchwell_store::{
     CacheEntry, IndexCache, Stamps, default_threads, replace_file, set_interrupt_check,
+    set_progress_bars,
 };
 pub use batchwell_tape as tape;
+pub use batchwell_tokens::{Encode, Tokenizer, TokenizerFiles};
 pub use dataset::{Constant, Dataset, Literal, ReadCost};
 pub use graph::{
     Direction, EdgeType, Graph, GraphOptions, LinkSeeds, NodeSeeds, NodeType, Sampling,
 };
 pub use half;
-pub use loader::{Lengths, Loader, LoaderOptions, Pass, Ranks, Shuffle, State, Step, Weights};
+pub use loader::{
+    Lengths, Loader, LoaderOptions, Pass, Ranks, Shuffle, SourceStats, State, Step, Weights,
+};
+pub use mixture::Mixture;
 pub use open::{Categories, FileInfo, Genes, Open, Source, Type};
 pub use packing::PackedStrings;
 pub use recipe::{Recipe, View};
 pub use stats::ColumnStats;
+pub use tokens::{ChatOptions, PackOptions, Packing, TokenOptions};
 pub use train::{
     Architecture, Fit, Inputs, Metric, Model, ModelOptions, Progress, Task, batch_inputs,
 };

@@ -130,6 +130,31 @@ impl Plan {
         plan
     }
 
+    /// The plan for batches that are put together from the sources of a mixture, each of which has
+    /// its own plan and a share of `memory_bytes`. A mean row takes `row_bytes`.
+    pub fn for_mixture(
+        sources: &[Self],
+        row_bytes: f64,
+        split: batchwell_order::Split,
+        memory_bytes: u64,
+        threads: usize,
+    ) -> Self {
+        let sum = |of: fn(&Self) -> u64| sources.iter().map(of).sum();
+        let costs = [Cost::free(row_bytes)];
+        let batches = Self::new(&costs, u64::MAX, Order::Sequential, split, memory_bytes, threads);
+        Self {
+            cache_bytes: sum(|plan| plan.cache_bytes),
+            boundary_bytes: sum(|plan| plan.boundary_bytes),
+            buffer_bytes: sum(|plan| plan.buffer_bytes),
+            bundle_steps: sources
+                .iter()
+                .map(|plan| plan.bundle_steps)
+                .fold(batches.bundle_steps, u64::min),
+            decode_factor: sources.iter().map(|plan| plan.decode_factor).fold(1.0, f64::max),
+            ..batches
+        }
+    }
+
     /// Reserves memory for blocks that span two shuffled runs. With several ranks, those runs
     /// usually go to different processes, so it reserves none.
     fn reserve_for_boundaries(

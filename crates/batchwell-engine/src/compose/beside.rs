@@ -110,6 +110,10 @@ impl ColumnReader for Beside {
         self.columns[column].reader.describe_for(self.columns[column].column, runs, to);
     }
 
+    fn parts(&self, column: usize) -> Result<Option<Vec<ColumnOf>>> {
+        Ok(Some(vec![self.columns[column].clone()]))
+    }
+
     fn row_shape(&self, column: usize, row: u64) -> Option<Shape> {
         self.columns[column].reader.row_shape(self.columns[column].column, row)
     }

@@ -94,6 +94,14 @@ impl EndToEnd {
         Self { key: Some(key), ..self }
     }
 
+    /// For parts that would hold their rows in a smaller form. Here, rows are held as they are served.
+    pub fn of_views(mut self) -> Self {
+        for cost in &mut self.costs {
+            (cost.buffered_bytes, cost.halo_bytes) = (cost.buffered_bytes.max(cost.row_bytes), 0.0);
+        }
+        self
+    }
+
     /// Leaves the parts in which a view has no row out of that view's fingerprint, so that they are
     /// never read. Released fingerprints cover all parts, so this is not the default.
     pub fn describing_used_parts(self) -> Self {
@@ -128,6 +136,11 @@ impl ColumnReader for EndToEnd {
         let used: BTreeSet<usize> =
             runs.flat_map(|rows| self.rows.cut(rows)).map(|(part, _)| part).collect();
         used.into_iter().for_each(|part| self.parts.describe(part, column, to));
+    }
+
+    fn parts(&self, column: usize) -> Result<Option<Vec<ColumnOf>>> {
+        let of_part = |part| Ok(ColumnOf::new(self.parts.get(part)?.clone(), column));
+        (0..self.rows.parts()).map(of_part).collect::<Result<_>>().map(Some)
     }
 
     fn row_shape(&self, column: usize, row: u64) -> Option<Shape> {

@@ -2,6 +2,7 @@
 
 mod beside;
 mod end_to_end;
+mod flat_rows;
 mod in_memory;
 mod mapped;
 mod one_row;
@@ -11,6 +12,7 @@ mod subset;
 
 pub use beside::Beside;
 pub use end_to_end::EndToEnd;
+pub use flat_rows::FlatRows;
 pub use in_memory::InMemory;
 pub use mapped::{MapRows, Mapped};
 pub use one_row::{OneRow, stack};

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{Buffers, Column, Field, Result, Scalar, check_room, error, text};
+use batchwell_column::{
+    Buffers, Column, DType, Dense, Field, Result, Scalar, Values, check_room, error, text,
+};
 
 /// Some rows of every column. It owns its memory.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +55,31 @@ impl Batch {
             numbers.resize(rows, numbers[count - 1]);
         }
         self.padding += rows - count;
+        Ok(())
+    }
+
+    /// Gives the filler rows their own value, in each column that has one.
+    pub fn mark_fillers(&mut self) -> Result<()> {
+        let valid_rows = self.valid_rows();
+        if valid_rows == self.rows.len() {
+            return Ok(());
+        }
+        for (column, field) in self.columns.iter_mut().zip(&*self.fields) {
+            let Some(filler) = field.filler.filter(|_| field.kind.dtype() == Some(DType::I64))
+            else {
+                continue;
+            };
+            let first = match &column.values {
+                Values::Ragged(rows) => rows.offsets().as_slice()[valid_rows] as usize,
+                _ => valid_rows,
+            };
+            let mark = |mut values: Dense| {
+                let first = first * values.row_shape().iter().product::<usize>();
+                values.as_mut_slice()?[first..].fill(filler);
+                Ok(values)
+            };
+            column.values = column.values.clone().map_numbers(mark)?;
+        }
         Ok(())
     }
 

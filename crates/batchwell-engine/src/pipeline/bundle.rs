@@ -6,21 +6,30 @@
 use std::{collections::VecDeque, future::Future, ops::Range, sync::Arc, time::Instant};
 
 use batchwell_column::{Allowance, Column, Field, Reason, Reservation, Result, Values, error};
+use batchwell_order::SourcePass;
 use futures_channel::mpsc::UnboundedSender;
 
 use super::{
-    Batch, Source, Stage,
+    Batch, Sampler, Source, Stage,
     loaded::{Held, Loaded},
     turn::Turn,
     windows::Loading,
 };
 use crate::{Context, Picks, Wanted, read_columns};
 
+/// One of the samplers whose rows make up each batch, with its reader.
+pub(super) struct Lane {
+    pub(super) source: Source,
+    pub(super) wanted: Arc<[Wanted]>,
+}
+
+/// A lane's windows for some steps, unless its rows are read batch by batch.
+pub(super) type Loads = Option<VecDeque<Loading>>;
+
 /// What the bundles of one pass have in common.
 pub(super) struct Shared<T> {
-    pub(super) lanes: Vec<Source>,
+    pub(super) lanes: Vec<Lane>,
     pub(super) fields: Arc<[Field]>,
-    pub(super) wanted: Arc<[Wanted]>,
     pub(super) stage: Arc<dyn Stage<T>>,
     pub(super) ahead: Arc<Allowance>,
     /// The first step that the caller has not received.
@@ -38,8 +47,29 @@ pub(super) struct Made<T> {
 /// The results of consecutive steps. Only the last can be an error.
 pub(super) type Results<T> = VecDeque<Result<Made<T>>>;
 
-/// Some rows, and their columns.
-type Part = (Vec<u64>, Vec<Column>);
+/// Some rows of a batch.
+struct Part {
+    rows: Vec<u64>,
+    /// See [`Batch::positions`].
+    positions: Option<Vec<u64>>,
+    columns: Vec<Column>,
+}
+
+impl Part {
+    fn new(
+        sampler: &dyn Sampler,
+        pass: Option<&SourcePass>,
+        read: (Vec<u64>, Vec<Column>),
+    ) -> Self {
+        let (mut rows, columns) = read;
+        let positions = match pass {
+            Some(pass) => Some(rows.iter().map(|&row| pass.key.with(row).bits()).collect()),
+            None => sampler.relabels().then(|| rows.clone()),
+        };
+        sampler.relabel(&mut rows);
+        Self { rows, positions, columns }
+    }
+}
 
 pub(super) struct Bundle<T> {
     pub(super) shared: Arc<Shared<T>>,
@@ -50,12 +80,12 @@ pub(super) struct Bundle<T> {
 }
 
 impl<T: Send + 'static> Bundle<T> {
-    /// The results of `steps`. `loads` has each lane's windows, unless batches are read one by one.
+    /// The results of `steps`. `loads` has those of each lane.
     #[expect(clippy::manual_async_fn, reason = "the bounds must be spelled out")]
     pub(super) fn run(
         mut self,
         steps: Range<u64>,
-        mut loads: Vec<VecDeque<Loading>>,
+        mut loads: Vec<Loads>,
     ) -> impl Future<Output = Result<Results<T>>> + Send + 'static {
         async move {
             for step in steps {
@@ -69,29 +99,32 @@ impl<T: Send + 'static> Bundle<T> {
         }
     }
 
-    async fn make(&mut self, step: u64, loads: &mut [VecDeque<Loading>]) -> Result<Made<T>> {
-        let shared = self.shared.clone();
-        let samplers = || shared.lanes.iter().map(|lane| &lane.sampler);
-        let places: Vec<Range<u64>> = samplers().map(|sampler| sampler.places(step)).collect();
-        let (is_filler, sampler) = (places.iter().all(Range::is_empty), &shared.lanes[0].sampler);
-        let (mut rows, mut columns) = if is_filler {
-            self.read(step, vec![sampler.filler()]).await?
-        } else if loads.is_empty() {
-            let rows = samplers().zip(places).flat_map(|(sampler, places)| sampler.rows(places));
-            let rows = rows.collect();
-            self.read(step, rows).await?
-        } else {
-            let mut parts = Vec::new();
-            for (loads, places) in loads.iter_mut().zip(places) {
-                self.gather(step, loads, places, &mut parts).await?;
+    async fn make(&mut self, step: u64, loads: &mut [Loads]) -> Result<Made<T>> {
+        let (shared, mut parts) = (self.shared.clone(), Vec::new());
+        for (lane, loads) in shared.lanes.iter().zip(loads) {
+            let sampler = &*lane.source.sampler;
+            let mut places = sampler.places(step);
+            while !places.is_empty() {
+                let pass = sampler.pass_at(places.start);
+                let end = pass.as_ref().map_or(places.end, |pass| pass.places.end.min(places.end));
+                let epoch = pass.as_ref().map(|pass| pass.number);
+                let read = match loads {
+                    Some(loads) => self.gather((step, epoch), loads, places.start..end).await?,
+                    None => self.read((step, epoch), lane, sampler.rows(places.start..end)).await?,
+                };
+                places.start += read.0.len() as u64;
+                parts.push(Part::new(sampler, pass.as_ref(), read));
             }
-            concatenate(parts, &self.cx)?
-        };
+        }
+        let (is_filler, first) = (parts.is_empty(), &shared.lanes[0]);
+        if is_filler {
+            let read = self.read((step, None), first, vec![first.source.sampler.filler()]).await?;
+            parts.push(Part::new(&*first.source.sampler, None, read));
+        }
+        let Part { rows, positions, mut columns } = concatenate(parts, &self.cx)?;
         let is_uneven = |column: &&Column| !matches!(column.values, Values::Dense(_));
         let uneven = columns.iter().filter(is_uneven).map(|column| column.values.bytes());
         let _room = shared.ahead.count(uneven.sum());
-        let positions = sampler.relabels().then(|| rows.clone());
-        sampler.relabel(&mut rows);
         for (column, field) in columns.iter_mut().zip(&*shared.fields) {
             column.mask_marked(field)?;
         }
@@ -106,12 +139,17 @@ impl<T: Send + 'static> Bundle<T> {
         Ok(Made { result, rows, bytes, _room })
     }
 
-    /// Runs `work` within the allowance, or else once the caller wants `step`.
+    /// Runs `work` within the allowance, or else once the caller wants `step`. `epoch` is that of the
+    /// rows, if they have their own.
     async fn when_there_is_room<R, F: Future<Output = Result<R>>>(
         &mut self,
-        step: u64,
+        (step, epoch): (u64, Option<u64>),
         work: impl Fn(Context) -> F,
     ) -> Result<R> {
+        let work = move |cx: Context| match epoch {
+            Some(epoch) => work(cx.in_epoch(epoch)),
+            None => work(cx),
+        };
         let Shared { ahead, wanted_step, .. } = &*self.shared;
         if !wanted_step.has_come(step) {
             if !ahead.is_spent() {
@@ -129,45 +167,44 @@ impl<T: Send + 'static> Bundle<T> {
         work(self.cx.clone()).await
     }
 
-    async fn read(&mut self, step: u64, rows: Vec<u64>) -> Result<Part> {
-        let (shared, picks) = (&self.shared.clone(), &Picks::from_rows(&rows));
+    async fn read(
+        &mut self,
+        when: (u64, Option<u64>),
+        Lane { source, wanted }: &Lane,
+        rows: Vec<u64>,
+    ) -> Result<(Vec<u64>, Vec<Column>)> {
+        let picks = &Picks::from_rows(&rows);
         let read = move |cx: Context| async move {
-            read_columns(&*shared.lanes[0].reader, picks, &shared.wanted, &cx).await
+            read_columns(&*source.reader, picks, wanted, &cx).await
         };
-        Ok((rows, self.when_there_is_room(step, read).await?))
+        Ok((rows, self.when_there_is_room(when, read).await?))
     }
 
-    /// Adds the rows at `places` to `parts`. It lets go of each window as it passes its end, so a
-    /// batch may span more windows than fit in memory.
+    /// The first rows at `places`, as far as one window has them. It lets go of a window as it passes
+    /// its end, so a batch may span more windows than fit in memory.
     async fn gather(
         &mut self,
-        step: u64,
+        when: (u64, Option<u64>),
         loads: &mut VecDeque<Loading>,
-        mut places: Range<u64>,
-        parts: &mut Vec<Part>,
-    ) -> Result<()> {
-        while !places.is_empty() {
-            let load =
-                loads.front().ok_or_else(|| error!(Internal, "no window holds {places:?}"))?;
-            let resident = load.loaded.clone().await?;
-            let held = match &resident.rows {
-                Loaded::Whole(held) => held.clone(),
-                Loaded::InParts(window) => window.part_at(places.start, &self.cx).await?,
-            };
-            let own = places.start..places.end.min(held.places().end);
-            let (held, taken) = (&*held, &own);
-            let gather =
-                move |cx: Context| async move { Held::gather(held, taken.clone(), &cx).await };
-            parts.push(self.when_there_is_room(step, gather).await?);
-            if let Loaded::InParts(window) = &resident.rows {
-                window.served(own.end - own.start);
-            }
-            places.start = own.end;
-            if own.end == load.places.end {
-                loads.pop_front();
-            }
+        places: Range<u64>,
+    ) -> Result<(Vec<u64>, Vec<Column>)> {
+        let load = loads.front().ok_or_else(|| error!(Internal, "no window holds {places:?}"))?;
+        let resident = load.loaded.clone().await?;
+        let held = match &resident.rows {
+            Loaded::Whole(held) => held.clone(),
+            Loaded::InParts(window) => window.part_at(places.start, &self.cx).await?,
+        };
+        let own = places.start..places.end.min(held.places().end);
+        let (held, taken) = (&*held, &own);
+        let gather = move |cx: Context| async move { Held::gather(held, taken.clone(), &cx).await };
+        let gathered = self.when_there_is_room(when, gather).await?;
+        if let Loaded::InParts(window) = &resident.rows {
+            window.served(own.end - own.start);
         }
-        Ok(())
+        if own.end == load.places.end {
+            loads.pop_front();
+        }
+        Ok(gathered)
     }
 }
 
@@ -175,12 +212,14 @@ fn concatenate(mut parts: Vec<Part>, cx: &Context) -> Result<Part> {
     if parts.len() == 1 {
         return Ok(parts.remove(0));
     }
-    let (mut rows, mut by_column) = (Vec::new(), Vec::<Vec<Column>>::new());
-    for (own_rows, columns) in parts {
-        rows.extend(own_rows);
-        by_column.resize_with(columns.len(), Vec::new);
-        by_column.iter_mut().zip(columns).for_each(|(parts, column)| parts.push(column));
+    let (mut rows, mut positions) = (Vec::new(), None::<Vec<u64>>);
+    let mut by_column = Vec::<Vec<Column>>::new();
+    for part in parts {
+        rows.extend(part.rows);
+        part.positions.into_iter().for_each(|own| positions.get_or_insert_default().extend(own));
+        by_column.resize_with(part.columns.len(), Vec::new);
+        by_column.iter_mut().zip(part.columns).for_each(|(parts, column)| parts.push(column));
     }
     let columns = by_column.into_iter().map(|parts| Column::concatenate(parts, cx.buffers()));
-    Ok((rows, columns.collect::<Result<_>>()?))
+    Ok(Part { rows, positions, columns: columns.collect::<Result<_>>()? })
 }

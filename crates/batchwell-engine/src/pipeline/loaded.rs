@@ -88,8 +88,10 @@ impl WindowReader {
         let (rows, all) = (places.end - places.start, self.window_bytes as f64);
         let room = (all - rows as f64 * self.dense_row_bytes).max(all / 8.0);
         let allowance = Allowance::new(if rows > 1 { room as usize } else { usize::MAX });
+        let epoch =
+            self.source.sampler.pass_at(places.start).map_or(cx.epoch(), |pass| pass.number);
         let window = self.source.sampler.window(places);
-        let (picks, cx) = (Picks::from_runs(window.runs()), cx.within(&allowance));
+        let (picks, cx) = (Picks::from_runs(window.runs()), cx.within(&allowance).in_epoch(epoch));
         match self.source.reader.hold(&picks, &self.wanted, &cx).await {
             Ok(columns) => {
                 Ok(Some((Arc::new(Held { window, columns }), allowance.used_bytes() as f64 / room)))

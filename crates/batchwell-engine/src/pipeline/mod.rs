@@ -20,7 +20,7 @@ use std::{
 pub use batch::Batch;
 use batchwell_column::{Allowance, Result};
 use batchwell_store::{Task, block_on};
-use bundle::{Bundle, Made, Results, Shared};
+use bundle::{Bundle, Lane, Made, Results, Shared};
 use futures_channel::mpsc::{self, UnboundedReceiver};
 use futures_util::{FutureExt, StreamExt, future::BoxFuture};
 pub use loaded::Overflow;
@@ -68,8 +68,8 @@ pub struct Pipeline<T> {
     unstarted: u64,
     ready: Results<T>,
     bundles: VecDeque<Started<T>>,
-    /// Those of each lane, or none if each batch is read on its own.
-    windows: Vec<Windows>,
+    /// Those of each lane, unless its rows are read batch by batch.
+    windows: Vec<Option<Windows>>,
     overflow: Arc<OnceLock<Overflow>>,
     /// Last, so that the tasks above are cancelled before their threads are waited for.
     runtime: Runtime,
@@ -84,43 +84,46 @@ impl<T: Send + 'static> Pipeline<T> {
         plan: Plan,
         resources: Resources,
     ) -> Self {
-        Self::start_lanes(vec![source], stage, first_step, plan, resources)
+        Self::start_lanes(vec![(source, &plan.clone())], stage, first_step, plan, resources)
     }
 
     /// Like [`Pipeline::start`], where a batch has the rows of several *lanes*, end to end. They have
-    /// the same reader and the same number of steps.
+    /// the same columns and the same number of steps. Each reads by its own plan, and `plan` is for the batches.
     pub fn start_lanes(
-        lanes: Vec<Source>,
+        lanes: Vec<(Source, &Plan)>,
         stage: Arc<dyn Stage<T>>,
         first_step: u64,
         plan: Plan,
         resources: Resources,
     ) -> Self {
-        let wanted = plan.keep.iter().enumerate().map(|(column, &keep)| Wanted { column, keep });
-        let (wanted, overflow): (Arc<[Wanted]>, Arc<OnceLock<_>>) =
-            (wanted.collect(), Arc::default());
-        let (reader, fields) = (&lanes[0].reader, lanes[0].reader.fields());
-        let windows_of = |rows: (u64, u64)| {
-            let dense = (0..fields.len()).filter(|&c| fields[c].kind.dense_bytes().is_some());
-            let dense_row_bytes = dense.map(|column| reader.cost(column).buffered_bytes).sum();
-            let of_lane = |source: &Source| {
+        let (fields, overflow) =
+            (Arc::from(lanes[0].0.reader.fields()), Arc::<OnceLock<_>>::default());
+        let start = |(source, plan): (Source, &Plan)| {
+            let wanted =
+                plan.keep.iter().enumerate().map(|(column, &keep)| Wanted { column, keep });
+            let (wanted, reader): (Arc<[Wanted]>, _) = (wanted.collect(), &source.reader);
+            let windows_of = |rows: (u64, u64)| {
+                let is_dense =
+                    |&column: &usize| reader.fields()[column].kind.dense_bytes().is_some();
+                let dense = (0..wanted.len()).filter(is_dense);
                 let reader = WindowReader {
                     source: source.clone(),
                     wanted: wanted.clone(),
                     window_bytes: plan.window_bytes,
-                    dense_row_bytes,
+                    dense_row_bytes: dense.map(|column| reader.cost(column).buffered_bytes).sum(),
                     listed_rows: rows.1,
                     overflow: overflow.clone(),
                 };
                 Windows::new(reader, rows, plan.windows, first_step)
             };
-            lanes.iter().map(of_lane).collect()
+            let windows = plan.window_rows.map(windows_of);
+            (Lane { source, wanted }, windows)
         };
-        let (windows, fields) = (plan.window_rows.map_or(Vec::new(), windows_of), fields.into());
+        let (lanes, windows) = lanes.into_iter().map(start).unzip();
         let (ahead, wanted_step) =
             (Allowance::new(plan.ahead_bytes as usize), Turn::new(first_step));
         let mut pipeline = Self {
-            shared: Arc::new(Shared { lanes, fields, wanted, stage, ahead, wanted_step }),
+            shared: Arc::new(Shared { lanes, fields, stage, ahead, wanted_step }),
             plan,
             unstarted: first_step,
             ready: VecDeque::new(),
@@ -134,13 +137,14 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     fn top_up(&mut self) {
-        let (lanes, end) = (&self.shared.lanes, self.shared.lanes[0].sampler.steps());
+        let (lanes, end) = (&self.shared.lanes, self.shared.lanes[0].source.sampler.steps());
         while self.bundles.len() < self.plan.bundles_ahead && self.unstarted < end {
             let steps = self.unstarted..(self.unstarted + self.plan.bundle_steps).min(end);
             let cx = self.runtime.context().for_step(steps.start);
-            let covering = |(windows, Source { sampler, .. }): (&mut Windows, &Source)| {
+            let covering = |(windows, lane): (&mut Option<Windows>, &Lane)| {
+                let (windows, sampler) = (windows.as_mut()?, &lane.source.sampler);
                 let places = sampler.places(steps.start).start..sampler.places(steps.end - 1).end;
-                windows.covering(places, &cx)
+                Some(windows.covering(places, &cx))
             };
             let loads = self.windows.iter_mut().zip(lanes).map(covering).collect();
             self.unstarted = steps.end;

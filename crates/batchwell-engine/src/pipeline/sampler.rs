@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use batchwell_order::{Batches, Share, Window};
+use batchwell_order::{Batches, Share, SourcePass, Window};
 
 /// The rows of one rank's pass, with random access to any step.
 ///
@@ -32,6 +32,11 @@ pub trait Sampler: Send + Sync + 'static {
     /// Whether they may differ.
     fn relabels(&self) -> bool {
         false
+    }
+
+    /// For a source of a mixture, the pass over it that serves `place`.
+    fn pass_at(&self, _place: u64) -> Option<SourcePass> {
+        None
     }
 }
 

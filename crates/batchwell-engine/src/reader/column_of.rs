@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use batchwell_column::{Conversion, Field};
+use batchwell_column::{Conversion, Field, Result};
 
 use super::{ColumnReader, Reader};
+use crate::Fingerprint;
 
 /// One column of a reader, as it is to be served.
 #[derive(Clone)]
@@ -52,6 +53,24 @@ impl ColumnOf {
     /// The least and the greatest integer or time, if they are known without reading the column.
     pub fn bounds(&self) -> Option<(i128, i128)> {
         self.is_unconverted().then(|| self.reader.bounds(self.column))?
+    }
+
+    /// The smallest columns that this one is made of, end to end. Usually each is one file's.
+    pub fn parts(&self) -> Result<Vec<Self>> {
+        let Some(parts) = self.reader.parts(self.column)? else { return Ok(vec![self.clone()]) };
+        let of_part = |part: Self| part.converted(&self.conversion, self.field.clone()).parts();
+        Ok(parts
+            .into_iter()
+            .map(of_part)
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+
+    /// As [`Fingerprint::within_files`].
+    pub fn within_files(&self) -> (u128, Vec<String>) {
+        Fingerprint::within_files(|to| self.reader.describe(self.column, to))
     }
 
     /// The number of rows.

@@ -2,7 +2,10 @@
 
 mod column_of;
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::{Deref, Range},
+    sync::Arc,
+};
 
 use batchwell_column::{Column, Field, Kind, Result, Shape, check_room, packed::Packed};
 pub use column_of::ColumnOf;
@@ -46,6 +49,15 @@ impl Target {
     pub fn from_column(&self, column: usize) -> Self {
         Self { wanted: Wanted { column, ..self.wanted }, output: self.output.clone() }
     }
+}
+
+/// A ragged column whose items lie end to end in one array, so that any of them can be read alone.
+#[derive(Clone)]
+pub struct Flat {
+    /// A column of single numbers.
+    pub items: Reader,
+    /// Where each row starts among the items, and where the last one ends.
+    pub offsets: Arc<dyn Deref<Target = [u64]> + Send + Sync>,
 }
 
 /// Reads any rows of some columns. One reader has several columns where they share blocks or rows.
@@ -92,6 +104,23 @@ pub trait ColumnReader: Send + Sync + 'static {
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<Vec<Box<dyn Buffered>>>> {
         hold_as_served(self, picks, wanted, cx).boxed()
+    }
+
+    /// The columns that this one is made of, end to end, unless it is all of a piece.
+    fn parts(&self, _column: usize) -> Result<Option<Vec<ColumnOf>>> {
+        Ok(None)
+    }
+
+    /// The items of a ragged column, if they lie in one array. Ask one of [`ColumnOf::parts`].
+    fn flat(&self, _column: usize) -> Option<Flat> {
+        None
+    }
+
+    /// For a ragged column that is costly to make, a column whose rows are each shorter by a fixed
+    /// number of items, and that number. The saved lengths of that column then serve this one too.
+    /// A row that would be an error here is missing there.
+    fn counted_as(&self, _column: usize) -> Option<(ColumnOf, u64)> {
+        None
     }
 
     /// All rows of a column, if they are packed strings, which can be searched as they are.

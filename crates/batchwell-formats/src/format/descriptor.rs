@@ -72,7 +72,7 @@ impl Probe<'_> {
 /// A file's extension in lower case, ignoring a compression suffix such as `.gz`.
 pub fn extension(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let unpacked = [".gz", ".zst", ".zstd", ".bz2"]
+    let unpacked = [".gz", ".zst", ".zstd", ".bz2", ".xz"]
         .iter()
         .find_map(|ending| name.strip_suffix(ending))
         .unwrap_or(&name);

@@ -88,6 +88,11 @@ impl Opener {
         self.cache.shared()
     }
 
+    /// The cache for indexes that are built after the files are open.
+    pub fn cache_for_later(&self) -> IndexCache {
+        self.cache.for_later()
+    }
+
     /// The options that the formats are given.
     pub fn options(&self) -> &FormatOptions {
         &self.options

@@ -91,7 +91,7 @@ pub(super) struct RecordFile {
     rows: u64,
     /// The merged schema of all files that are joined with this one.
     joint: Option<Arc<Schema>>,
-    opener: Arc<Opener>,
+    pub(super) opener: Arc<Opener>,
 }
 
 pub(super) fn open(

@@ -1,26 +1,32 @@
 //! Decompresses and transcodes a file into a stream of UTF-8.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::{
+    cell::RefCell,
+    io::{self, BufRead, BufReader, Read},
+};
 
 use batchwell_column::{Result, bail, error};
 use batchwell_store::{ReadAt, Stream};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
+use crate::compressed::{Codec, Noted, Noting};
+
 const HEAD_BYTES: u64 = 64 << 10;
 
 pub(super) struct Text<'a> {
     pub(super) bytes: Box<dyn Read + 'a>,
-    /// The text's offset in the file, if it can be read in place. Otherwise the file's compression
-    /// and encoding.
+    /// The text's offset in the file, or in what `codec` makes of that, if it can be read in place.
+    /// Otherwise the file's compression and encoding.
     pub(super) origin: Result<u64, String>,
+    /// The file's compression, if it is one that can be entered in the middle.
+    pub(super) codec: Option<Codec>,
     /// Whether UTF-8 is only assumed, since neither the file nor the caller named an encoding.
     pub(super) is_assumed: bool,
 }
 
 /// Names a compression that is not read, so that it is not taken for a wrong encoding.
 pub(crate) fn refuse_other_compression(head: &[u8]) -> Result<()> {
-    const OTHERS: [(&[u8], &str); 4] = [
-        (b"\xfd7zXZ\0", "xz"),
+    const OTHERS: [(&[u8], &str); 3] = [
         (b"\x04\x22\x4d\x18", "LZ4"),
         (b"7z\xbc\xaf\x27\x1c", "7-Zip"),
         (b"\xff\x06\0\0sNaPpY", "Snappy"),
@@ -29,31 +35,35 @@ pub(crate) fn refuse_other_compression(head: &[u8]) -> Result<()> {
         bail!(
             Format,
             reason = Unsupported,
-            "it is compressed with {name}, which is not supported; unpack it, or compress it with gzip, zstd or bzip2"
+            "it is compressed with {name}, which is not supported; unpack it, or compress it with gzip, zstd, xz or bzip2"
         );
     }
     Ok(())
 }
 
-fn unpacked(file: &dyn ReadAt) -> Result<(Box<dyn Read + '_>, Option<&'static str>)> {
+/// The decompressed bytes, the name of the compression, and its codec if it has one.
+type Unpacking<'a> = (Box<dyn Read + 'a>, Option<&'static str>, Option<Codec>);
+
+fn unpacked<'a>(file: &'a dyn ReadAt, noted: Option<&'a RefCell<Noted>>) -> Result<Unpacking<'a>> {
     let (magic, raw) = (file.read(0..file.size().min(10))?, Stream::new(file, 0));
     let buffered = |raw| BufReader::with_capacity(256 << 10, raw);
+    let noting = |raw, name, codec| -> Result<Unpacking<'a>> {
+        Ok((Box::new(Noting::new(buffered(raw), codec, noted)?), Some(name), Some(codec)))
+    };
     refuse_other_compression(&magic)?;
     Ok(match magic[..] {
-        [0x1f, 0x8b, ..] => {
-            (Box::new(flate2::bufread::MultiGzDecoder::new(buffered(raw))), Some("gzip"))
-        }
+        [0x1f, 0x8b, ..] => noting(raw, "gzip", Codec::Gzip)?,
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            let mut decoder = zstd::Decoder::with_buffer(buffered(raw))?;
-            // Large corpora are often compressed with `--long=31`.
-            decoder.window_log_max(31)?;
-            (Box::new(decoder), Some("zstd"))
+            noting(raw, "zstd", Codec::Zstd)?
         }
         [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, 0x26, 0x53, 0x59]
         | [b'B', b'Z', b'h', b'1'..=b'9', 0x17, 0x72, 0x45, 0x38, 0x50, 0x90] => {
-            (Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(raw))), Some("bzip2"))
+            (Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(raw))), Some("bzip2"), None)
         }
-        _ => (Box::new(raw), None),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+            (Box::new(lzma_rust2::XzReader::new(buffered(raw), true)), Some("xz"), None)
+        }
+        _ => (Box::new(raw), None, None),
     })
 }
 
@@ -65,9 +75,14 @@ pub(super) fn unreadable(cause: io::Error) -> batchwell_column::Error {
 }
 
 impl<'a> Text<'a> {
-    /// Opens the text of `file`. A byte order mark overrides `encoding`.
-    pub(super) fn open(file: &'a dyn ReadAt, encoding: Option<&'static Encoding>) -> Result<Self> {
-        let (mut bytes, packing) = unpacked(file)?;
+    /// Opens the text of `file`. A byte order mark overrides `encoding`. The entry points of a
+    /// compressed file go to `noted`.
+    pub(super) fn open(
+        file: &'a dyn ReadAt,
+        encoding: Option<&'static Encoding>,
+        noted: Option<&'a RefCell<Noted>>,
+    ) -> Result<Self> {
+        let (mut bytes, packing, codec) = unpacked(file, noted)?;
         let mut first = Vec::new();
         bytes.by_ref().take(4).read_to_end(&mut first).map_err(unreadable)?;
         let unmarked = match first[..] {
@@ -92,15 +107,16 @@ impl<'a> Text<'a> {
             });
         }
         let forms: Vec<&str> = packing.into_iter().chain(foreign.map(Encoding::name)).collect();
-        let origin = if forms.is_empty() { Ok(mark as u64) } else { Err(forms.join(" of ")) };
-        Ok(Self { bytes, origin, is_assumed: known.is_none() })
+        let is_in_place = foreign.is_none() && packing.is_some() == codec.is_some();
+        let origin = if is_in_place { Ok(mark as u64) } else { Err(forms.join(" of ")) };
+        Ok(Self { bytes, origin, codec, is_assumed: known.is_none() })
     }
 }
 
 /// The start of the text, as far as it can be read.
 pub(super) fn head(file: &dyn ReadAt) -> Vec<u8> {
     let mut head = Vec::new();
-    if let Ok(text) = Text::open(file, None) {
+    if let Ok(text) = Text::open(file, None, None) {
         let _ = text.bytes.take(HEAD_BYTES).read_to_end(&mut head);
     }
     head
@@ -125,7 +141,7 @@ pub(crate) fn encoding(label: &str) -> Result<&'static Encoding> {
 /// never valid UTF-8.
 pub(super) fn western(file: &dyn ReadAt) -> Result<Option<&'static Encoding>> {
     let (mut lines, mut line) =
-        (BufReader::with_capacity(256 << 10, unpacked(file)?.0), Vec::new());
+        (BufReader::with_capacity(256 << 10, unpacked(file, None)?.0), Vec::new());
     let (mut valid, mut invalid, mut crowded) = (0, 0, 0);
     while lines.by_ref().take(1 << 20).read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
         if !line.is_ascii() {

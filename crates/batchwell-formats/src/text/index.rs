@@ -12,7 +12,7 @@
 //! These tables and [`Catalogue`], with the types in it, are a frozen stored format. A change needs
 //! a new revision and a reader for the released one.
 
-use std::sync::Arc;
+use std::{cell::RefCell, sync::Arc};
 
 use batchwell_column::{Context, Reason, Result, error};
 use batchwell_engine::Peak;
@@ -28,11 +28,12 @@ use super::{
 };
 use crate::{
     Opener,
+    compressed::{EntryPoints, Noted},
     unpacked::{Unpacked, UnpackedWriter},
 };
 
 /// Raise this whenever the stored types change, or what a dialect puts in them.
-pub(super) const REVISION: u32 = 3;
+pub(super) const REVISION: u32 = 4;
 const BLOCK_BYTES: u64 = 64 << 10;
 /// Bad records beyond this many are counted but not listed.
 const MOST_LISTED: usize = 100_000;
@@ -44,6 +45,8 @@ pub(super) enum Place {
     File(u64),
     /// The text is copied into the index, since the file has this compression or encoding.
     Copy(Unpacked, String),
+    /// The text is what the file decompresses to, from this byte on.
+    Compressed(EntryPoints, u64),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -125,13 +128,14 @@ impl Source<'_> {
     pub(super) fn index(&self, writer: &mut IndexWriter) -> Result<Catalogue> {
         let encoding =
             self.opener.options.text.encoding.as_deref().map(encoding::encoding).transpose()?;
-        let text = Text::open(self.file, encoding)?;
+        let [noted, noted_again] = Default::default();
+        let text = Text::open(self.file, encoding, Some(&noted))?;
         let may_be_western = self.may_be_western(&text);
-        match self.index_text(text, writer) {
+        match self.index_text(text, &noted, writer) {
             Err(failure) if may_be_western && failure.reason() == Some(Reason::NotUtf8) => {
                 let western = encoding::western(self.file)?;
-                let text = Text::open(self.file, western.or(Some(UTF_8)))?;
-                let mut catalogue = self.index_text(text, writer)?;
+                let text = Text::open(self.file, western.or(Some(UTF_8)), Some(&noted_again))?;
+                let mut catalogue = self.index_text(text, &noted_again, writer)?;
                 let warning = "it is not UTF-8, and is read as Windows-1252; encoding= says otherwise, or silences this";
                 catalogue.warnings.extend(western.map(|_| warning.into()));
                 Ok(catalogue)
@@ -145,9 +149,14 @@ impl Source<'_> {
         text.is_assumed && [Family::Csv, Family::Lines, Family::Edges].contains(&self.family)
     }
 
-    fn index_text(&self, text: Text<'_>, writer: &mut IndexWriter) -> Result<Catalogue> {
+    fn index_text(
+        &self,
+        text: Text<'_>,
+        noted: &RefCell<Noted>,
+        writer: &mut IndexWriter,
+    ) -> Result<Catalogue> {
         let may_be_western = self.may_be_western(&text);
-        let (Text { mut bytes, mut origin, .. }, options) = (text, &self.opener.options);
+        let (Text { mut bytes, mut origin, codec, .. }, options) = (text, &self.opener.options);
         let mut first_line = 1;
         if let Some(key) = &options.text.field {
             let array = json::ArrayUnderKey::find(bytes, key)?;
@@ -191,6 +200,7 @@ impl Source<'_> {
             if origin.is_err() {
                 builder.streams[3].push(&chunk.text, writer)?;
             }
+            noted.borrow_mut().write(writer)?;
             lone_surrogate = lone_surrogate.or(records.lone_surrogate);
             builder.add(&chunk, records, schema, writer)?;
             builder.schema.iter().try_for_each(|schema| {
@@ -215,9 +225,12 @@ impl Source<'_> {
         } = builder;
         blocks.extend([rows, end]);
         Ok(Catalogue {
-            place: match origin {
-                Ok(start) => Place::File(start),
-                Err(form) => Place::Copy(copy.finish(writer)?, form),
+            place: match (origin, codec) {
+                (Ok(start), None) => Place::File(start),
+                (Ok(start), Some(codec)) => {
+                    Place::Compressed(noted.take().finish(codec, self.file.size(), writer)?, start)
+                }
+                (Err(form), _) => Place::Copy(copy.finish(writer)?, form),
             },
             blocks: writer.table(&blocks),
             spans: spans.finish(writer)?,

@@ -14,6 +14,7 @@ use super::{Parse, Parser, contents::RecordFile, index::Place};
 use crate::{
     Array,
     columnar::{CACHED_OVERHEAD_BYTES, Decode, Decoded, Deliver},
+    compressed::Decompressed,
 };
 
 /// Reading fewer bytes than this costs as much as reading this many.
@@ -41,6 +42,9 @@ struct Records {
     spans: Reader,
     table: Table,
     blocks: Locator,
+    /// In a compressed file, the blocks of one span are cached together. This has the rows of each
+    /// such group, and its first block.
+    groups: Option<(Locator, Vec<usize>)>,
     parser: Box<dyn Parse>,
     columns: Vec<(String, Supply)>,
 }
@@ -69,7 +73,13 @@ pub(super) fn columns(
     named: Vec<(String, Option<Reader>)>,
 ) -> Result<Vec<ColumnOf>> {
     let (RecordFile { store, index, catalogue, .. }, stored_bytes) = (file, text_bytes(file)?);
+    let mut stream = None;
     let text = match &catalogue.place {
+        Place::Compressed(entry_points, start) => {
+            let cache = file.opener.cache.without_portable();
+            let text = Decompressed::new(store, (index, *entry_points), *start, cache)?;
+            stream.insert(Arc::new(text)).clone()
+        }
         Place::File(start) => {
             Array::vector("its text", store.clone(), *start..store.size(), DType::U8)?
         }
@@ -80,9 +90,23 @@ pub(super) fn columns(
     check_blocks(&table, text.rows(), spans.rows())?;
     let blocks =
         Locator::new(table.as_chunks::<2>().0.windows(2).map(|pair| pair[1][0] - pair[0][0]));
+    let groups = stream.map(|stream| {
+        let span = |block: usize| stream.span_of(table[2 * block + 1]);
+        let is_first = |&block: &usize| block == 0 || span(block) != span(block - 1);
+        let firsts: Vec<usize> =
+            (0..blocks.parts()).filter(is_first).chain([blocks.parts()]).collect();
+        (
+            Locator::new(firsts.windows(2).map(|pair| table[2 * pair[1]] - table[2 * pair[0]])),
+            firsts,
+        )
+    });
+    let cached_blocks = groups.as_ref().map_or(&blocks, |(groups, _)| groups).parts();
     let (rows, bytes, lookup) = (blocks.total().max(1) as f64, text.cost(0), spans.cost(0));
     let stored_row_bytes = (stored_bytes / rows).max(1.0);
     let lookup_bytes = if lookup.encoded { lookup.decoded_bytes / named.len() as f64 } else { 0.0 };
+    let rows_in = |bytes: u64| {
+        ((bytes as f64).max(LEAST_READ_BYTES) / stored_row_bytes).ceil().min(rows) as u64
+    };
     let cost = |field: &Field, bytes_in_all: f64| {
         let row_bytes =
             field.kind.dense_bytes().map_or(8.0 + bytes_in_all / rows, |bytes| bytes as f64);
@@ -94,10 +118,9 @@ pub(super) fn columns(
                 + rows * (row_bytes + 1.0)
                 + blocks.parts() as f64 * CACHED_OVERHEAD_BYTES,
             lookup_bytes,
-            block_rows: ((bytes.block_rows as f64).max(LEAST_READ_BYTES) / stored_row_bytes)
-                .ceil()
-                .min(rows) as u64,
-            band_bytes: row_bytes * rows / blocks.parts().max(1) as f64,
+            block_rows: rows_in(bytes.block_rows),
+            unpacked_block_rows: bytes.unpacked_block_rows.map(rows_in),
+            band_bytes: row_bytes * rows / cached_blocks.max(1) as f64,
             encoded: bytes.encoded,
             aligned: false,
             ..Cost::free(row_bytes)
@@ -115,7 +138,7 @@ pub(super) fn columns(
         columns.push((name, supply));
     }
     Ok(Decoded::columns(
-        Records { store: store.clone(), text, spans, table, blocks, parser, columns },
+        Records { store: store.clone(), text, spans, table, blocks, groups, parser, columns },
         store,
         fields,
         costs,
@@ -211,11 +234,12 @@ impl Decode for Records {
     }
 
     fn blocks(&self) -> &Locator {
-        &self.blocks
+        self.groups.as_ref().map_or(&self.blocks, |(groups, _)| groups)
     }
 
     fn share(&self, block: usize) -> f64 {
-        (self.table[2 * block + 3] - self.table[2 * block + 1]) as f64
+        let first = |block: usize| self.groups.as_ref().map_or(block, |(_, firsts)| firsts[block]);
+        (self.table[2 * first(block + 1) + 1] - self.table[2 * first(block) + 1]) as f64
             / (self.table[self.table.len() - 1] - self.table[1]).max(1) as f64
     }
 

@@ -20,6 +20,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("region_name", "region"),
     ("requester_pays", "request_payer"),
     ("secret", "secret_access_key"),
+    ("total_max_attempts", "retries"),
     ("username", "access_key_id"),
 ];
 

@@ -101,10 +101,14 @@ impl Transport {
         if let Some(target) = known {
             let mut direct = request.clone();
             *direct.uri_mut() = target;
-            let is_final =
-                |status: StatusCode| status.is_success() || status == StatusCode::TOO_MANY_REQUESTS;
+            let is_final = |answer: &HttpResponse| {
+                let status = answer.status();
+                status.is_success()
+                    || status == StatusCode::TOO_MANY_REQUESTS
+                    || answer.headers().contains_key(header::RETRY_AFTER)
+            };
             match self.network.execute(direct).await {
-                Ok(answer) if is_final(answer.status()) => return Ok(answer),
+                Ok(answer) if is_final(&answer) => return Ok(answer),
                 _ => drop(self.redirects().and_then(|mut all| all.remove(&url))),
             }
         }

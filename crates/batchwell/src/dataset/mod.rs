@@ -3,6 +3,7 @@
 pub(crate) mod axis_labels;
 mod category_names;
 mod constants;
+mod counts;
 mod derived;
 mod groups;
 pub(crate) mod labels;
@@ -10,6 +11,7 @@ mod memory;
 mod reading;
 mod row_labels;
 mod saved;
+pub(crate) mod tally;
 pub(crate) mod value;
 
 use std::{
@@ -28,11 +30,12 @@ use serde::Serialize;
 pub(crate) use category_names::spell_out;
 pub use constants::Constant;
 pub(crate) use constants::{Constants, FileConstants};
+pub(crate) use counts::Counts;
 pub(crate) use derived::{Cover, Derived, Leak, at_anchors};
 pub(crate) use groups::Groups;
 pub(crate) use reading::Reading;
 pub(crate) use row_labels::{RowLabel, RowLabels};
-pub(crate) use saved::Saved;
+pub(crate) use saved::{FileCache, Saved};
 pub use value::Literal;
 
 use crate::Skipped;
@@ -60,6 +63,10 @@ pub(crate) struct Origin {
     pub(crate) skipped: (Vec<Skipped>, u64),
     /// A digest of the names of the categories that were given in memory.
     pub(crate) category_names: Option<u128>,
+    /// Where to save what is later derived from single files.
+    pub(crate) file_caches: Vec<Arc<FileCache>>,
+    /// Whether the rows are cut from a stream anew in each shuffled epoch.
+    pub(crate) is_recut: bool,
     pub(crate) reading: Reading,
 }
 
@@ -76,6 +83,8 @@ impl Origin {
             all.constants.extend(own.constants.iter().cloned());
             all.cache_dir = all.cache_dir.or(own.cache_dir.clone());
             all.options += &own.options;
+            all.file_caches.extend(own.file_caches.iter().cloned());
+            all.is_recut |= own.is_recut;
             all.leak = all.leak.or(dataset.leak());
             all.skipped.0.extend(own.skipped.0.iter().cloned());
             all.skipped.1 += own.skipped.1;

@@ -42,8 +42,12 @@ impl Reading {
             }
         };
         let wanted: Vec<Wanted> = (0..reader.fields().len()).map(wanted).collect();
-        let runtime =
-            Runtime::new(Resources { cache, recheck: true, ..Resources::transient(local.threads) });
+        let runtime = Runtime::new(Resources {
+            cache,
+            recheck: true,
+            most_skipped_bytes: Resources::SKIPPED_AT_RANDOM,
+            ..Resources::transient(local.threads)
+        });
         block_on(read_columns(&**reader, picks, &wanted, runtime.context()))
     }
 }

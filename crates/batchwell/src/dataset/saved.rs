@@ -11,6 +11,14 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::dataset::Origin;
 
+/// Files that were opened together, and the cache that has their indexes.
+pub(crate) struct FileCache {
+    pub(crate) stores: Vec<Arc<dyn Store>>,
+    pub(crate) cache: IndexCache,
+    /// The options that decide the values.
+    pub(crate) options: String,
+}
+
 /// All the files of the columns, as the one source that their index is named after and checked against.
 struct Sources {
     first: Arc<dyn Store>,

@@ -7,10 +7,10 @@ use std::{
 
 use batchwell_column::{Context, Result, check_room};
 use batchwell_engine::{Cost, Reader, Sampler, Selection, Source, Subset};
-use batchwell_order::{ByLength, Epoch, Order, Resize, Split, Window};
+use batchwell_order::{ByLength, Draws, Epoch, Order, Resize, SourcePass, Split, Window};
 use batchwell_store::{check_interrupt, interruptibly};
 
-use super::{LoaderOptions, Weighing, ranks::Sharding};
+use super::{LoaderOptions, Weighing, mixing::Known, ranks::Sharding};
 use crate::Dataset;
 
 /// What sorting takes for each row.
@@ -38,6 +38,10 @@ pub(super) struct Part {
     pub(super) order: Order,
     pub(super) sharding: Sharding,
     pub(super) has_version_1_steps: bool,
+    /// The steps that were served since `earlier`.
+    pub(super) steps_done: u64,
+    /// For a mixture, its sources and all that it has drawn.
+    pub(super) mixed: Option<(Vec<Known>, Draws)>,
 }
 
 impl Arrangement {
@@ -116,11 +120,7 @@ impl Arrangement {
         let Part {
             epoch, ref earlier, order, sharding: Sharding { split, ref shares, .. }, ..
         } = *part;
-        if let Order::Blocks { rows, mix } = order {
-            let runs = mix.min(self.dataset.len().div_ceil(split.ranks)) / rows;
-            check_room((runs as usize).saturating_mul(WINDOW_RUN_BYTES))
-                .at(|| format!("the order {order} lists {runs} runs at a time"))?;
-        }
+        self.check_runs_fit(order, split.ranks)?;
         let (reader, positions) = self.reader(matches!(order, Order::Blocks { .. }), epoch)?;
         let samplers: Vec<Arc<dyn Sampler>> = match &self.lengths {
             None => {
@@ -142,15 +142,42 @@ impl Arrangement {
                 vec![Arc::new(rest.share(split, shares.start)?)]
             }
         };
-        let lane = |sampler| {
-            let sampler = match positions.clone() {
-                Some(positions) => Arc::new(Relabelled { inner: sampler, positions }),
-                None => sampler,
-            };
-            Source { reader: reader.clone(), sampler }
-        };
-        Ok(samplers.into_iter().map(lane).collect())
+        Ok(lanes(&reader, &positions, samplers))
     }
+
+    /// The lanes for `samplers`, which draw from these rows in `order`.
+    pub(super) fn lanes_of(
+        &self,
+        order: Order,
+        ranks: u64,
+        samplers: Vec<Arc<dyn Sampler>>,
+    ) -> Result<Vec<Source>> {
+        self.check_runs_fit(order, ranks)?;
+        let (reader, positions) = self.each_once(matches!(order, Order::Blocks { .. }))?;
+        Ok(lanes(&reader, &positions, samplers))
+    }
+
+    fn check_runs_fit(&self, order: Order, ranks: u64) -> Result<()> {
+        let Order::Blocks { rows, mix } = order else { return Ok(()) };
+        let runs = mix.min(self.dataset.len().div_ceil(ranks)) / rows;
+        check_room((runs as usize).saturating_mul(WINDOW_RUN_BYTES))
+            .at(|| format!("the order {order} lists {runs} runs at a time"))
+    }
+}
+
+fn lanes(
+    reader: &Reader,
+    positions: &Option<Arc<Selection>>,
+    samplers: Vec<Arc<dyn Sampler>>,
+) -> Vec<Source> {
+    let lane = |sampler| {
+        let sampler = match positions.clone() {
+            Some(positions) => Arc::new(Relabelled { inner: sampler, positions }),
+            None => sampler,
+        };
+        Source { reader: reader.clone(), sampler }
+    };
+    samplers.into_iter().map(lane).collect()
 }
 
 struct Relabelled {
@@ -181,6 +208,10 @@ impl Sampler for Relabelled {
 
     fn window(&self, places: Range<u64>) -> Arc<Window> {
         self.inner.window(places)
+    }
+
+    fn pass_at(&self, place: u64) -> Option<SourcePass> {
+        self.inner.pass_at(place)
     }
 
     fn relabels(&self) -> bool {

@@ -35,6 +35,10 @@ impl Lengths {
             }
         };
         check_room((dataset.len() as usize).saturating_mul(PLANNING_BYTES))?;
+        if let Some(counts) = dataset.counts_if_cheaper(name)? {
+            let length = |row| u32::try_from(counts.length(row)).unwrap_or(u32::MAX);
+            return Ok((0..dataset.len()).map(length).collect());
+        }
         let (reader, mut lengths) =
             (dataset.column_reader(name)?, Vec::with_capacity(dataset.len() as usize));
         let (field, narrow) =

@@ -3,8 +3,10 @@
 mod arrangement;
 mod expansion;
 mod lengths;
+mod mixing;
 mod options;
 mod pass;
+mod planning;
 mod progress;
 mod ranks;
 mod state;
@@ -14,16 +16,17 @@ mod weights;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrangement::{Arrangement, Part};
-use batchwell_column::{Buffers, Result, text};
-use batchwell_engine::{
-    Batch, BlockCache, Cost, Counters, Overflow, Plan, Resources, Source, Stats, choose_order,
-};
+use batchwell_column::{Buffers, Result, ensure, text};
+use batchwell_engine::{Batch, BlockCache, Counters, Overflow, Resources, Source, Stats};
 use batchwell_order::Order;
 use batchwell_store::{PerProcess, default_threads};
 pub(crate) use expansion::{Expansion, SEED_SHARE};
 pub use lengths::Lengths;
+pub use mixing::SourceStats;
+use mixing::{Known, Mixing};
 pub use options::{LoaderOptions, Shuffle};
 pub use pass::{Pass, Step};
+use planning::{Planned, Stream};
 use progress::{Position, Progress};
 pub use ranks::Ranks;
 use ranks::Sharding;
@@ -34,7 +37,7 @@ use transform::{Applied, Feeds};
 use weights::Weighing;
 pub use weights::Weights;
 
-use crate::Dataset;
+use crate::{Dataset, Mixture};
 
 /// The order in use, and the number of ranks that it was picked for.
 #[derive(Clone, Copy)]
@@ -47,6 +50,8 @@ struct Picked {
 struct Mutable {
     progress: Progress,
     picked: Option<Picked>,
+    /// The sources of a mixture, with any that it had before a resume.
+    sources: Vec<Known>,
     group: Option<Ranks>,
     worker: Option<Ranks>,
     feeds: Feeds,
@@ -98,10 +103,12 @@ impl Mutable {
 type Memory = ([u64; 3], [Arc<BlockCache>; 2], Buffers);
 
 /// A part of an epoch, and what each of its shares serves.
-type Planned = (Part, Vec<Source>);
+type Laid = (Part, Vec<Source>);
 
 struct Shared {
+    /// For a mixture, its sources end to end.
     rows: Arrangement,
+    mixing: Option<Mixing>,
     options: LoaderOptions,
     expansion: Option<Arc<dyn Expansion>>,
     identity: Identity,
@@ -109,7 +116,7 @@ struct Shared {
     memory: PerProcess<Mutex<Option<Memory>>>,
     counters: Arc<Counters>,
     /// The latest batches by length, since both `steps` and a pass need them.
-    planned: PerProcess<Mutex<Option<Planned>>>,
+    planned: PerProcess<Mutex<Option<Laid>>>,
 }
 
 /// Serves a dataset in batches. Each pass over it is an epoch.
@@ -146,15 +153,21 @@ impl Shared {
 
     /// The order for a position. What was picked stays while the ranks do, and until its epoch ends.
     fn order(&self, mutable: &mut Mutable, ranks: u64, is_mid_epoch: bool) -> Result<Picked> {
+        if let Some((mixing, draws)) = self.mixing.as_ref().zip(mutable.progress.now.draws.as_ref())
+        {
+            let warning = mixing.pick_orders(&mut mutable.sources, draws, (&self.options, ranks));
+            mutable.warn(warning);
+        }
         let order = match (self.options.shuffle, mutable.picked) {
             (Shuffle::Fixed(order), _) => order,
+            (Shuffle::Auto, _) if self.mixing.is_some() => Order::Exact,
             (Shuffle::Auto, Some(picked)) if is_mid_epoch || picked.ranks == ranks => {
                 return Ok(picked);
             }
             (Shuffle::Auto, _) => {
                 let shares = self.options.virtual_ranks.unwrap_or(1);
-                let (rows, memory) = (self.identity.rows, self.options.memory_bytes / shares);
-                let (order, warning) = choose_order(&self.rows.costs, rows, memory.max(1), ranks);
+                let memory = self.options.memory_bytes / shares;
+                let (order, warning) = self.rows.choose_order(memory.max(1), ranks);
                 let each = |warning| match shares {
                     1 => warning,
                     _ => format!(
@@ -178,17 +191,24 @@ impl Shared {
     /// What this process has yet to serve of the epoch at `position`.
     fn part(&self, mutable: &mut Mutable, position: &Position) -> Result<Part> {
         let sharding = mutable.sharding(&self.options)?;
+        position.draws.iter().try_for_each(|draws| Mixing::check(draws, sharding.split))?;
+        let (earlier, steps_done) = position.under(sharding.split);
         Ok(Part {
             epoch: position.epoch,
-            earlier: position.under(sharding.split).0.into(),
+            earlier: earlier.into(),
             order: self.order(mutable, sharding.split.ranks, !position.served.is_empty())?.order,
             sharding,
             has_version_1_steps: position.has_version_1_steps,
+            steps_done: if self.mixing.is_some() { steps_done } else { 0 },
+            mixed: position.draws.clone().map(|draws| (mutable.sources.clone(), draws)),
         })
     }
 
     /// This may take long, so no lock is held meanwhile.
     fn lanes(&self, part: &Part) -> Result<Vec<Source>> {
+        if let Some((mixing, mixed)) = self.mixing.as_ref().zip(part.mixed.as_ref()) {
+            return mixing.lanes(part, mixed, self.options.seed);
+        }
         let planned =
             || self.planned.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, lanes)) = planned().as_ref().filter(|(known, _)| known == part) {
@@ -199,36 +219,21 @@ impl Shared {
         Ok(lanes)
     }
 
-    fn plan(&self, order: Order, sharding: &Sharding) -> Plan {
-        let (order, split) = self.rows.access(order, sharding.real);
-        // Over a network, a small raw column would cost as many requests as a large one, unless it is cached.
-        let is_remote = self.rows.dataset.is_remote();
-        let is_small = |cost: &Cost| {
-            is_remote
-                && split.ranks == 1
-                && cost.block_rows > 1
-                && cost.decoded_bytes <= self.options.memory_bytes as f64 / 8.0
-        };
-        let costs: Vec<Cost> = self
-            .rows
-            .costs
-            .iter()
-            .map(|cost| Cost { encoded: cost.encoded || is_small(cost), ..*cost })
-            .collect();
-        let mut plan = Plan::for_lanes(
-            &costs,
-            self.identity.rows,
-            order,
-            (split, sharding.shares.end - sharding.shares.start),
-            self.options.memory_bytes,
-            self.threads(),
-        );
+    fn plan(&self, Part { order, sharding, mixed, .. }: &Part) -> Planned {
+        if let Some((mixing, (known, _))) = self.mixing.as_ref().zip(mixed.as_ref()) {
+            return mixing.plan(known, sharding, &self.options, self.threads());
+        }
+        let budget = (self.options.memory_bytes, self.threads());
+        let (mut plan, stream) = self.rows.plan(*order, sharding, self.options.shuffle, budget);
         plan.warning = self.about_rows(plan.warning.take());
         self.expansion.iter().for_each(|expansion| expansion.make_room(&mut plan, self.threads()));
-        plan
+        let expanded = if self.expansion.is_some() { Stream::AtRandom } else { Stream::Absent };
+        let most_skipped_bytes = Stream::most_skipped_bytes(&[stream, expanded]);
+        Planned { sources: vec![plan.clone()], batches: plan, most_skipped_bytes }
     }
 
-    fn resources(&self, plan: &Plan, order: Order, sharding: &Sharding) -> Resources {
+    fn resources(&self, planned: &Planned, part: &Part) -> Resources {
+        let (plan, Part { epoch, order, sharding, .. }) = (&planned.batches, part);
         let mut memory =
             self.memory.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
         let sizes = [plan.cache_bytes, plan.boundary_bytes, plan.buffer_bytes];
@@ -248,7 +253,10 @@ impl Shared {
             is_remote: self.rows.dataset.is_remote(),
             uses_disk_cache: self.uses_disk_cache(),
             in_flight_bytes: plan.in_flight_bytes,
-            foreign_rows: match order {
+            epoch: *epoch,
+            is_shuffled: self.options.shuffle != Order::Sequential.into(),
+            most_skipped_bytes: planned.most_skipped_bytes,
+            foreign_rows: match *order {
                 Order::Blocks { rows, .. } if sharding.real.ranks > 1 => Some(rows),
                 _ => None,
             },
@@ -263,10 +271,25 @@ impl Loader {
         Self::expanding(dataset, options, None)
     }
 
+    /// A loader that draws from the sources of a mixture. Its [`Loader::dataset`] is those end to end.
+    pub fn mixing(mixture: &Mixture, options: LoaderOptions) -> Result<Self> {
+        let mixing = Mixing::new(mixture, &options)?;
+        Self::of_any_kind(&mixture.all, options, None, Some(mixing))
+    }
+
     pub(crate) fn expanding(
+        dataset: &Dataset,
+        options: LoaderOptions,
+        expansion: Option<Arc<dyn Expansion>>,
+    ) -> Result<Self> {
+        Self::of_any_kind(dataset, options, expansion, None)
+    }
+
+    fn of_any_kind(
         dataset: &Dataset,
         mut options: LoaderOptions,
         expansion: Option<Arc<dyn Expansion>>,
+        mixing: Option<Mixing>,
     ) -> Result<Self> {
         options.check()?;
         options.memory_bytes /= expansion.as_ref().map_or(1, |_| SEED_SHARE);
@@ -276,11 +299,10 @@ impl Loader {
         let lengths = rows.lengths.as_ref().map(|lengths| {
             format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(lengths)))
         });
-        let identity = Identity {
-            fingerprint: dataset.fingerprint()?
-                ^ expansion.as_ref().map_or(Ok(0), |expansion| expansion.fingerprint())?,
-            category_names: dataset.table().origin.category_names,
-            rows: dataset.len(),
+        let mut identity = Identity {
+            fingerprint: 0,
+            category_names: None,
+            rows: 0,
             seed,
             shuffle,
             weights,
@@ -288,9 +310,20 @@ impl Loader {
         };
         let (memory, counters, planned) = Default::default();
         let warnings = expansion.iter().flat_map(|expansion| expansion.warnings()).collect();
-        let mutable = Mutex::new(Mutable { warnings, ..Mutable::default() });
+        let mut mutable = Mutable { warnings, ..Mutable::default() };
+        if let Some((sources, draws)) = mixing.as_ref().map(Mixing::start) {
+            mutable.sources = sources;
+            mutable.progress.go_to(Position { draws: Some(draws), ..Position::default() });
+        } else {
+            identity.fingerprint = dataset.fingerprint()?
+                ^ expansion.as_ref().map_or(Ok(0), |expansion| expansion.fingerprint())?;
+            (identity.category_names, identity.rows) =
+                (dataset.table().origin.category_names, dataset.len());
+        }
+        let mutable = Mutex::new(mutable);
         Ok(Self(Arc::new(Shared {
             rows,
+            mixing,
             options,
             expansion,
             identity,
@@ -332,11 +365,16 @@ impl Loader {
         self.0.lock().ranks(&self.0.options)
     }
 
+    /// The rows that all ranks serve in an epoch.
+    pub fn epoch_rows(&self) -> u64 {
+        self.0.mixing.as_ref().map_or(self.0.identity.rows, |mixing| mixing.rows)
+    }
+
     /// The steps that each rank takes in a whole epoch. With batches by length, epochs may differ.
     pub fn steps(&self) -> Result<u64> {
         let sharding = Sharding::new(&self.0.options, self.ranks()?)?;
         if self.0.rows.lengths.is_none() {
-            return Ok(sharding.split.steps(self.0.identity.rows));
+            return Ok(sharding.split.steps(self.epoch_rows()));
         }
         let part = {
             let mutable = &mut *self.0.lock();
@@ -351,12 +389,30 @@ impl Loader {
         Ok(self.0.current_order(&mut self.0.lock())?.order)
     }
 
+    /// For a mixture, the name and the order of each source that it draws from.
+    pub fn source_orders(&self) -> Result<Vec<(String, Order)>> {
+        let mutable = &mut *self.0.lock();
+        self.0.current_order(mutable)?;
+        Ok(self.0.mixing.iter().flat_map(|mixing| mixing.orders(&mutable.sources)).collect())
+    }
+
+    /// For a mixture, how far each source has come at the position that a state would hold.
+    pub fn source_stats(&self) -> Result<Vec<SourceStats>> {
+        let mutable = self.0.lock();
+        let Some((mixing, draws)) = self.0.mixing.as_ref().zip(mutable.progress.now.draws.as_ref())
+        else {
+            return Ok(Vec::new());
+        };
+        let split = mutable.sharding(&self.0.options)?.split;
+        Mixing::check(draws, split)?;
+        Ok(mixing.stats(&mutable.sources, draws, self.0.options.seed, split))
+    }
+
     /// About how many times over the blocks that do not stay in memory are decoded in an epoch.
     pub fn decode_factor(&self) -> Result<f64> {
-        Ok(self
-            .0
-            .plan(self.order()?, &Sharding::new(&self.0.options, self.ranks()?)?)
-            .decode_factor)
+        let mutable = &mut *self.0.lock();
+        let position = mutable.progress.now.clone();
+        Ok(self.0.plan(&self.0.part(mutable, &position)?).batches.decode_factor)
     }
 
     /// The most decoding threads that a pass starts.
@@ -394,6 +450,12 @@ impl Loader {
             picked,
             mutable.progress.now.clone(),
             self.0.options.transform.as_ref().map(|_| mutable.feeds.to_json()),
+            mutable
+                .progress
+                .now
+                .draws
+                .as_ref()
+                .map(|draws| Mixing::to_json(&mutable.sources, draws)),
         ))
     }
 
@@ -402,9 +464,16 @@ impl Loader {
         let mut mutable = self.0.lock();
         let feeds = state.feeds.as_deref().map_or(Ok(Feeds::default()), Feeds::from_json)?;
         feeds.check(self.0.options.transform.as_ref())?;
-        mutable.picked = Some(state.check(&self.0.identity, 1)?);
-        mutable.feeds = feeds;
-        mutable.progress.go_to(state.position());
+        let [saved, own] = [state.mixture.is_some(), self.0.mixing.is_some()]
+            .map(|is_mixed| if is_mixed { "a mixture" } else { "one dataset" });
+        ensure!(saved == own, Stale, "the state was saved for {saved}, but the loader has {own}");
+        let (picked, mut position) = (state.check(&self.0.identity, 1)?, state.position());
+        if let Some((mixing, json)) = self.0.mixing.as_ref().zip(state.mixture.as_ref()) {
+            let (sources, draws) = mixing.restored(json)?;
+            (mutable.sources, position.draws) = (sources, Some(draws));
+        }
+        (mutable.picked, mutable.feeds) = (Some(picked), feeds);
+        mutable.progress.go_to(position);
         Ok(())
     }
 

@@ -3,14 +3,13 @@
 use std::{process, sync::Arc};
 
 use batchwell_column::Result;
-use batchwell_engine::{Batch, BoxFuture, Context, Pipeline, Resources, Source, Stage, check_fit};
-use batchwell_order::{Key, Order};
+use batchwell_engine::{Batch, BoxFuture, Context, Pipeline, Source, Stage, check_fit};
+use batchwell_order::Key;
 use futures_util::FutureExt;
 
 use super::{
     Applied, Expansion, Part, Ranks, Shared,
     progress::{PassId, Position},
-    ranks::Sharding,
 };
 
 /// Where a batch stands in the stream.
@@ -40,7 +39,9 @@ struct Work<T> {
 
 impl<T: Send + 'static> Stage<T> for Work<T> {
     fn expand<'a>(&'a self, mut batch: Batch, cx: &'a Context) -> BoxFuture<'a, Result<Batch>> {
-        if let Err(failure) = batch.pad_to(self.padded_rows, cx.buffers()) {
+        if let Err(failure) =
+            batch.pad_to(self.padded_rows, cx.buffers()).and_then(|()| batch.mark_fillers())
+        {
             return std::future::ready(Err(failure)).boxed();
         }
         let random = self.key.with(batch.step).bits();
@@ -65,8 +66,7 @@ struct Schedule {
     start: Position,
     lanes: Vec<Source>,
     plan: Option<Arc<Applied>>,
-    order: Order,
-    sharding: Sharding,
+    part: Part,
     key: Key,
     /// The steps that are left.
     steps: std::ops::Range<u64>,
@@ -113,7 +113,8 @@ impl<T: Send + 'static> Pass<T> {
         {
             return Ok(());
         }
-        let mut plan = loader.plan(schedule.order, &schedule.sharding);
+        let planned = loader.plan(&schedule.part);
+        let mut plan = planned.batches.clone();
         loader.lock().warn(plan.warning.take());
         // What a transform makes may be far larger than what it is given.
         if !self.in_bundles || schedule.plan.is_some() {
@@ -133,9 +134,8 @@ impl<T: Send + 'static> Pass<T> {
             epoch,
             key,
         };
-        let lanes = schedule.lanes.clone();
-        let resources =
-            Resources { epoch, ..loader.resources(&plan, schedule.order, &schedule.sharding) };
+        let lanes = schedule.lanes.iter().cloned().zip(planned.sources.iter().cycle()).collect();
+        let resources = loader.resources(&planned, &schedule.part);
         let pipeline =
             Pipeline::start_lanes(lanes, Arc::new(stage), schedule.steps.start, plan, resources);
         self.running = Some(Running { process: process::id(), pipeline: Some(pipeline) });
@@ -158,7 +158,7 @@ impl<T: Send + 'static> Pass<T> {
     pub fn retract(&mut self) {
         if let Some(schedule) = self.schedule.as_mut().filter(|schedule| schedule.handed_out > 0) {
             let mut position = schedule.start.clone();
-            position.advance(schedule.sharding.split, schedule.handed_out - 1);
+            position.advance(schedule.part.sharding.split, schedule.handed_out - 1);
             self.loader.lock().progress.retract(schedule.id, position);
             (schedule.steps.start, self.running) = (schedule.steps.end, None);
         }
@@ -176,12 +176,16 @@ impl<T: Send + 'static> Pass<T> {
         let made = pipeline.take().transpose();
         let mut mutable = self.loader.lock();
         if let Some(overflow) = pipeline.overflow() {
-            mutable.warn_of_overflow(overflow, schedule.order);
+            mutable.warn_of_overflow(overflow, schedule.part.order);
         }
         if made.is_ok() {
             (schedule.steps.start, schedule.handed_out) =
                 (schedule.steps.start + 1, schedule.handed_out + 1);
-            mutable.progress.handed_out(schedule.id, schedule.sharding.split, schedule.handed_out);
+            mutable.progress.handed_out(
+                schedule.id,
+                schedule.part.sharding.split,
+                schedule.handed_out,
+            );
         } else {
             schedule.steps.start = schedule.steps.end;
             mutable.progress.fail(schedule.id);
@@ -234,13 +238,13 @@ impl Schedule {
             .as_ref()
             .map(|plan| Applied::new(plan, &mutable.feeds).map(Arc::new))
             .transpose()?;
-        let (Part { epoch, earlier, order, sharding, .. }, id) = (part, mutable.progress.begin());
+        let (Part { epoch, earlier, sharding, .. }, id) = (&part, mutable.progress.begin());
         let (first, end) = (position.under(sharding.split).1, lanes[0].sampler.steps());
         if first >= end {
             mutable.progress.finish(id);
         }
         let key = Key::new(loader.options.seed, "batch")
-            .with(epoch)
+            .with(*epoch)
             .with(earlier.len() as u64)
             .with(sharding.rank);
         Ok(Self {
@@ -248,8 +252,7 @@ impl Schedule {
             start: position,
             lanes,
             plan,
-            order,
-            sharding,
+            part,
             key,
             steps: first.min(end)..end,
             handed_out: 0,

@@ -1,6 +1,6 @@
 //! Where a loader stands, and where its next pass begins.
 
-use batchwell_order::{Resize, Split};
+use batchwell_order::{Draws, Resize, Split};
 
 /// A point in the stream of batches.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -11,15 +11,29 @@ pub(super) struct Position {
     /// Whether the epoch began in a state of version 1, whose batches by length end in another way
     /// under `drop_last`.
     pub(super) has_version_1_steps: bool,
+    /// What a mixture has drawn from its sources, in this epoch and in all before.
+    pub(super) draws: Option<Draws>,
 }
 
 impl Position {
-    pub(super) fn start_of(epoch: u64) -> Self {
-        Self { epoch, ..Self::default() }
+    /// The start of the next epoch. The sources of a mixture go on from where they stand.
+    fn next_epoch(&self) -> Self {
+        let draws = self.draws.as_ref().map(Draws::in_next_epoch);
+        Self { epoch: self.epoch.saturating_add(1), draws, ..Self::default() }
+    }
+
+    /// The start of another epoch. A mixture stands there as if the epochs before had run to their ends.
+    fn start_of(&self, epoch: u64) -> Self {
+        let draws = self.draws.as_ref().map(|draws| match epoch.checked_sub(self.epoch) {
+            Some(later) => draws.clone().skipping(later),
+            None => draws.restarted().skipping(epoch),
+        });
+        Self { epoch, draws, ..Self::default() }
     }
 
     /// Moves on by `steps` steps under `split`.
     pub(super) fn advance(&mut self, split: Split, steps: u64) {
+        self.draws.iter_mut().for_each(|draws| draws.advance(split, steps));
         let (earlier, before) = self.under(split);
         let (kept, Split { ranks, batch_size, .. }) = (earlier.len(), split);
         self.served.truncate(kept);
@@ -70,7 +84,7 @@ impl Progress {
 
     pub(super) fn set_epoch(&mut self, epoch: u64) {
         let target =
-            if self.next.epoch == epoch { self.next.clone() } else { Position::start_of(epoch) };
+            if self.next.epoch == epoch { self.next.clone() } else { self.next.start_of(epoch) };
         match self.owner.is_some() && self.now.epoch == epoch {
             true => self.next = target,
             false => self.go_to(target),
@@ -90,14 +104,16 @@ impl Progress {
         }
         self.now.advance(split, 1);
         // One batch is only a peek.
-        if nth == 2 {
-            self.next = Position::start_of(self.now.epoch.saturating_add(1));
+        let is_followed =
+            self.now.draws.is_some() && self.next.epoch.wrapping_sub(1) == self.now.epoch;
+        if nth == 2 || is_followed {
+            self.next = self.now.next_epoch();
         }
     }
 
     pub(super) fn finish(&mut self, pass: PassId) {
         if self.owner == Some(pass) {
-            self.go_to(Position::start_of(self.now.epoch.saturating_add(1)));
+            self.go_to(self.now.next_epoch());
         }
     }
 

@@ -8,7 +8,8 @@ use super::{Picked, Shuffle, progress::Position};
 
 /// Version 2 has the keys of version 1, since `torch.distributed.checkpoint` needs every key of a
 /// fresh state to be in an old checkpoint. It is written only where its meaning differs.
-const VERSION: u64 = 2;
+/// Version 3 is that of a mixture.
+const VERSION: u64 = 3;
 /// Each change of ranks deepens every look-up, and no real epoch has this many.
 const MOST_RESIZES: usize = 10_000;
 
@@ -34,12 +35,15 @@ pub struct State {
     /// Where the transform is a plan. It is JSON text, since `torch.distributed.checkpoint` loads only the keys that a fresh state has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) feeds: Option<String>,
+    /// For a mixture, its sources and what it has drawn from them. It is JSON text, as `feeds` is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) mixture: Option<String>,
     epoch: u64,
     /// The ranks, batch size and steps of each part of the epoch so far.
     served: Vec<Resize>,
 }
 
-/// What a state and its loader must agree on.
+/// What a state and its loader must agree on. A mixture has no data here, since its sources may change.
 pub(super) struct Identity {
     pub(super) fingerprint: u128,
     /// A digest of the names of categories in memory, which the fingerprint leaves out.
@@ -65,10 +69,15 @@ impl State {
         picked: Picked,
         position: Position,
         feeds: Option<String>,
+        mixture: Option<String>,
     ) -> Self {
-        let Position { epoch, served, has_version_1_steps } = position;
+        let Position { epoch, served, has_version_1_steps, .. } = position;
         let differs = of.lengths.is_some() || of.category_names.is_some();
-        let version = if differs && !has_version_1_steps { VERSION } else { 1 };
+        let version = match mixture {
+            Some(_) => VERSION,
+            None if differs && !has_version_1_steps => 2,
+            None => 1,
+        };
         Self {
             version,
             fingerprint: of.data(version),
@@ -79,6 +88,7 @@ impl State {
             weights: of.weights.clone(),
             lengths: of.lengths.clone(),
             feeds,
+            mixture,
             epoch,
             served,
         }
@@ -92,7 +102,12 @@ impl State {
     pub(super) fn position(&self) -> Position {
         let has_version_1_steps =
             self.version == 1 && self.lengths.is_some() && !self.served.is_empty();
-        Position { epoch: self.epoch, served: self.served.clone(), has_version_1_steps }
+        Position {
+            epoch: self.epoch,
+            served: self.served.clone(),
+            has_version_1_steps,
+            draws: None,
+        }
     }
 
     /// The state as JSON.

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Dataset, Open,
     dataset::Constants,
-    dataset::{Origin, RowLabels, Table},
+    dataset::{FileCache, Origin, RowLabels, Table},
     views::PartCodes,
 };
 
@@ -195,6 +195,11 @@ impl Open {
         }
         let origin = Origin {
             listings: vec![origin.stores.len()],
+            file_caches: vec![Arc::new(FileCache {
+                stores: origin.stores.clone(),
+                cache: opener.cache_for_later(),
+                options: self.value_options(),
+            })],
             shared_index,
             warnings,
             cache_dir: self.cache_dir.clone(),

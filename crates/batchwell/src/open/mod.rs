@@ -7,6 +7,7 @@ mod beside;
 mod categories;
 mod codes;
 mod columns;
+mod concat;
 mod coordinates;
 mod declared;
 mod dense_lists;
@@ -20,6 +21,7 @@ mod lists;
 mod options;
 mod partitions;
 mod parts;
+mod portable;
 mod reindex;
 mod source;
 mod summary;
@@ -35,11 +37,9 @@ use std::{
     },
 };
 
-use batchwell_column::{Context, Result, bail, ensure, error, text};
+use batchwell_column::{Context, Result, bail, ensure, text};
 use batchwell_formats::{Entry, OpenedFile, Opener};
-use batchwell_store::{
-    IndexCache, Manifest, Objects, Portable, Recorder, Storage, Threads, default_threads, url_of,
-};
+use batchwell_store::{IndexCache, Manifest, Objects, Storage, Threads, default_threads, url_of};
 pub use codes::Categories;
 pub use genes::Genes;
 pub use options::Open;
@@ -68,32 +68,9 @@ pub struct FileInfo {
 }
 
 impl Open {
-    /// Writes the indexes of some files as one portable file or object, and gives its size.
-    pub fn write_index(&self, paths: &[PathBuf], place: &Path) -> Result<u64> {
-        let recorder = Arc::new(Recorder::default());
-        let opener = self.opener()?;
-        match opener.storage.open(place) {
-            Ok(old) => {
-                if old.size() > 0 && !Portable::recognises(&*old)? {
-                    let name = old.name();
-                    let advice = "name another place, or delete it";
-                    let failure =
-                        error!(Value, "{name} exists and is not a portable index; {advice}");
-                    return Err(failure.about_file(name));
-                }
-            }
-            Err(failure) if failure.kind() == batchwell_column::ErrorKind::NotFound => {}
-            Err(failure) => return Err(failure),
-        }
-        // The first round builds the indexes, so that the second notes only what any later open reads.
-        for open in [self.clone(), Self { recorder: Some(recorder.clone()), ..self.clone() }] {
-            open.inspect(paths)?.0.into_iter().try_for_each(|file| file.map(drop))?;
-            // The files need not make one dataset as they are.
-            let _ = open.dataset(paths.to_vec()).and_then(|dataset| dataset.fingerprint());
-        }
-        let mut size = 0;
-        opener.storage.replace(place, |file| recorder.write(file).map(|bytes| size = bytes))?;
-        Ok(size)
+    /// The files that `paths` name, in order, without opening them.
+    pub fn list(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        self.files(paths, &*self.opener()?)
     }
 
     /// The files that `paths` name, in order.

@@ -21,24 +21,31 @@ use crate::{
 /// One column in every part, each with the name of its part.
 pub(super) type Across<'a> = Vec<(&'a PartName, &'a mut ColumnOf)>;
 
-/// How messages name a part: by its file, and by its episode if it is one.
+/// How messages name a part.
 #[derive(Clone)]
-pub(super) struct PartName {
-    store: Arc<dyn Store>,
-    episode: Option<String>,
+pub(super) enum PartName {
+    /// By its file, and by its episode if it is one.
+    File(Arc<dyn Store>, Option<String>),
+    Dataset(String),
 }
 
 impl PartName {
     /// Puts this name before the error's message, and records the file.
     pub(super) fn locate(&self, error: Error) -> Error {
-        error.at(self).about_file(self.store.name())
+        match self {
+            Self::File(store, _) => error.at(self).about_file(store.name()),
+            Self::Dataset(_) => error.at(self),
+        }
     }
 }
 
 impl fmt::Display for PartName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.store.name())?;
-        self.episode.iter().try_for_each(|episode| write!(f, " ({episode})"))
+        match self {
+            Self::File(store, None) => f.write_str(store.name()),
+            Self::File(store, Some(episode)) => write!(f, "{} ({episode})", store.name()),
+            Self::Dataset(name) => f.write_str(name),
+        }
     }
 }
 
@@ -175,7 +182,7 @@ impl Taker {
         Ok(Part {
             stored_rows,
             episode: episode.clone(),
-            name: PartName { store: file.store.clone(), episode: episode.clone() },
+            name: PartName::File(file.store.clone(), episode.clone()),
             scalars,
             filled: Vec::new(),
             columns: self.open.cast_before_joining(columns)?,

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Raise it whenever [`Summary`] changes, or the same files would give other values in it.
-const REVISION: u32 = 3;
+const REVISION: u32 = 4;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Summary {

@@ -64,6 +64,14 @@ impl Recipe {
         Ok(Self { dataset, steps })
     }
 
+    /// Puts the datasets of recipes end to end, as [`Dataset::concat`] does.
+    pub fn concat(parts: &[&Self]) -> Result<Self> {
+        let dataset =
+            Dataset::concat(&Vec::from_iter(parts.iter().map(|part| part.dataset.clone())))?;
+        let start = Start::Concat(parts.iter().map(|part| part.steps.clone()).collect());
+        Ok(Self { steps: Steps::new(start, &Open::new(), &dataset)?, dataset })
+    }
+
     /// The dataset that the recipe makes.
     pub fn dataset(&self) -> &Dataset {
         &self.dataset

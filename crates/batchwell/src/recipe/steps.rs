@@ -30,6 +30,7 @@ pub(super) struct Steps {
 pub(super) enum Start {
     Dataset(StoredSource),
     Edges { paths: Vec<PathBuf>, names: Vec<String> },
+    Concat(Vec<Steps>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -78,6 +79,9 @@ impl Steps {
         let opened = match &self.start {
             Start::Dataset(source) => open.dataset(source.to_source()?)?,
             Start::Edges { paths, names } => open.edges(paths.clone(), names)?,
+            Start::Concat(parts) => {
+                Dataset::concat(&parts.iter().map(Self::run).collect::<Result<Vec<_>>>()?)?
+            }
         };
         self.steps.iter().try_fold(opened, |dataset, step| match step {
             Step::View(view) => view.of(&dataset),

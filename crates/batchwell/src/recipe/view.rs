@@ -5,7 +5,10 @@ use std::ops::Range;
 use batchwell_column::{Result, error};
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Dataset, Patches, Shares, SplitOptions, Windows};
+use crate::{
+    Condition, Dataset, PackOptions, Patches, Shares, SplitOptions, TokenOptions, Tokenizer,
+    Windows,
+};
 
 /// The arguments of a method of [`Dataset`] that makes a view.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,6 +33,10 @@ pub enum View {
     Windows(Windows),
     /// [`Dataset::patches`].
     Patches(Patches),
+    /// [`Dataset::tokenize`].
+    Tokenize(Tokenizer, TokenOptions),
+    /// [`Dataset::pack_tokens`].
+    PackTokens(PackOptions),
 }
 
 impl View {
@@ -49,6 +56,8 @@ impl View {
             Self::Pack(columns, memory_bytes) => dataset.pack(columns, *memory_bytes),
             Self::Windows(how) => dataset.windows(how),
             Self::Patches(how) => dataset.patches(how),
+            Self::Tokenize(tokenizer, options) => dataset.tokenize(tokenizer, options),
+            Self::PackTokens(options) => dataset.pack_tokens(options),
         }
     }
 }

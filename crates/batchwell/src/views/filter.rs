@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use batchwell_column::{
-    Column, Result, bail, ensure, error,
+    Column, Kind, Result, Values, bail, ensure, error,
     packed::{Match, Pattern},
 };
 use batchwell_engine::{Reader, Scanner, Subset};
@@ -49,6 +49,8 @@ pub enum Condition {
     Any(Vec<Condition>),
     /// This fails.
     Not(Box<Condition>),
+    /// The items of a ragged column, or the bytes of a string, compared with a number.
+    CompareLength(String, Comparison, Literal),
 }
 
 /// In this order, "and" is the least and "or" the greatest.
@@ -136,6 +138,43 @@ fn each_row(reader: &Reader, test: impl Fn(&Column, usize) -> Truth) -> Result<V
 }
 
 impl Dataset {
+    fn truths_of_lengths(
+        &self,
+        name: &str,
+        how: Comparison,
+        limit: &Literal,
+    ) -> Result<Vec<Truth>> {
+        let field = &self.column(name)?.field;
+        let has_lengths = matches!(field.kind, Kind::Ragged(_))
+            || matches!(field.kind, Kind::Text | Kind::Bytes) && !field.is_json;
+        ensure!(
+            has_lengths,
+            Type,
+            "len() needs a ragged column or strings, and {name:?} is {}",
+            field.type_name()
+        );
+        ensure!(
+            limit.family() == Family::Number,
+            Type,
+            "a length cannot be compared with {}",
+            limit.value()
+        );
+        let holds = |length: u64| how.holds(Value::Integer(length.into()), limit.value());
+        if let Some(counts) = self.counts_if_cheaper(name)? {
+            return Ok((0..self.len()).map(|row| truth(Some(holds(counts.length(row))))).collect());
+        }
+        each_row(&self.column_reader(name)?, |rows, row| {
+            let length = match &rows.values {
+                Values::Ragged(ragged) => Some(ragged.offsets().row(row).len()),
+                Values::Strings(strings) => Some(strings.get(row).len()),
+                _ => None,
+            };
+            let mask = rows.missing.as_ref().filter(|mask| mask.row_shape().is_empty());
+            let is_there = mask.is_none_or(|mask| mask.bytes()[row] == 0);
+            truth(length.filter(|_| is_there).map(|length| holds(length as u64)))
+        })
+    }
+
     fn truths(&self, condition: &Condition) -> Result<Vec<Truth>> {
         let column = |name| Comparable::of(self, name, "rows cannot be filtered by");
         let each_value = |column: &Comparable, test: &dyn Fn(Value<'_>) -> bool| {
@@ -233,6 +272,7 @@ impl Dataset {
                     mask.bytes()[row * mask.row_bytes()..][..mask.row_bytes()].contains(&1)
                 })))
             }),
+            Condition::CompareLength(name, how, limit) => self.truths_of_lengths(name, *how, limit),
             Condition::All(parts) => combined(parts, Truth::True, Ord::min),
             Condition::Any(parts) => combined(parts, Truth::False, Ord::max),
             Condition::Not(inner) => Ok(self
@@ -252,6 +292,7 @@ impl Dataset {
         };
         match condition {
             Condition::Compare(name, ..)
+            | Condition::CompareLength(name, ..)
             | Condition::IsIn(name, _)
             | Condition::Matches(name, ..)
             | Condition::IsMissing(name) => is_free(name),
@@ -282,6 +323,7 @@ impl Dataset {
 
     /// A view of the rows for which `condition` holds. The columns that it names are read now.
     pub fn filter(&self, condition: &Condition) -> Result<Self> {
+        self.check_rows_are_fixed()?;
         let mut notes = Vec::new();
         let view = self.rows_where(&self.with_categories_resolved(condition, &mut notes)?)?;
         Ok(if notes.is_empty() { view } else { view.noting(notes.join(". ")) })

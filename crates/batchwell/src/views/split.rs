@@ -88,6 +88,7 @@ type Runs = Vec<Range<u64>>;
 impl Dataset {
     /// Views that hold each row once between them. Within a part, rows keep their order.
     pub fn split(&self, shares: &Shares, options: &SplitOptions) -> Result<Vec<Self>> {
+        self.check_rows_are_fixed()?;
         let ends = shares.ends(self.len())?;
         let key = options.shuffle.then(|| Key::new(options.seed, "split"));
         if let Some(leak) = self.leak().filter(|_| options.shuffle && options.by.is_none()) {

@@ -36,7 +36,18 @@ impl Dataset {
         (0..self.len()).map(|row| self.selection().as_ref().map_or(row, |rows| rows.row(row)))
     }
 
+    pub(super) fn check_rows_are_fixed(&self) -> Result<()> {
+        ensure!(
+            !self.table().origin.is_recut,
+            Value,
+            "a shuffle cuts a stream of tokens into other rows in each epoch, so a choice of those rows \
+             would leak into the rest; split or filter the documents first, and then pack each part"
+        );
+        Ok(())
+    }
+
     pub(crate) fn choose(&self, positions: Selection) -> Result<Self> {
+        self.check_rows_are_fixed()?;
         let rows = match self.selection() {
             Some(outer) => outer.narrowed(&positions),
             None => positions,

@@ -35,6 +35,8 @@ fn rank(file: &Path, format: Option<&str>) -> Option<u8> {
         _ if format == Some("files") => Some(0),
         "" if format.is_some() && !is_note(file) => Some(4),
         _ if !is_named_as_data(file, format) => None,
+        // Version 0.1.0 left these out of a folder, whose rows must stay the same.
+        _ if file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("xz")) => Some(5),
         "txt" | "text" => Some(3),
         "json" => Some(2),
         _ => Some(is_named_as_text(file).into()),
