@@ -1,5 +1,6 @@
 """Small files under the names that the manual's examples use."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -12,6 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 from helpers import write_h5
+from token_helpers import as_jsonl, numerals, random_documents
+
+from bench.language import write_megatron
 
 
 def _arrays(rng):
@@ -66,6 +70,23 @@ def _tables():
         pq.write_table(pa.table({"label": ["neg", "pos"]}), f"{name}.parquet")
 
 
+def write_language(folder):
+    for name in ("web", "code", "gpt2"):
+        (folder / name).mkdir()
+    (tokenizer := numerals()).add_special_tokens(["<|endoftext|>"])
+    tokenizer.save(str(folder / "gpt2/tokenizer.json"))
+    template = "{% for message in messages %}{{ message.content }} <|endoftext|> {% endfor %}"
+    (folder / "gpt2/chat_template.jinja").write_text(template)
+    for nth in range(2):
+        lines = as_jsonl(random_documents(200, nth))
+        (folder / f"web/{nth}.jsonl.gz").write_bytes(gzip.compress(lines))
+    pq.write_table(pa.table({"text": ["1 2 3 " * 100] * 30}), folder / "code/a.parquet")
+    messages = [{"role": "user", "content": "1 2"}, {"role": "assistant", "content": "3"}]
+    (folder / "sft.jsonl").write_text(json.dumps({"messages": messages}) + "\n")
+    write_megatron(folder / "corpus", np.array([3, 4]))
+    np.arange(3000, dtype="u2").tofile(folder / "train.bin")
+
+
 def write():
     """Into the working folder."""
     for folder in ("parts", "scans", "era5", "atlas", "captions", "crawl"):
@@ -74,3 +95,4 @@ def write():
     _science(rng)
     _text()
     _tables()
+    write_language(Path())

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import batchwell as bw
+import manual_files
 import numpy as np
 import pytest
 from helpers import examples, flat, numbered
@@ -253,7 +254,7 @@ def test_lightning_shards_by_itself_and_validates_alike_on_one_and_two_processes
 
 
 RAY = """
-import runpy, sys
+import os, runpy, sys, warnings
 import batchwell as bw, numpy as np, ray, scipy.sparse as sp
 ray.init(num_cpus=3, include_dashboard=False, object_store_memory=200 << 20, _temp_dir=sys.argv[3])
 ray.data.DataContext.get_current().execution_options.preserve_order = True
@@ -268,6 +269,14 @@ assert [[row[name] for row in rows] for name in "nsr"] == [more[name] for name i
 assert rows[7]["m"] == {"indices": [7], "data": [1]}
 exec(sys.argv[4].replace("parts/*.h5", sys.argv[1]))
 assert rows.count() == 100
+os.chdir(os.path.dirname(sys.argv[1]))
+import batchwell.ray
+exec(sys.argv[5])
+os.environ["BATCHWELL_CACHE"] = "fresh"
+with warnings.catch_warnings(action="error"):
+    docs = bw.open("web/*.jsonl.gz", index="web.index").tokenize("gpt2")
+    assert len(docs.pack_tokens(1)) == len(docs[:]["input_ids"].values) > 0
+assert len(os.listdir("fresh")) == 1, "only a copy of the portable index"
 sys.argv = sys.argv[2:3]
 ray.init = lambda **options: None
 runpy.run_path(sys.argv[0], run_name="__main__")
@@ -284,9 +293,10 @@ def test_ray_reads_a_dataset_and_ray_train_recovers_from_a_lost_worker(tmp_path)
         "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
     }
     page = examples(HERE.parent / "docs/distributed.md")
-    (in_manual,) = [code for _, code in page if "batchwell.ray" in code]
+    manual_files.write_language(tmp_path)
+    in_manual = [code for _, code in page if "batchwell.ray" in code]
     # Its sockets need a short path.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short:
         script = HERE.parent / "examples/ray_train.py"
-        done = python("-c", RAY, path, script, short, in_manual, **variables)
+        done = python("-c", RAY, path, script, short, *in_manual, **variables)
     assert "600 of 600 rows were trained on once; resumed: True" in done.stdout, done.stderr[-5000:]

@@ -54,6 +54,9 @@ GIVEN = {
         array, frame = np.ones((2, 3)), pandas.DataFrame({"label": ["a", "b"]})
         arrow_table = pyarrow.table(frame)""",
     ("strings", "Strings.pack"): 'values = [f"https://example.org/{n}" for n in range(10)]',
+    ("tokens", "TrainingArguments"): """
+        from transformers import GPT2Config, GPT2LMHeadModel
+        model = GPT2LMHeadModel(GPT2Config(vocab_size=512, n_embd=8, n_layer=1, n_head=1))""",
     ("training", "ds.split"): """
         ds = bw.from_arrays({"x": np.eye(64, dtype="f4")[:5].repeat(2, 0), "y": np.arange(10) // 2})
         loader = bw.Loader(ds, 4)""",

@@ -74,7 +74,7 @@ def epoch_of(rows, ranks=1, epoch=0, size=3, **options):
 
 
 def unserved(pieces, documents):
-    """How many tokens `pieces` lack, once each is found to be a part of its document, served once."""
+    """How many tokens `pieces` lack. Each must be a part of its document, and come once."""
     served = Counter()
     for document, ids in pieces:
         assert f" {' '.join(map(str, ids))} " in f" {' '.join(map(str, documents[document]))} "
