@@ -92,7 +92,7 @@ def after_steps(loader: bw.Loader, steps: int) -> dict[str, Any]:
     draws = (mixture := json.loads(state["mixture"]))["draws"]
     state["served"][0][2] = draws["last"]["steps"] = steps
     draws["served_rows"] *= steps
-    return state | {"mixture": json.dumps(mixture)}
+    return state | {"mixture": json.dumps(mixture, separators=(",", ":"))}
 
 
 def mixture() -> None:

@@ -24,7 +24,7 @@ def load_tokenizer() -> Any:
     return tokenizers.Tokenizer.from_file(TOKENIZER).compile()
 
 
-class Streaming(IterableDataset[Any]):
+class Streaming(IterableDataset):  # type: ignore[misc]
     """A streamed dataset with a shuffle buffer, whose tokens are cut into rows as they come."""
 
     def __init__(self) -> None:

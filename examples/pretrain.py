@@ -55,8 +55,8 @@ def train(folder: Path, steps: int, save_every: int) -> None:
 
     torch.manual_seed(0)
     # With no dropout, the random state of each process need not be saved.
-    dropouts = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
-    config = GPT2Config(n_positions=ROW_TOKENS, n_embd=16, n_layer=2, n_head=2, **dropouts)
+    config = GPT2Config(n_positions=ROW_TOKENS, n_embd=16, n_layer=2, n_head=2)
+    config.resid_pdrop = config.embd_pdrop = config.attn_pdrop = 0
     model = torch.nn.parallel.DistributedDataParallel(GPT2LMHeadModel(config))
     optimizer = torch.optim.AdamW(model.parameters(), 1e-2)
 

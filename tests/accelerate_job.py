@@ -42,7 +42,7 @@ class Hiding(torch.utils.data.IterableDataset):
 
 with warnings.catch_warnings(record=True) as said:
     warnings.simplefilter("always")
-    hidden = DataLoader(Hiding(), batch_size=None)
+    hidden = DataLoader(Hiding(), batch_size=1)
     next(iter(accelerator.prepare_data_loader(hidden, device_placement=False)))
 found["hidden"] = any("rows are lost" in str(warning.message) for warning in said)
 

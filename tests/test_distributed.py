@@ -197,7 +197,7 @@ def test_lightning_serves_every_row_by_length_or_says_why_not(tmp_path, reloads,
     ds, lengths = numbered(tmp_path / "a.h5", 300), np.random.default_rng(0).integers(1, 60, 300)
 
     def loader():
-        return bw.Loader(ds, None, bw.Blocks(5, 20), to="torch", max_tokens=150, length=lengths)
+        return bw.Loader(ds, None, bw.Blocks(5, 20), 2, to="torch", max_tokens=150, length=lengths)
 
     class ByLength(Noting):
         def train_dataloader(self):
@@ -205,8 +205,8 @@ def test_lightning_serves_every_row_by_length_or_says_why_not(tmp_path, reloads,
             return own
 
     options = {"reload_dataloaders_every_n_epochs": reloads, "enable_checkpointing": False}
-    L.Trainer(max_epochs=6, accelerator="cpu", **options, **QUIET).fit(module := ByLength(None))
-    is_whole = sorted(flat(rows for _, rows in module.seen)) == sorted(list(range(300)) * 6)
+    L.Trainer(max_epochs=3, accelerator="cpu", **options, **QUIET).fit(module := ByLength(None))
+    is_whole = sorted(flat(rows for _, rows in module.seen)) == sorted(list(range(300)) * 3)
     has_warned = any("Lightning will stop" in str(warning.message) for warning in recwarn)
     assert (is_whole, has_warned) == (bool(reloads), not reloads)
 

@@ -82,8 +82,8 @@ def test_one_warning_names_what_is_not_taken(tmp_path, open_in):
         assert numbers(open_in()) == [1]
     (message,) = [str(warning.message) for warning in caught]
     assert all(name in message for name in others) and "README" not in message
-    with pytest.raises(bw.FormatError, match="compressed with xz"):
-        open_in("b.jsonl.xz")
+    with pytest.warns(bw.Warning, match="unpacked copy"):
+        assert numbers(open_in("b.jsonl.xz")) == [2]
 
 
 def test_a_format_takes_files_without_an_extension(tmp_path, open_in):

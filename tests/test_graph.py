@@ -60,15 +60,7 @@ def test_an_edge_list_may_have_comments_and_any_white_space(tmp_path):
     assert rows["column_2"].tolist() == [2.5, 1, 3]
     assert rows["column_3"].to_list() == ["{'a': 1}", "{}", "{}"]
     (tmp_path / "g.txt.gz").write_bytes(gzip.compress(b"a#1 b # note\nb 007\n7 b\nc d\n"))
-    with pytest.warns(bw.Warning, match="unpacked"):
-        assert list(bw.Graph.open(tmp_path / "g.txt.gz").ids()) == [
-            "a#1",
-            "b",
-            "7",
-            "c",
-            "007",
-            "d",
-        ]
+    assert list(bw.Graph.open(tmp_path / "g.txt.gz").ids()) == ["a#1", "b", "7", "c", "007", "d"]
 
 
 @pytest.mark.parametrize(

@@ -157,11 +157,10 @@ def test_a_line_is_a_row(tmp_path):
 
 @pytest.mark.parametrize("rows", [50, 400_000])
 @pytest.mark.parametrize(("ending", "pack"), [("gz", gzip.compress), ("zst", zstandard.compress)])
-def test_packed_text_is_unpacked_once(tmp_path, ending, pack, rows):
+def test_compressed_text_is_read_in_place(tmp_path, ending, pack, rows):
     text = "".join(f'{{"n": {n}, "pad": "{"x" * 20}"}}\n' for n in range(rows)).encode()
     (path := tmp_path / f"a.jsonl.{ending}").write_bytes(pack(text[:100], 1) + pack(text[100:], 1))
-    with pytest.warns(bw.Warning, match="unpacked copy of"):
-        ds = bw.open(tmp_path, "n")
+    ds = bw.open(tmp_path, "n")
     for batch in bw.Loader(ds, 4096, shuffle=True):
         assert (batch["n"] == batch.rows).all()
     assert ds.take([rows - 1, 0])["n"].tolist() == [rows - 1, 0]

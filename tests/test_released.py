@@ -75,8 +75,8 @@ def test_states_resume_with_a_new_index_and_with_a_saved_one(sample, tmp_path):
 @pytest.mark.parametrize(("release", "name"), OPENED)
 def test_a_portable_index_is_used(sample, name, tmp_path):
     ds, told = open_with_warnings(sample, index=f"indexes/{name}", cache_dir=tmp_path)
-    # Bad records and unpacked copies give warnings with any index.
-    assert told == open_with_warnings(sample)[1]
+    # Bad records give warnings with any index. A released index of gzip holds an unpacked copy.
+    assert [own for own in told if "is gzip" not in own] == open_with_warnings(sample)[1]
     assert_as_released(ds, sample)
     assert len(list(tmp_path.iterdir())) == 1, "more is cached than the copy of the portable index"
 

@@ -100,7 +100,7 @@ class _Sampler:
         #: The epoch of Lightning's trainer, within which it may go through a short loader again.
         self._trainer_epoch: int | None = None
         self._is_restored = False
-        #: What `len` last gave, where epochs differ in their steps.
+        #: What `len` first gave, where epochs differ in their steps. Lightning keeps to that.
         self._told_steps: int | None = None
 
     def set_epoch(self, epoch: int) -> None:
@@ -334,12 +334,14 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch. Naming the current one keeps a restored position."""
         self.sampler.set_epoch(epoch)
+        self.sampler._told_steps = None
 
     def __len__(self) -> int:
         """The steps that each rank takes in a whole epoch. Under `max_tokens`, epochs differ."""
         self._preparation.was_measured |= self._preparation.accelerator is None
         steps = _in_group(self._native).steps()
-        self.sampler._told_steps = steps if self.max_tokens else None
+        if self.max_tokens and self.sampler._told_steps is None:
+            self.sampler._told_steps = steps
         return steps
 
     def __iter__(self) -> Iterator[Any]:

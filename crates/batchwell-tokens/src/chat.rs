@@ -91,8 +91,9 @@ impl Chat {
             );
         };
         let day = date.map(str::parse).transpose();
-        let day =
-            day.map_err(|cause| error!(Value, "date= must be like \"2026-01-31\": {cause}"))?;
+        let day = day.map_err(|cause| {
+            error!(Value, suggest = ["date"], "date= must be like \"2026-01-31\": {cause}")
+        })?;
         let source = with_generation_filters(template);
         let has_generation_blocks = source != template;
         let mut jinja = jinja::environment(source, day)
@@ -127,12 +128,10 @@ impl Chat {
             |cause| {
                 let needs_date =
                     self.wants_a_date && cause.kind() == minijinja::ErrorKind::UnknownFunction;
-                let advice = if needs_date {
-                    "; pass date=, since today's would change the tokens"
-                } else {
-                    ""
-                };
-                error!(Value, "the chat template rejects the conversation: {cause}{advice}")
+                match needs_date {
+                    true => error!(Value, suggest = ["date"], "the chat template wants today's date, which would change the tokens; pass date="),
+                    false => error!(Value, "the chat template rejects the conversation: {cause}"),
+                }
             },
         )
     }
