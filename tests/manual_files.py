@@ -71,12 +71,12 @@ def _tables():
 
 
 def write_language(folder):
-    for name in ("web", "code", "gpt2"):
-        (folder / name).mkdir()
+    for name in ("web", "code", "models/tiny"):
+        (folder / name).mkdir(parents=True)
     (tokenizer := numerals()).add_special_tokens(["<|endoftext|>"])
-    tokenizer.save(str(folder / "gpt2/tokenizer.json"))
+    tokenizer.save(str(folder / "models/tiny/tokenizer.json"))
     template = "{% for message in messages %}{{ message.content }} <|endoftext|> {% endfor %}"
-    (folder / "gpt2/chat_template.jinja").write_text(template)
+    (folder / "models/tiny/chat_template.jinja").write_text(template)
     for nth in range(2):
         lines = as_jsonl(random_documents(200, nth))
         (folder / f"web/{nth}.jsonl.gz").write_bytes(gzip.compress(lines))

@@ -274,7 +274,7 @@ import batchwell.ray
 exec(sys.argv[5])
 os.environ["BATCHWELL_CACHE"] = "fresh"
 with warnings.catch_warnings(action="error"):
-    docs = bw.open("web/*.jsonl.gz", index="web.index").tokenize("gpt2")
+    docs = bw.open("web/*.jsonl.gz", index="web.index").tokenize("models/tiny")
     assert len(docs.pack_tokens(1)) == len(docs[:]["input_ids"].values) > 0
 assert len(os.listdir("fresh")) == 1, "only a copy of the portable index"
 sys.argv = sys.argv[2:3]

@@ -163,3 +163,12 @@ def test_a_launcher_that_sets_no_rank_gives_a_warning(table, monkeypatch, variab
     with pytest.warns(bw.Warning, match=f"{variable}.*every row"):
         next(iter(bw.Loader(table)))
     next(iter(bw.Loader(table, world_size=1)))
+
+
+def test_a_collate_fn_may_draw_from_a_loader_that_has_another():
+    ds = bw.from_arrays({"n": range(8)})
+
+    def with_negatives(rows):
+        return len(rows) + next(iter(bw.Loader(ds, 3, collate_fn=len)))
+
+    assert list(bw.Loader(ds, 4, collate_fn=with_negatives)) == [7, 7]

@@ -101,6 +101,7 @@ def test_a_stream_is_in_order_or_cut_anew_in_each_epoch():
     for refused in (
         lambda: rows.split([0.5, 0.5], shuffle=False),
         lambda: rows.subset([1]),
+        lambda: bw.Loader(rows, weights=np.ones(len(rows))),
         lambda: rows.select("input_ids").filter(bw.col("input_ids") > 0),
         lambda: bw.concat([rows, rows]).subset(slice(0, 2)),
     ):
@@ -247,6 +248,11 @@ def test_nanogpt_and_llm_c_files_are_one_document(tmp_path):
         bw.open(plain, format="tokens")
     index = write_megatron(tmp_path / "corpus", np.array([3, 4]))
     options = {"format": "tokens", "types": {"input_ids": "uint16"}}
+    np.save(tmp_path / "a.npy", tokens)
+    (tmp_path / "a.bin.gz").write_bytes(gzip.compress(tokens))
+    for name, cause in [("a.npy", "NumPy's header"), ("a.bin.gz", "cannot be compressed")]:
+        with pytest.raises(bw.FormatError, match=cause):
+            bw.open(tmp_path / name, **options)
     for opened, cut in [
         (plain, plain),
         (path, path),

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from batchwell import _native, _tokens
-from helpers import every_way, run_python
+from helpers import command, every_way, run_python
 from token_helpers import END, GPT2, SMOL, as_jsonl, downloaded, numerals, random_documents
 from tokenizers import Tokenizer
 
@@ -162,6 +162,13 @@ def test_bad_input_is_an_error_that_names_the_cause(tmp_path):
             ds.tokenize(numerals()).pack_tokens(2)
         present = ds.filter(~bw.col("text").is_missing())
         assert present.tokenize(numerals()).count_tokens() == 2
+    with pytest.warns(bw.Warning, match=r'^1 of 2 rows .* row 1: "text" is missing$'):
+        assert ids_of(ds.tokenize(numerals(), on_error="skip", keep_tokens=True)) == [[1, 2]]
+    with pytest.raises(ValueError, match="no row can be tokenised"):
+        ds.tokenize(numerals(), on_error="skip", max_bytes=1)
+    numerals().save(str(tmp_path / "tokenizer.json"))
+    done = command("index", tmp_path / "a.jsonl", "--tokenizer", tmp_path)
+    assert "counted 2 tokens" in done.stdout and "1 of 2 rows" in done.stderr
 
 
 def test_a_document_of_100_mb_is_refused_or_left_out(tmp_path):
@@ -273,3 +280,57 @@ def test_generation_markers_and_variables_work_as_in_transformers(tmp_path):
     unanswered = write(tmp_path / "b.jsonl", [{"messages": chats[0][:1]}])
     with pytest.raises(ValueError, match=r"b\.jsonl: row 0: .*no token of the assistant's"):
         unanswered.tokenize_chat(theirs, **options)[0]
+    with pytest.raises(ValueError, match="no token of the assistant's within max_length"):
+        ds.tokenize_chat(theirs, max_length=3, **options)[0]
+
+
+# The tools and the system prompt move with the last question, and the last answer alone has a
+# thought, so no part of a conversation is rendered as the start of the whole.
+MOVING = """
+{%- for message in messages %}
+    {%- if message.role == "user" %}
+        {%- set questions = messages | selectattr("role", "eq", "user") | list %}
+        {%- if tools is iterable and message == questions[-1] %}
+            {{- tools | tojson(indent=2) }}
+        {%- endif %}
+        {{- "<|im_start|>" + ("Be brief. " if loop.last else "") + message.content + "<|im_end|>" }}
+    {%- elif "tool_calls" in message %}
+        {{- "call " + message.tool_calls[0] | tojson + "<|endoftext|>" }}
+    {%- elif message.role == "assistant" %}
+        {{- (" <think></think>" if loop.last else " ") + message.content + "<|im_end|>" }}
+    {%- else %}
+        {{- "result " + message.content if message.content is sequence }}
+    {%- endif %}
+{%- endfor %}"""
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "parquet"])
+def test_tool_calls_are_labelled_and_each_row_has_its_own_tools(tmp_path, ending):
+    from transformers import AutoTokenizer
+
+    theirs = AutoTokenizer.from_pretrained(SMOL)
+    theirs.chat_template = {"default": MOVING, "tool_use": "With tools: " + MOVING}
+    theirs.save_pretrained(tmp_path / "model")
+    chat = [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": None, "tool_calls": [{"name": "f", "step": 1e-5}]},
+        {"role": "tool", "content": "42"},
+        {"role": "assistant", "content": "It is 42."},
+        {"role": "user", "content": "Thanks"},
+        {"role": "assistant", "content": "Bye"},
+    ]
+    tools = [[{"name": "f", "limits": [1e20, 0.5, 2.0], "none": []}], None]
+    records, path = [{"messages": chat, "tools": own} for own in tools], tmp_path / f"a.{ending}"
+    write(path, records) if ending == "jsonl" else pq.write_table(
+        pa.Table.from_pylist(records), path
+    )
+    said = [
+        'call {"name": "f", "step": 1e-05}<|endoftext|>',
+        "It is 42.<|im_end|>",
+        "Bye<|im_end|>",
+    ]
+    for given in (theirs, tmp_path / "model"):
+        ours = bw.open(path).tokenize_chat(given)
+        for own, ids, labels in zip(tools, ids_of(ours), ids_of(ours, "labels"), strict=True):
+            assert ids == theirs.apply_chat_template(chat, tools=own, return_dict=False)
+            assert [theirs.decode(run).strip("> ") + ">" for run in labelled(ids, labels)] == said

@@ -246,6 +246,7 @@ class Dataset:
         max_length: int | None = None,
         keep_tokens: bool = False,
         max_bytes: int = _tokens.MAX_BYTES,
+        on_error: Literal["raise", "skip"] = "raise",
     ) -> "Dataset":
         """A view in which a column of text is replaced by the ragged column `input_ids`.
 
@@ -258,9 +259,10 @@ class Dataset:
             max_length: Cuts each row to this many tokens, special ones and `eos` included.
             keep_tokens: Saves the ids in the cache now, so that the text is tokenised only once.
             max_bytes: A longer text is an error, since each is tokenised whole.
+            on_error: "skip" counts the tokens now, and leaves out the rows that are errors.
         """
         options = _tokens.text_options(
-            column, eos, special_tokens, max_length, keep_tokens, max_bytes
+            column, eos, special_tokens, max_length, keep_tokens, max_bytes, on_error
         )
         return self._view("tokenize", _tokens.tokenizer(tokenizer), options)
 
@@ -275,16 +277,18 @@ class Dataset:
         max_length: int | None = None,
         keep_tokens: bool = False,
         max_bytes: int = _tokens.MAX_BYTES,
+        on_error: Literal["raise", "skip"] = "raise",
     ) -> "Dataset":
         """Like `tokenize`, for conversations. It adds `labels` for the assistant's turns.
 
         Args:
             chat_template: A Jinja template, in place of the tokenizer's own.
-            variables: What the template is given beside the messages, such as `tools`.
+            variables: What the template is given beside the messages. Without `tools` here, a
+                column of that name gives each conversation its own.
             date: The day that the template takes for today.
         """
         options = _tokens.chat_options(
-            column, chat_template, variables, date, max_length, keep_tokens, max_bytes
+            column, chat_template, variables, date, max_length, keep_tokens, max_bytes, on_error
         )
         return self._view("tokenize", _tokens.tokenizer(tokenizer), options)
 

@@ -74,10 +74,12 @@ def _files_of(given: Any) -> str:
     if getattr(backend, "encode_special_tokens", False):
         raise ArgumentError("a tokenizer with split_special_tokens=True cannot be run natively")
     template = getattr(given, "chat_template", None)
+    templates = template if isinstance(template, dict) else {"default": template}
     named = getattr(given, "special_tokens_map", {}).items()
     files = {
         "json": backend.to_str(),
-        "chat_template": template.get("default") if isinstance(template, dict) else template,
+        "chat_template": templates.get("default"),
+        "tool_use_template": templates.get("tool_use"),
         "special_tokens": {name: token for name, token in named if isinstance(token, str)},
     }
     return json.dumps(files)
@@ -102,13 +104,18 @@ def _optional_text(name: str, value: Any) -> str | None:
     return None if value is None else _check.text(name, value)
 
 
-def _options(column: str, max_length: int | None, keep: bool, max_bytes: int, **more: Any) -> str:
+def _options(
+    column: str, max_length: int | None, keep: bool, max_bytes: int, on_error: str, **more: Any
+) -> str:
+    if on_error not in ("raise", "skip"):
+        raise ArgumentError(f'on_error must be "raise" or "skip", not {on_error!r}')
     most = None if max_length is None else _check.count("max_length", max_length, least=1)
     options = {
         "column": _check.text("column", column),
         "max_length": most,
         "keep_tokens": _check.flag("keep_tokens", keep),
         "max_bytes": _check.count("max_bytes", max_bytes),
+        "skips_errors": on_error == "skip",
     }
     try:
         return json.dumps(options | more, allow_nan=False)
@@ -123,12 +130,13 @@ def text_options(
     max_length: int | None = None,
     keep_tokens: bool = False,
     max_bytes: int = MAX_BYTES,
+    on_error: str = "raise",
 ) -> str:
     own = {
         "eos": _optional_text("eos", eos),
         "special_tokens": _check.flag("special_tokens", special_tokens),
     }
-    return _options(column, max_length, keep_tokens, max_bytes, **own)
+    return _options(column, max_length, keep_tokens, max_bytes, on_error, **own)
 
 
 def chat_options(
@@ -139,6 +147,7 @@ def chat_options(
     max_length: int | None = None,
     keep_tokens: bool = False,
     max_bytes: int = MAX_BYTES,
+    on_error: str = "raise",
 ) -> str:
     if not isinstance(variables, Mapping | None):
         raise ArgumentTypeError(f"variables must be a dict, not {variables!r:.60}")
@@ -147,7 +156,7 @@ def chat_options(
         "variables": dict(variables or {}),
         "date": _optional_text("date", str(date) if isinstance(date, datetime.date) else date),
     }
-    return _options(column, max_length, keep_tokens, max_bytes, chat=chat)
+    return _options(column, max_length, keep_tokens, max_bytes, on_error, chat=chat)
 
 
 def pack_options(length: int, how: str, seed: int, pad_id: int) -> str:

@@ -6,7 +6,10 @@ use batchwell::{Dataset, IndexCache, Result, TokenOptions, Tokenizer};
 use batchwell_column::text;
 use serde_json::json;
 
-use crate::{screen::Screen, source::Files};
+use crate::{
+    screen::{self, Screen},
+    source::Files,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -30,6 +33,9 @@ pub(crate) struct Arguments {
     /// The eos= that the job will pass. It changes the counts only with --max-length
     #[arg(long, value_name = "TOKEN", requires = "tokenizer", conflicts_with = "chat")]
     eos: Option<String>,
+    /// The date= that the job will pass to tokenize_chat
+    #[arg(long, value_name = "DAY", requires = "chat")]
+    date: Option<String>,
 }
 
 impl Arguments {
@@ -38,6 +44,7 @@ impl Arguments {
             if self.chat { TokenOptions::for_chat() } else { TokenOptions::default() };
         options.column = self.text_column.clone().unwrap_or(options.column);
         (options.max_length, options.eos) = (self.max_length, self.eos.clone());
+        options.chat.iter_mut().for_each(|chat| chat.date = self.date.clone());
         options
     }
 }
@@ -49,10 +56,12 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
     let tokens = Cell::new(None);
     let count = |dataset: &Dataset| {
         tokenizer.iter().try_for_each(|tokenizer| {
-            let ids = dataset
-                .select([arguments.token_options().column])?
-                .tokenize(tokenizer, &arguments.token_options())?;
-            ids.count_tokens().map(|count| tokens.set(Some(count)))
+            let (count, warning) =
+                dataset.save_token_counts(tokenizer, &arguments.token_options())?;
+            // A portable index is written in two rounds.
+            screen::warn(warning.filter(|_| tokens.get().is_none()).as_slice());
+            tokens.set(Some(count));
+            Ok(())
         })
     };
     let open = || outcome.clone().and_then(|()| files.quiet_options());

@@ -5,8 +5,11 @@ use batchwell::Error;
 use crate::flags::Flag;
 
 /// The flags that errors advise and that are not options of `open`.
-const OTHER_FLAGS: &[(&str, &str)] =
-    &[("task", "--task classify|regress"), ("column", "--text-column NAME")];
+const OTHER_FLAGS: &[(&str, &str)] = &[
+    ("task", "--task classify|regress"),
+    ("column", "--text-column NAME"),
+    ("date", "--date DAY"),
+];
 
 struct Note {
     option: &'static str,

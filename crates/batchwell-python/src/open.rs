@@ -100,12 +100,7 @@ impl Open {
             return detached(py, || self.0.write_index(&paths, &place));
         };
         let count = |dataset: &batchwell::Dataset| {
-            let options: batchwell::TokenOptions = parsed(&options)?;
-            dataset
-                .select([&options.column])?
-                .tokenize(&tokenizer, &options)?
-                .count_tokens()
-                .map(drop)
+            dataset.save_token_counts(&tokenizer, &parsed(&options)?).map(drop)
         };
         detached(py, || self.0.write_index_with(&paths, &place, count))
     }

@@ -14,6 +14,9 @@ pub struct TokenizerFiles {
     pub json: String,
     /// The Jinja template that turns a conversation into text.
     pub chat_template: Option<String>,
+    /// The template for a conversation that has tools, if the model has another for those.
+    #[serde(default)]
+    pub tool_use_template: Option<String>,
     /// The tokens that a template may use, by names such as `eos_token`.
     pub special_tokens: BTreeMap<String, String>,
 }
@@ -53,14 +56,21 @@ impl TokenizerFiles {
             named.filter(|(name, _)| name.ends_with("_token")).filter_map(|(name, token)| {
                 Some((name.clone(), token.as_str().or(token["content"].as_str())?.into()))
             });
-        let in_config = match &config["chat_template"] {
-            Value::Array(all) => {
-                all.iter().find(|own| own["name"] == "default").map(|own| &own["template"])
-            }
-            only => Some(only),
+        let template = |name: &str, own_file: &str| -> Result<_> {
+            let in_config = match &config["chat_template"] {
+                Value::Array(all) => {
+                    all.iter().find(|own| own["name"] == name).map(|own| &own["template"])
+                }
+                only => (name == "default").then_some(only),
+            };
+            Ok(read_if_there(&file.with_file_name(own_file))?
+                .or(in_config.and_then(Value::as_str).map(String::from)))
         };
-        let chat_template = read_if_there(&file.with_file_name("chat_template.jinja"))?
-            .or(in_config.and_then(Value::as_str).map(String::from));
-        Ok(Self { json, chat_template, special_tokens: special_tokens.collect() })
+        Ok(Self {
+            json,
+            chat_template: template("default", "chat_template.jinja")?,
+            tool_use_template: template("tool_use", "additional_chat_templates/tool_use.jinja")?,
+            special_tokens: special_tokens.collect(),
+        })
     }
 }

@@ -44,6 +44,19 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
     if head.starts_with(megatron::MAGIC) {
         return Ok(Box::new(TokenFile(megatron::open(store, opener)?)));
     }
+    let ending = store.path().extension().unwrap_or_default();
+    ensure!(
+        !["gz", "zst", "xz", "bz2"].iter().any(|packed| ending.eq_ignore_ascii_case(packed)),
+        Format,
+        reason = Unsupported,
+        "a file of tokens is read in place, so it cannot be compressed; unpack it"
+    );
+    ensure!(
+        !head.starts_with(b"\x93NUMPY"),
+        Format,
+        reason = Unsupported,
+        "it has NumPy's header, which is no token; write the bare ids with numpy.load(...).tofile(...)"
+    );
     let (dtype, start) = match (llm_c_header(&head), opener.options.hint(COLUMN)) {
         (Some((dtype, count)), _) => {
             let expected = LLM_C_HEADER_BYTES + count * dtype.size() as u64;

@@ -40,6 +40,30 @@ impl Dataset {
         used
     }
 
+    /// The rows of the table that are errors in a column, in order, given its [`ColumnOf::parts`].
+    pub(crate) fn failing_rows(&self, parts: &[ColumnOf]) -> Result<Vec<u64>> {
+        let (mut jobs, mut first_rows, mut first) = (Vec::new(), Vec::new(), 0);
+        for (part, used) in parts.iter().zip(self.rows_by_part(parts)) {
+            if let Some((column, _)) =
+                part.reader.counted_as(part.column).filter(|_| !used.is_empty())
+            {
+                let strict = Some(part.clone());
+                jobs.push(Job {
+                    columns: vec![column],
+                    strict,
+                    used: Vec::new(),
+                    keeps_items: false,
+                });
+                first_rows.push(first);
+            }
+            first += part.rows();
+        }
+        let tallies = tally(jobs, &self.table().origin)?.0.into_iter().zip(first_rows);
+        Ok(tallies
+            .flat_map(|(tally, first)| tally.failed_rows.into_iter().map(move |row| first + row))
+            .collect())
+    }
+
     /// The counts of the column `name`, if they are known or worth saving.
     pub(crate) fn counts_if_cheaper(&self, name: &str) -> Result<Option<Counts>> {
         let column = self.column(name)?;
@@ -67,11 +91,17 @@ impl Counts {
                 jobs.push(Job { columns: vec![column], strict, used, keeps_items: false });
                 waiting.push((parts.len(), extra));
             }
-            parts.push(
-                flat.map(|flat| {
-                    (Tally { offsets: flat.offsets, squares: 0.0, items: Vec::new() }, 0)
-                }),
-            );
+            parts.push(flat.map(|flat| {
+                (
+                    Tally {
+                        offsets: flat.offsets,
+                        squares: 0.0,
+                        failed_rows: Vec::new(),
+                        items: Vec::new(),
+                    },
+                    0,
+                )
+            }));
         }
         let (tallies, warning) = tally(jobs, &dataset.table().origin)?;
         for ((part, extra), tally) in waiting.into_iter().zip(tallies) {

@@ -40,6 +40,8 @@ pub(crate) struct Tally {
     pub(crate) offsets: Arc<dyn Deref<Target = [u64]> + Send + Sync>,
     /// The sum of the squares of the lengths.
     pub(crate) squares: f64,
+    /// The rows that are errors, and were counted as empty.
+    pub(crate) failed_rows: Vec<u64>,
     /// The items of each column, if they were kept.
     pub(crate) items: Vec<Reader>,
 }
@@ -136,7 +138,7 @@ impl Counter {
         let none = || vec![Column::from(crate::Dense::from_slice::<i32>(&[]))];
         let mut kept: Vec<_> =
             job.columns.iter().filter(|_| job.keeps_items).map(|_| none()).collect();
-        let Scan { offsets, squares, .. } = self.scan(job, &mut |nth, items| {
+        let Scan { offsets, squares, failed_rows } = self.scan(job, &mut |nth, items| {
             kept[nth].push(items.into());
             Ok(())
         })?;
@@ -145,7 +147,7 @@ impl Counter {
             InMemory::column(Field::of("items", &items), items).alone()
         };
         let items = kept.into_iter().map(reader).collect::<Result<_>>()?;
-        Ok(Tally { offsets: Arc::new(offsets), squares, items })
+        Ok(Tally { offsets: Arc::new(offsets), squares, failed_rows, items })
     }
 
     fn build(&self, job: &Job, writer: &mut IndexWriter) -> Result<Stored> {
@@ -164,7 +166,6 @@ impl Counter {
         let unfit =
             || error!(Format, "the saved token counts are damaged; run `batchwell cache --clear`");
         if let Some(row) = job.first_used(&failed_rows) {
-            // The row may have failed under a lower limit than there is now.
             return job.error_in(row, &self.cx).and(Err(unfit()));
         }
         let offsets = index.table(offsets)?;
@@ -173,7 +174,8 @@ impl Counter {
             return Err(unfit());
         }
         let items = items.iter().map(|items| items.numbers(index, DType::I32));
-        Ok(Tally { offsets: Arc::new(offsets), squares, items: items.collect::<Result<_>>()? })
+        let items = items.collect::<Result<_>>()?;
+        Ok(Tally { offsets: Arc::new(offsets), squares, failed_rows, items })
     }
 
     /// The tally, and a warning if it could not be saved or was not in the portable index.

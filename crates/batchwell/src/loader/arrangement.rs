@@ -46,6 +46,7 @@ pub(super) struct Part {
 
 impl Arrangement {
     pub(super) fn new(dataset: &Dataset, options: &LoaderOptions) -> Result<Self> {
+        options.weights.iter().try_for_each(|_| dataset.check_rows_are_fixed())?;
         let weighing = options
             .weights
             .as_ref()

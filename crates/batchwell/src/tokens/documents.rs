@@ -51,9 +51,7 @@ impl Documents {
         let parts: Vec<Vec<ColumnOf>> =
             columns.iter().map(ColumnOf::parts).collect::<Result<_>>()?;
         let counts = Arc::new(Counts::new(dataset, &parts[0])?);
-        let are_cut_alike = parts
-            .iter()
-            .all(|own| own.iter().map(ColumnOf::rows).eq(parts[0].iter().map(ColumnOf::rows)));
+        let are_cut_alike = super::are_cut_alike(&parts);
         let (mut flat_parts, mut flat_starts, mut start) = (Vec::new(), Vec::new(), 0);
         for nth in 0..parts[0].len() {
             let of_column =
@@ -72,7 +70,11 @@ impl Documents {
                 start += tokens;
             }
         }
-        let narrow = columns.iter().map(|column| cast(column.clone(), DType::I32));
+        let narrow = columns.iter().map(|own| match own.reader.counted_as(own.column) {
+            // A tokenizer's ids are made as `int32`, and need not be widened and narrowed again.
+            Some(_) => Ok(ColumnOf::new(own.reader.clone(), own.column)),
+            None => cast(own.clone(), DType::I32),
+        });
         let all = Beside::new(dataset.table().rows, narrow.collect::<Result<_>>()?)?;
         Ok(Self {
             counts,

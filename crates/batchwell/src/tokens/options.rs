@@ -22,6 +22,8 @@ pub struct TokenOptions {
     pub keep_tokens: bool,
     /// A longer row is an error, since a row is tokenised whole: 16 MiB by default.
     pub max_bytes: u64,
+    /// Leaves out the rows that cannot be tokenised. To find them, all rows are counted at once.
+    pub skips_errors: bool,
     /// Takes the column as conversations. `eos` and `special_tokens` then have no effect.
     pub chat: Option<ChatOptions>,
 }
@@ -33,7 +35,7 @@ pub struct TokenOptions {
 pub struct ChatOptions {
     /// A Jinja template, in place of the tokenizer's own.
     pub template: Option<String>,
-    /// What the template is given beside the messages, such as `tools`.
+    /// What the template is given beside the messages. Without `tools` here, a column of that name gives them.
     pub variables: serde_json::Map<String, serde_json::Value>,
     /// The day that the template takes for today, such as `2026-01-31`.
     pub date: Option<String>,
@@ -48,6 +50,7 @@ impl Default for TokenOptions {
             max_length: None,
             keep_tokens: false,
             max_bytes: 16 << 20,
+            skips_errors: false,
             chat: None,
         }
     }

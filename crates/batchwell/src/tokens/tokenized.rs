@@ -7,16 +7,19 @@ use batchwell_column::{
     ensure, error, text,
 };
 use batchwell_engine::{
-    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, read_only,
+    Beside, BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target,
+    Wanted, read_columns,
 };
 use batchwell_order::Locator;
 use batchwell_tokens::{Chat, Tokenizer};
 use futures_util::FutureExt;
 
-use super::{IGNORED, INPUT_IDS, LABELS, TokenOptions};
+use super::{IGNORED, INPUT_IDS, LABELS, TokenOptions, are_cut_alike};
 
 /// About how many bytes of English a token stands for. Only plans rest on it, and real bytes are counted.
 const BYTES_IN_TOKEN: f64 = 3.0;
+
+pub(super) const SKIPPING_ADVICE: &str = "; on_error=\"skip\" leaves such rows out";
 
 #[derive(Clone)]
 enum Rule {
@@ -32,6 +35,7 @@ enum Rule {
 /// The `int32` ids of a column, and for conversations their labels.
 #[derive(Clone)]
 pub(super) struct Tokenized {
+    /// The text or the conversations, and then any tools of each conversation.
     source: Reader,
     fields: Arc<[Field]>,
     tokenizer: Tokenizer,
@@ -42,16 +46,20 @@ pub(super) struct Tokenized {
     is_lenient: bool,
 }
 
+/// Whether a column may hold a list of nested values in each row, or the JSON of one.
+pub(super) fn holds_lists(field: &Field) -> bool {
+    field.kind == Kind::Text || field.is_json && field.kind == Kind::Ragged(Kind::Text.into())
+}
+
+fn is_missing(rows: &Column, row: usize) -> bool {
+    rows.missing.as_ref().is_some_and(|mask| mask.bytes()[row] != 0)
+}
+
 impl Rule {
     fn new(field: &Field, tokenizer: &Tokenizer, options: &TokenOptions) -> Result<Self> {
         let (name, kind) = (&field.name, field.type_name());
         if let Some(chat) = &options.chat {
-            let is_list = field.is_json && field.kind == Kind::Ragged(Kind::Text.into());
-            ensure!(
-                field.kind == Kind::Text || is_list,
-                Type,
-                "{name:?} is {kind}, and not a list of messages"
-            );
+            ensure!(holds_lists(field), Type, "{name:?} is {kind}, and not a list of messages");
             let (template, date) = (chat.template.as_deref(), chat.date.as_deref());
             return Ok(Self::Chat(Chat::new(tokenizer, template, &chat.variables, date)?.into()));
         }
@@ -92,11 +100,11 @@ fn text_at(rows: &Column, row: usize) -> Result<Cow<'_, str>> {
 
 impl Tokenized {
     pub(super) fn new(
-        source: ColumnOf,
+        source: Vec<ColumnOf>,
         tokenizer: &Tokenizer,
         options: &TokenOptions,
     ) -> Result<Self> {
-        let rule = Rule::new(&source.field, tokenizer, options)?;
+        let rule = Rule::new(&source[0].field, tokenizer, options)?;
         let added = if let Rule::Text { added, .. } = rule { added } else { 0 };
         ensure!(
             options.max_length.is_none_or(|most| most > added),
@@ -108,7 +116,7 @@ impl Tokenized {
         let mut labels = field(LABELS);
         labels.filler = Some(IGNORED.into());
         Ok(Self {
-            source: source.alone()?,
+            source: Beside::new(source[0].rows(), source)?,
             fields: [field(INPUT_IDS)]
                 .into_iter()
                 .chain(options.chat.as_ref().map(|_| labels))
@@ -123,8 +131,16 @@ impl Tokenized {
 
     /// The same for each part of the source.
     pub(super) fn of_parts(&self) -> Result<Vec<Self>> {
-        let parts = ColumnOf::new(self.source.clone(), 0).parts()?;
-        parts.into_iter().map(|part| Ok(Self { source: part.alone()?, ..self.clone() })).collect()
+        let parts: Vec<_> =
+            ColumnOf::all(&self.source).iter().map(ColumnOf::parts).collect::<Result<_>>()?;
+        if !are_cut_alike(&parts) {
+            return Ok(vec![self.clone()]);
+        }
+        let of_part = |nth: usize| {
+            let columns = parts.iter().map(|own| own[nth].clone()).collect();
+            Ok(Self { source: Beside::new(parts[0][nth].rows(), columns)?, ..self.clone() })
+        };
+        (0..parts[0].len()).map(of_part).collect()
     }
 
     pub(super) fn lenient(&self) -> Self {
@@ -132,19 +148,20 @@ impl Tokenized {
     }
 
     /// Appends the ids of one row, and returns the ranges of them that have labels.
-    fn encode(&self, rows: &Column, row: usize, ids: &mut Vec<u32>) -> Result<Vec<Range<usize>>> {
-        let name = &self.source.fields()[0].name;
-        ensure!(
-            rows.missing.as_ref().is_none_or(|mask| mask.bytes()[row] == 0),
-            Value,
-            "{name:?} is missing; leave such rows out first, with filter(~bw.col({name:?}).is_missing())"
-        );
+    fn encode(
+        &self,
+        source: &[Column],
+        row: usize,
+        ids: &mut Vec<u32>,
+    ) -> Result<Vec<Range<usize>>> {
+        let (name, rows) = (&self.source.fields()[0].name, &source[0]);
+        ensure!(!is_missing(rows, row), Value, "{name:?} is missing");
         let text = text_at(rows, row)?;
         ensure!(
             text.len() as u64 <= self.max_bytes,
             Value,
             suggest = ["max_bytes"],
-            "{name:?} has {}, and tokenising it at once would take many times that; raise max_bytes=, which is {}, or leave such rows out first, with filter(bw.col({name:?}).len() <= {1})",
+            "{name:?} has {}, and tokenising it at once would take many times that; raise max_bytes=, which is {}",
             text::bytes(text.len() as u64),
             self.max_bytes
         );
@@ -157,8 +174,18 @@ impl Tokenized {
                 Ok(Vec::new())
             }
             Rule::Chat(chat) => {
-                let labelled = chat.encode(&text, ids)?;
-                ids.truncate(first.saturating_add(self.max_length.unwrap_or(usize::MAX)));
+                let tools = source.get(1).filter(|tools| !is_missing(tools, row));
+                let tools = tools.map(|tools| text_at(tools, row)).transpose()?;
+                let labelled =
+                    chat.encode(&text, tools.as_deref().filter(|tools| !tools.is_empty()), ids)?;
+                let most = self.max_length.unwrap_or(usize::MAX);
+                ids.truncate(first.saturating_add(most));
+                ensure!(
+                    labelled.iter().any(|range| range.start < range.end.min(most)),
+                    Value,
+                    "the conversation has no token of the assistant's{}",
+                    if labelled.is_empty() { "" } else { " within max_length" }
+                );
                 Ok(labelled)
             }
         }
@@ -167,6 +194,12 @@ impl Tokenized {
     /// Adds the file, and the row within it, to the error of a row.
     fn located(&self, failure: Error, row: u64) -> Error {
         let Ok(parts) = ColumnOf::new(self.source.clone(), 0).parts() else { return failure };
+        let failure = match failure.kind() {
+            ErrorKind::Value => {
+                error!(Value, suggest = ["on_error"], from = &failure, "{failure}{SKIPPING_ADVICE}")
+            }
+            _ => failure,
+        };
         let (part, own_row) = Locator::new(parts.iter().map(ColumnOf::rows)).locate(row);
         match &parts[part].within_files().1[..] {
             [file] => failure.at(format!("row {own_row}")).in_file(file),
@@ -175,10 +208,10 @@ impl Tokenized {
     }
 
     /// A column for each field.
-    fn encode_all(&self, rows: Column, picks: &Picks) -> Result<Vec<Column>> {
-        let mut ids = Vec::with_capacity((rows.values.bytes() as f64 / BYTES_IN_TOKEN) as usize);
-        let (mut offsets, mut labels) = (Offsets::with_capacity(rows.rows()), Vec::new());
-        let mut failed = vec![false; rows.rows()];
+    fn encode_all(&self, rows: Vec<Column>, picks: &Picks) -> Result<Vec<Column>> {
+        let mut ids = Vec::with_capacity((rows[0].values.bytes() as f64 / BYTES_IN_TOKEN) as usize);
+        let (mut offsets, mut labels) = (Offsets::with_capacity(picks.rows()), Vec::new());
+        let mut failed = vec![false; picks.rows()];
         for (nth, (row, _)) in picks.each().enumerate() {
             let first = ids.len();
             let labelled = match self.encode(&rows, nth, &mut ids) {
@@ -215,7 +248,11 @@ impl Tokenized {
 
     fn describe_rule(&self, column: usize, to: &mut Fingerprint) {
         let halves = |digest: u128| [digest as u64, (digest >> 64) as u64];
+        (1..self.source.fields().len()).for_each(|tools| self.source.describe(tools, to));
         to.text(&self.fields[column].name);
+        if self.is_lenient {
+            to.numbers(&[self.max_bytes]);
+        }
         to.numbers(&halves(self.tokenizer.digest()));
         to.numbers(&[self.max_length.map_or(0, |most| most as u64)]);
         match &self.rule {
@@ -284,7 +321,10 @@ impl ColumnReader for Tokenized {
             let (own, targets) = (self.clone(), targets.to_vec());
             async move {
                 let keep = targets.iter().any(|target| target.wanted.keep);
-                let rows = read_only(&*own.source, &picks.packed(), keep, &cx).await?;
+                let wanted = Vec::from_iter(
+                    (0..own.source.fields().len()).map(|column| Wanted { column, keep }),
+                );
+                let rows = read_columns(&*own.source, &picks.packed(), &wanted, &cx).await?;
                 let columns = cx.decoding(|| own.encode_all(rows, &picks))?;
                 columns.into_iter().enumerate().try_for_each(|(nth, column)| {
                     let wanting = targets.iter().filter(|target| target.wanted.column == nth);

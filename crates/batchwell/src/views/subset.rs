@@ -36,7 +36,7 @@ impl Dataset {
         (0..self.len()).map(|row| self.selection().as_ref().map_or(row, |rows| rows.row(row)))
     }
 
-    pub(super) fn check_rows_are_fixed(&self) -> Result<()> {
+    pub(crate) fn check_rows_are_fixed(&self) -> Result<()> {
         ensure!(
             !self.table().origin.is_recut,
             Value,
