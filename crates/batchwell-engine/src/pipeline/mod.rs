@@ -21,8 +21,8 @@ pub use batch::Batch;
 use batchwell_column::{Allowance, Result};
 use batchwell_store::{Task, block_on};
 use bundle::{Bundle, Lane, Made, Results, Shared};
-use futures_channel::mpsc::{self, UnboundedReceiver};
-use futures_util::{FutureExt, StreamExt, future::BoxFuture};
+use futures_channel::mpsc;
+use futures_util::{FutureExt, Stream, StreamExt, future::BoxFuture};
 pub use loaded::Overflow;
 use loaded::WindowReader;
 pub use sampler::Sampler;
@@ -58,7 +58,9 @@ pub struct Source {
 }
 
 /// A bundle that is being made: the results that it hands over early, and then the rest.
-type Started<T> = (UnboundedReceiver<Results<T>>, Task<Results<T>>);
+///
+/// The receiver is boxed so that a pipeline is `Sync` whether or not `T` is `Send`.
+type Started<T> = (Box<dyn Stream<Item = Results<T>> + Send + Sync + Unpin>, Task<Results<T>>);
 
 /// The batches of one pass.
 pub struct Pipeline<T> {
@@ -151,7 +153,7 @@ impl<T: Send + 'static> Pipeline<T> {
             let (early, received) = mpsc::unbounded();
             let made = VecDeque::with_capacity((steps.end - steps.start) as usize);
             let bundle = Bundle { shared: self.shared.clone(), cx: cx.clone(), made, early };
-            self.bundles.push_back((received, cx.spawn(bundle.run(steps, loads))));
+            self.bundles.push_back((Box::new(received), cx.spawn(bundle.run(steps, loads))));
         }
     }
 
