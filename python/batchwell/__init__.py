@@ -26,6 +26,8 @@ from ._nested import Nested
 from ._open import open
 from ._optimizers import SGD, Adam, AdamW
 from ._packed import PackedStrings
+from ._plan import plan
+from ._preview import Preview
 from ._ragged import Ragged
 from ._row import Row
 from ._schema import Field, Skipped, Stats
@@ -33,7 +35,7 @@ from ._sparse import Sparse
 from ._strings import Strings
 from ._tape import Plan, Tape, load_weights
 from ._train import Trainer, fit
-from ._types import Category, Hashed
+from ._types import Audio, Category, Hashed, Image
 from ._var import Var
 from .errors import DivergedError, Error, FormatError, StaleError, Warning
 
@@ -42,6 +44,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "Array",
+    "Audio",
     "Batch",
     "Block",
     "BlockBatch",
@@ -58,6 +61,7 @@ __all__ = [
     "Graph",
     "GraphBatch",
     "Hashed",
+    "Image",
     "LinkNeighborLoader",
     "Loader",
     "Mixture",
@@ -65,6 +69,7 @@ __all__ = [
     "Nested",
     "PackedStrings",
     "Plan",
+    "Preview",
     "Ragged",
     "Row",
     "Skipped",
@@ -89,6 +94,7 @@ __all__ = [
     "models",
     "open",
     "ops",
+    "plan",
 ]
 
 

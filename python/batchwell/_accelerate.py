@@ -162,7 +162,8 @@ def _gather_for_metrics(
     if not isinstance(active, _Active):
         return original(accelerator, input_data, use_gather_object)
     torch, tools = sys.modules["torch"], sys.modules["accelerate.utils"]
-    rows, valid, _ = active.batches.latest()
+    rows, valid, _, skipped = active.batches.latest()
+    valid, real_first = valid - len(skipped), sorted(range(rows), key=lambda row: row in skipped)
 
     def by_rank(*numbers: int) -> list[list[int]]:
         gathered = accelerator.gather(torch.tensor([numbers], device=accelerator.device))
@@ -177,6 +178,7 @@ def _gather_for_metrics(
     def of_tensor(tensor: Any) -> Any:
         if tensor.ndim == 0:
             return accelerator.gather(tensor)
+        tensor = tensor[real_first] if skipped and len(tensor) == rows else tensor
         counts = real_rows(len(tensor))
         longest = max(count for _, count in counts)
         padding = tensor.new_zeros((longest - len(tensor), *tensor.shape[1:]))
@@ -186,6 +188,7 @@ def _gather_for_metrics(
     if not use_gather_object and _has_only_tensors(tools, input_data):
         return tools.recursively_apply(of_tensor, input_data)
     items = list(input_data)
+    items = [items[row] for row in real_first] if len(items) == rows else items
     return tools.gather_object(items[: real_rows(len(items))[accelerator.process_index][0]])
 
 

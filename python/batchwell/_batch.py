@@ -12,9 +12,20 @@ from numpy.typing import NDArray
 
 from . import _check, _frameworks
 from ._frameworks import Place
+from ._preview import Preview, preview
 from ._ragged import Ragged
 from ._sparse import Sparse
 from .errors import ArgumentError, UnknownKeyError
+
+
+class Media(NamedTuple):
+    """What a batch knows of its pictures and its sound, by the names of the columns."""
+
+    #: Whether the channels come first, and whether it is a mask.
+    pictures: Mapping[str, tuple[bool, bool]]
+    rates: Mapping[str, int]
+    #: The names of the classes, for the first column that has any.
+    classes: Mapping[str, Any]
 
 
 class About(NamedTuple):
@@ -29,6 +40,7 @@ class About(NamedTuple):
     place: Place
     #: A graph's numbers of nodes and of edges by hop.
     counts: Mapping[str, list[int]] | None = None
+    media: tuple[Any, Any, Any] | None = None
 
 
 class _Key(str):
@@ -79,6 +91,9 @@ class Batch(dict[str, Any]):
             raise ArgumentError("this batch was not read from a dataset, so its rows are unknown")
         return About(*self._about)
 
+    def _media(self) -> Media:
+        return Media(*((self._find_about() and self._known().media) or ({}, {}, {})))
+
     @property
     def rows(self) -> Any:
         """The position of each row in the dataset or view, as int64."""
@@ -113,6 +128,16 @@ class Batch(dict[str, Any]):
             key = about.rows.tolist() if about.random is None else about.random
             self._generator = np.random.default_rng(key)
         return self._generator
+
+    def preview(self, column: str | None = None, rows: int = 32) -> Preview:
+        """A contact sheet of the first `rows` pictures as they are served, for a notebook.
+
+        `column` is by default the first that has pictures. Each is labelled with its class.
+        """
+        media = self._media()
+        return preview(
+            self, column, _check.count("rows", rows, least=1), media.pictures, media.classes
+        )
 
     def to(self, *args: Any, **options: Any) -> Self:
         """A batch of tensors on a device, as `Tensor.to`. A dtype applies to floats alone."""

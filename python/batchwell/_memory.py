@@ -2,16 +2,15 @@
 
 import datetime
 import json
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from . import _check, _frameworks, _native
+from . import _check, _native
 from ._dataset import Dataset
 from ._nested import Nested
+from ._parts import parts_of
 from ._ragged import Ragged
-from ._sparse import Sparse
 from ._strings import Strings
 from .errors import ArgumentTypeError, Error
 
@@ -43,8 +42,8 @@ class _Copy:
     def __reduce__(self) -> tuple[Any, ...]:
         batch = self._native.take(np.arange(self._native.rows(), dtype=np.uint64))
         columns = []
-        for name, _, _, categories, _, _, is_ordered in self._native.fields():
-            names = None if categories is None else _parts(categories)
+        for name, _, _, categories, _, _, is_ordered, _ in self._native.fields():
+            names = None if categories is None else parts_of(categories)
             # A category marks what is missing in its codes.
             mask = None if names else batch.missing(name)
             column = _plain(name, batch[name], mask, names)
@@ -53,8 +52,8 @@ class _Copy:
 
 
 def _plain(name: str, values: Any, mask: Any = None, categories: Any = None) -> tuple[Any, ...]:
-    flags = _parts(mask) if mask is not None and mask.any() else None
-    return name, _parts(values), flags, categories, isinstance(values, Nested)
+    flags = parts_of(mask) if mask is not None and mask.any() else None
+    return name, parts_of(values), flags, categories, isinstance(values, Nested)
 
 
 def _column(name: str, values: Any) -> tuple[Any, ...]:
@@ -89,7 +88,7 @@ def _label(category: Any) -> Any:
 def _series(name: str, values: Any) -> tuple[Any, ...]:
     missing = np.asarray(values.isna())
     if hasattr(values, "categories"):
-        names = _parts(_from_list([_label(name) for name in values.categories])[0])
+        names = parts_of(_from_list([_label(name) for name in values.categories])[0])
         column = _plain(name, values.codes.astype(np.int64), categories=names)
         return (column,) if values.ordered else column
     if getattr(values, "tz", None):
@@ -153,31 +152,3 @@ def _from_list(rows: list[Any]) -> tuple[Any, Any]:
     except (TypeError, ValueError) as cause:
         raise ArgumentTypeError(f"its rows are not numbers, text or JSON values: {cause}") from None
     return Nested(Strings(texts)), missing
-
-
-def _vector(values: Any, dtype: Any) -> Any:
-    return np.ascontiguousarray(_check.host_array(values), dtype)
-
-
-def _parts(values: Any) -> tuple[Any, ...]:
-    """Values as tuples of flat arrays, which the native module puts together again."""
-    if isinstance(values, Nested):
-        values = values.json
-    if isinstance(values, Strings):
-        plain = values._plain()
-        return plain._is_text, plain._offsets, plain._data
-    if isinstance(values, Ragged):
-        return _vector(values.offsets, np.int64), _parts(values.values)
-    if isinstance(values, Sparse) or hasattr(values, "tocsr"):
-        rows = values if isinstance(values, Sparse) else values.tocsr()
-        indices = _vector(np.clip(_check.host_array(rows.indices), -1, 2**31 - 1), np.int32)
-        return _vector(rows.indptr, np.int64), indices, _parts(rows.data), rows.shape[1]
-    array = _check.host_array(values)
-    if array.ndim and _frameworks.is_bfloat16(array):
-        return _parts((array.view(np.uint16).astype(np.uint32) << 16).view(np.float32))
-    if array.ndim == 1 and array.dtype.kind in "UST":
-        return _parts(Strings(array.tolist()))
-    if isinstance(values, Mapping) or array.ndim == 0 or array.dtype.kind not in "biufcmM":
-        raise ArgumentTypeError(f"it must have rows of numbers or text, and is {values!r:.60}")
-    flat = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1)
-    return flat.dtype.name, array.shape, flat.view(np.uint8)

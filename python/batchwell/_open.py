@@ -56,12 +56,12 @@ def open(
         source: A file, folder, glob, URL or list of them, joined end to end; or a dict of those,
             side by side.
         columns: The names to take, or a dict from new name to name in the file. All by default.
-        types: Casts, such as `{"x": "float32"}` or `{"y": bw.Category(names)}`, by served name.
+        types: Casts, such as `{"x": "float32"}` or `{"photo": bw.Image()}`, by served name.
         format: The format to read the files as, whatever they look like.
         cache_dir: Where indexes are saved; else `$BATCHWELL_CACHE`, else the user's cache folder.
         storage_options: For URLs: credentials, an endpoint and the like.
-        disk_cache_bytes: Keeps up to so many bytes of decoded chunks, and of what is fetched from
-            URLs, in the cache folder.
+        disk_cache_bytes: Keeps up to so many bytes of decoded chunks and pictures, and of what is
+            fetched from URLs, in the cache folder.
         index: The portable index that `batchwell index --out` wrote, as a path or a URL.
         allow_folders: Folders that links in a file may lead into, beside the file's own.
         memory_bytes: The budget for building an index, or a copy in the cache.
@@ -76,7 +76,8 @@ def open(
         genes: Matches genes by name: a list, "intersection" or "union".
         genes_by: The column of `var` that names the genes, in place of its index.
         dense: Serves sparse columns as dense ones.
-        on_error: Text formats: "skip" leaves bad records out, and `Dataset.skipped` lists them.
+        on_error: "skip" leaves bad records of text out, and `Dataset.skipped` lists them. A loader
+            then also serves fillers in place of pictures and sound that cannot be decoded.
         encoding: Text formats: such as "windows-1252" or "shift_jis".
         block_bytes: Text formats: the most bytes in a block of several records; 64 KiB by default.
         separator: CSV and edge lists: what stands between fields. A space means any white space.

@@ -85,6 +85,13 @@ class Ragged:
             arrays.append(items.reshape(*shape, *items.shape[1:]))
         return arrays
 
+    def _nested_arrays(self, depth: int) -> list[Any]:
+        """Like `_arrays`, for arrays that are inside `depth` levels of lists."""
+        if depth == 0:
+            return self._arrays()
+        items = self.values._nested_arrays(depth - 1)
+        return [items[start:stop] for start, stop in pairwise(self.offsets.tolist())]
+
     def _map(self, change: Callable[[Any], Any]) -> "Ragged":
         return Ragged(change(self.values), change(self.offsets))
 

@@ -28,6 +28,8 @@ class Field:
     genes: list[str] | None = field(default=None, repr=False)
     #: The unit of the values, where the file names one.
     units: str | None = field(default=None, repr=False)
+    #: For sound, the sample rate in Hz.
+    rate: int | None = field(default=None, repr=False)
 
 
 class Stats(NamedTuple):
@@ -57,11 +59,10 @@ def _as_list(values: Any) -> list[Any] | None:
 
 class Schema(dict[str, Field]):
     def __init__(self, native: _native.Dataset) -> None:
-        for name, (kind, dtype, shape), form, categories, genes, units, _ in native.fields():
+        for name, (kind, dtype, shape), form, categories, genes, units, _, rate in native.fields():
             names = _as_list(categories), _as_list(genes)
-            self[name] = Field(
-                name, form or kind, object if form == "nested" else dtype, shape, *names, units
-            )
+            dtype = object if form == "nested" else dtype
+            self[name] = Field(name, form or kind, dtype, shape, *names, units, rate)
 
     def __missing__(self, name: str) -> Field:
         raise UnknownKeyError(f"the dataset has no column {name!r}; it has {list(self)}")

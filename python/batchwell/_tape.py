@@ -1,6 +1,7 @@
 """Recording a tape, and running the plan that it compiles to."""
 
 import copy
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from . import _check, _native
 from ._batch import Batch
 from ._check import StrPath
-from ._memory import _parts
+from ._parts import parts_of
 from ._ragged import Ragged
 from ._sparse import Sparse
 from ._var import Var
@@ -19,20 +20,43 @@ from .errors import ArgumentError, ArgumentTypeError, Error
 Feeds = Mapping[str, Any]
 
 
+def _are_pictures(rows: list[Any]) -> bool:
+    """Whether these are arrays of height x width x channels, which cannot be stacked."""
+    shapes = {getattr(row, "shape", ()) for row in rows}
+    return len(shapes) > 1 and all(len(shape) == 3 for shape in shapes)
+
+
+def _as_ragged(pictures: list[Any], is_channels_first: bool = False) -> Ragged:
+    """Sequences of lines, which are sequences of pixels."""
+    arrays, depth = [_check.host_array(picture) for picture in pictures], 2 + is_channels_first
+    if len({array.shape[depth:] for array in arrays}) > 1:
+        raise ArgumentError(
+            "pictures of differing sizes need one number of channels, which come last"
+        )
+    values: Any = np.concatenate([array.reshape(-1, *array.shape[depth:]) for array in arrays])
+    for axis in reversed(range(depth)):
+        lengths = [np.full(math.prod(own.shape[:axis]), own.shape[axis]) for own in arrays]
+        values = Ragged(values, np.concatenate([[0], *lengths]).cumsum())
+    ragged: Ragged = values
+    return ragged
+
+
 def given(name: str, value: Any) -> tuple[Any, bool, bool]:
     """A value as the native module takes it: its parts, and whether it is single, and weak."""
     if isinstance(value, Var):
         raise ArgumentTypeError(f"{name} must be an array or a number, not a value of a tape")
     is_weak = type(value) in (bool, int, float)
     try:
+        if isinstance(value, list) and _are_pictures(value):
+            value = _as_ragged(value)
         if isinstance(value, Sparse | Ragged) or hasattr(value, "tocsr"):
-            return _parts(value), False, False
+            return parts_of(value), False, False
         if np.ma.is_masked(value):
             raise ArgumentTypeError("a tape would lose the mask; use filled()")
         array = _check.host_array(value)
         if array.dtype.kind in "OUST":
             raise ArgumentTypeError(f"a tape takes numbers, not {value!r:.60}")
-        return _parts(array.reshape(1) if array.ndim == 0 else array), array.ndim == 0, is_weak
+        return parts_of(array.reshape(1) if array.ndim == 0 else array), array.ndim == 0, is_weak
     except Error as failure:
         raise type(failure)(f"{name}: {failure}") from None
 
@@ -46,6 +70,9 @@ def named(values: Any, noun: str = "feeds") -> list[tuple[str, Any]]:
 def _with_gaps(batch: Mapping[str, Any], name: str) -> Any:
     """A missing integer becomes NaN, unless it is a category's -1."""
     values = batch[name]
+    layout = batch._media().pictures.get(name) if isinstance(batch, Batch) else None
+    if layout and isinstance(values, list) and values and hasattr(values[0], "shape"):
+        return _as_ragged(values, layout[0])
     if isinstance(batch, Batch) and batch._find_about() and name in (batch._known().masks or {}):
         gaps = _check.host_array(batch.missing(name))
         is_whole = isinstance(values, np.ndarray) and values.dtype.kind in "biu"
@@ -68,6 +95,12 @@ def columns_of(batch: Any, names: Iterable[str]) -> list[tuple[str, Any]]:
             if name == "valid" or name in counts:
                 found[name] = counts.get(name, batch.valid)
     return named(found)
+
+
+def media_columns(feeds: Any) -> list[tuple[str, tuple[bool, bool] | None, int | None]]:
+    """The columns of a batch that are pictures or sound, as the native module takes them."""
+    pictures, rates, _ = feeds._media() if isinstance(feeds, Batch) else ({}, {}, None)
+    return [(name, pictures.get(name), rates.get(name)) for name in (*pictures, *rates)]
 
 
 def feeds_and_draws(
@@ -188,7 +221,7 @@ class Plan:
         training: bool = False,
     ) -> dict[str, Any]:
         """The outputs. `feeds` and `params` hold for this run only. Dropout needs `training`."""
-        native = self.with_parameters(params)._native
+        native = self.with_parameters(params)._native.for_columns(media_columns(feeds))
         return native.run(*feeds_and_draws(native, feeds, seed, training))
 
     def gradients(
@@ -202,6 +235,7 @@ class Plan:
     ) -> dict[str, NDArray[Any]]:
         """The gradient of the output `loss`, which is one number, for each parameter."""
         native, name = self.with_parameters(params)._native, _check.text("loss", loss)
+        native = native.for_columns(media_columns(feeds))
         return native.gradients(name, *feeds_and_draws(native, feeds, seed, training))
 
     def save(self, path: StrPath) -> None:

@@ -9,7 +9,7 @@ from . import _check, _native
 from ._check import StrPath
 from ._loader import Loader, prepared
 from ._optimizers import Adam, Optimizer, as_json
-from ._tape import Feeds, Plan, feeds_and_draws, named
+from ._tape import Feeds, Plan, feeds_and_draws, media_columns, named
 from .errors import ArgumentTypeError
 from .models import Model
 
@@ -40,6 +40,7 @@ class Trainer:
 
     def step(self, feeds: Feeds | None = None, lr_scale: float = 1.0) -> float:
         """Makes one step, at `lr_scale` times the optimizer's rate. Gives the loss before it."""
+        self._first._native.check_columns(media_columns(feeds))
         seed = (self._seed * 0x9E37_79B9_7F4A_7C15 + self.steps) % (1 << 64)
         return self._native.step(*feeds_and_draws(self._first._native, feeds, seed, True), lr_scale)
 

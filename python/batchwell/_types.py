@@ -1,6 +1,6 @@
 """The types for `types=` that are more than a name."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -59,8 +59,71 @@ class Hashed:
         _check.count("the size of Hashed", self.size, least=1)
 
 
+@dataclass(frozen=True)
+class Image:
+    """Decodes a column as pictures, each an array of height x width x channels.
+
+    Args:
+        mode: "RGB", "L" or "RGBA"; or None for the stored values, such as 16 bits.
+        size: The height and width that every picture is resized to.
+        orient: Whether to apply the EXIF orientation.
+        mask: Takes the stored values as labels, which are resized by nearest.
+        draft: Lets a JPEG be scaled down while it is decoded, which is faster and gives slightly
+            other pixels.
+    """
+
+    mode: Literal["RGB", "L", "RGBA"] | None = "RGB"
+    size: tuple[int, int] | None = None
+    orient: bool = True
+    mask: bool = False
+    draft: bool = False
+
+    def __post_init__(self) -> None:
+        if self.mode not in ("RGB", "L", "RGBA", None):
+            raise ArgumentError(f'mode must be "RGB", "L", "RGBA" or None, not {self.mode!r:.60}')
+        for name in ("orient", "mask", "draft"):
+            _check.flag(name, getattr(self, name))
+        if self.size is not None:
+            if not isinstance(self.size, Sequence) or len(self.size) != 2:
+                raise ArgumentTypeError(f"size must be (height, width), not {self.size!r:.60}")
+            size = tuple(_check.count("a length in size", length, least=1) for length in self.size)
+            object.__setattr__(self, "size", size)
+
+    def __str__(self) -> str:
+        """The type as the command line spells it."""
+        size = self.size and f"{self.size[0]}x{self.size[1]}"
+        flags = ("unoriented" * (not self.orient), "mask" * self.mask, "draft" * self.draft)
+        return ":".join(filter(None, ("image", self.mode or "stored", size, *flags)))
+
+
+@dataclass(frozen=True)
+class Audio:
+    """Decodes a column as sound: float32 samples from -1 to 1, in rows of differing lengths.
+
+    Args:
+        rate: The sample rate to convert to, in Hz. Without it, all files need the same one.
+        mono: Whether to average the channels. Otherwise a row is samples x channels.
+    """
+
+    rate: int | None = None
+    mono: bool = True
+
+    def __post_init__(self) -> None:
+        _check.flag("mono", self.mono)
+        if self.rate is not None:
+            object.__setattr__(self, "rate", _check.count("rate", self.rate, least=1))
+
+    def __str__(self) -> str:
+        """The type as the command line spells it."""
+        return "audio" + f":{self.rate}" * bool(self.rate) + ":channels" * (not self.mono)
+
+
 def native_type(to: Any) -> Any:
     """The form that the native module takes, or None if `to` is none of these types."""
+    if to is Image or to is Audio:
+        to = to()
+    if isinstance(to, Image | Audio):
+        return str(to)
     if isinstance(to, Hashed):
         return f"hashed:{int(to.size)}"
     # Unlike its name, a pandas CategoricalDtype may list its categories.

@@ -31,6 +31,20 @@ def record(name: str, op: Any, *operands: Any) -> "Var":
     return tape._add((json.dumps(op), nodes))
 
 
+def new_stream(tape: "Tape") -> int:
+    """A number that tells the draws of one operation from those of all others on the tape."""
+    tape._streams += 1
+    return tape._streams - 1
+
+
+def record_alike(name: str, kind: str, settings: dict[str, Any], values: Any, *more: Any) -> Any:
+    """Records an operation that may draw, on a value or on a list of them with the same draws."""
+    group = list(values) if isinstance(values, list | tuple) else [values]
+    op = {kind: settings | {"stream": new_stream(tape_of(name, group))}}
+    results = [record(name, op, value, *more) for value in group]
+    return results if isinstance(values, list | tuple) else results[0]
+
+
 def function(name: str, *operands: Any) -> "Var":
     return record(name, {"function": name}, *operands)
 

@@ -9,7 +9,21 @@ from typing import Any, Literal
 import numpy as np
 
 from . import _check, _options
-from ._var import Axes, Var, function, integers, record, small, tape_of
+from ._media_ops import center_crop as center_crop
+from ._media_ops import channels_first as channels_first
+from ._media_ops import color_jitter as color_jitter
+from ._media_ops import cutmix as cutmix
+from ._media_ops import gaussian_blur as gaussian_blur
+from ._media_ops import grayscale as grayscale
+from ._media_ops import log_mel as log_mel
+from ._media_ops import mixup as mixup
+from ._media_ops import normalize as normalize
+from ._media_ops import random_erase as random_erase
+from ._media_ops import random_horizontal_flip as random_horizontal_flip
+from ._media_ops import random_resized_crop as random_resized_crop
+from ._media_ops import random_vertical_flip as random_vertical_flip
+from ._media_ops import resize as resize
+from ._var import Axes, Var, function, integers, record, record_alike, small, tape_of
 from .errors import ArgumentError
 
 sum, mean, max, min, argmax = Var.sum, Var.mean, Var.max, Var.min, Var.argmax
@@ -165,28 +179,28 @@ def lengths(x: Var) -> Var:
 
 
 def _random(draw: Any, values: Any, *settings: Any) -> Any:
-    """Several values get the same draws."""
-    group = list(values) if isinstance(values, list | tuple) else [values]
-    tape = tape_of("a random operation", group)
-    op, tape._streams = {"random": {"draw": draw, "stream": tape._streams}}, tape._streams + 1
-    results = [record("a random operation", op, value, *settings) for value in group]
-    return results if isinstance(values, list | tuple) else results[0]
+    return record_alike("a random operation", "random", {"draw": draw}, values, *settings)
 
 
 def random_crop(x: Var | Sequence[Var], size: Any, axes: Axes = None, padding: int = 0) -> Any:
-    """A box of each row, along the last axes by default. A list of values is cropped alike.
+    """A box of each row. By default it is along the last axes, or a picture's height and width.
 
-    With `padding`, the box may reach so far past each edge, and has zeros there.
+    A list of values is cropped alike. With `padding`, the box may reach so far past each edge, and
+    has zeros there.
     """
     lengths = [_check.count("size", length, least=1) for length in integers("size", size)]
-    along = integers("axes", range(-len(lengths), 0) if axes is None else axes)
-    settings = {"size": lengths, "axes": along, "padding": _check.count("padding", padding)}
-    return _random({"crop": settings}, x)
+    settings = {"size": lengths, "padding": _check.count("padding", padding)}
+    if axes is None:
+        return _random({"crop_last": settings}, x)
+    return _random({"crop": settings | {"axes": integers("axes", axes)}}, x)
 
 
-def random_flip(x: Var | Sequence[Var], axis: int = -1, p: Any = 0.5) -> Any:
-    """Reverses an axis of each row with the chance `p`. A list of values is flipped alike."""
-    return _random({"flip": small("axis", axis)}, x, p)
+def random_flip(x: Var | Sequence[Var], axis: int | None = None, p: Any = 0.5) -> Any:
+    """Reverses an axis of each row with the chance `p`. A list of values is flipped alike.
+
+    By default that is the last axis, or a picture's width.
+    """
+    return _random("flip_last" if axis is None else {"flip": small("axis", axis)}, x, p)
 
 
 def random_uniform(like: Var) -> Var:

@@ -1,10 +1,10 @@
 //! `inspect`.
 
-use batchwell::{Entry, FileInfo, Kind, Result};
+use batchwell::{Dataset, Entry, FileInfo, Kind, Result, Spread};
 use batchwell_column::text;
 use serde_json::{Value, json};
 
-use crate::{screen::Screen, source::Files};
+use crate::{screen::Screen, source::Typed};
 
 /// How many rows are decoded for each one that an exact shuffle serves, where none stay in memory.
 fn exact_shuffle_factor(entry: &Entry) -> Option<u64> {
@@ -26,7 +26,7 @@ fn as_json(file: &FileInfo) -> Value {
     let column = |entry: &Entry| {
         json!({
             "name": entry.name,
-            "type": entry.kind.as_ref().ok().map(ToString::to_string),
+            "type": entry.media.map(|media| media.to_string()).or(entry.kind.as_ref().ok().map(ToString::to_string)),
             "is_category": entry.is_category,
         "is_nested": entry.is_json,
         "shape": entry.shape,
@@ -51,7 +51,9 @@ fn as_row(entry: &Entry) -> [String; 7] {
     [
         entry.name.clone(),
         entry.kind.as_ref().map_or("refused".into(), |kind| {
-            if entry.is_category {
+            if let Some(media) = entry.media {
+                media.to_string()
+            } else if entry.is_category {
                 "category".into()
             } else if entry.is_json {
                 "nested".into()
@@ -77,12 +79,54 @@ fn as_row(entry: &Entry) -> [String; 7] {
     ]
 }
 
-pub(crate) fn inspect(files: &Files, screen: &mut Screen) -> Result<()> {
-    let (files, outcome) = files.inspect()?;
+fn media_as_json(dataset: &Dataset) -> Result<Value> {
+    let classes =
+        dataset.class_counts()?.into_iter().map(|(name, rows)| json!({"name": name, "rows": rows}));
+    let columns =
+        dataset.media_summaries()?.into_iter().map(|(name, summary)| (name, json!(summary)));
+    Ok(
+        json!({"rows": dataset.len(), "classes": classes.collect::<Value>(), "columns": Value::Object(columns.collect())}),
+    )
+}
+
+fn show_media(dataset: &Dataset, screen: &mut Screen) -> Result<()> {
+    let classes = dataset.class_counts()?;
+    let counts = || classes.iter().map(|(_, rows)| *rows);
+    if let Some((fewest, most)) = counts().min().zip(counts().max()) {
+        let each = text::list(classes.iter().map(|(name, rows)| format!("{name:?} {rows}")));
+        screen.line(format!(
+            "{} rows in {} classes, of {fewest} to {most} rows each: {each}",
+            dataset.len(),
+            classes.len()
+        ))?;
+    }
+    for (name, summary) in dataset.media_summaries()? {
+        let kinds = text::list(summary.kinds.iter().map(|(kind, count)| format!("{count} {kind}")));
+        screen.line(format!("{name:?}, in a sample of {} files: {kinds}", summary.sampled))?;
+        for (measure, Spread { least, median, greatest }) in summary.sizes {
+            let [least, median, greatest] =
+                [least, median, greatest].map(|size| (size * 100.0).round() / 100.0);
+            screen.line(format!("  {measure}: {least} to {greatest}, median {median}"))?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn inspect(source: &Typed, screen: &mut Screen) -> Result<()> {
+    let (files, outcome) = source.files.inspect()?;
+    let has_media = source.has_types()
+        || files.iter().flat_map(|file| &file.entries).any(|entry| entry.media.is_some());
+    // Files that cannot be joined into one dataset are still listed.
+    let media = (has_media && outcome.is_ok())
+        .then(|| source.options()?.dataset(source.files.paths.clone()))
+        .transpose();
+    let (media, outcome) = (media.clone().ok().flatten(), outcome.and(media.map(drop)));
     if screen.json {
-        return screen
-            .value(&json!({"files": files.iter().map(as_json).collect::<Vec<_>>()}))
-            .and(outcome);
+        let mut report = json!({"files": files.iter().map(as_json).collect::<Vec<_>>()});
+        if let Some(dataset) = &media {
+            report["media"] = media_as_json(dataset)?;
+        }
+        return screen.value(&report).and(outcome);
     }
     for file in &files {
         screen.line(format!("{} ({}, {})", file.path, file.format, text::bytes(file.bytes)))?;
@@ -99,5 +143,5 @@ pub(crate) fn inspect(files: &Files, screen: &mut Screen) -> Result<()> {
     if entries.any(|entry| exact_shuffle_factor(entry) > Some(1)) {
         screen.line("What fits in memory_bytes is decoded once. For the rest, shuffle=True picks a block shuffle.")?;
     }
-    outcome
+    media.iter().try_for_each(|dataset| show_media(dataset, screen)).and(outcome)
 }

@@ -12,6 +12,7 @@ mod json;
 mod notes;
 mod pack;
 mod predict;
+mod preview;
 mod screen;
 mod source;
 mod verify;
@@ -42,13 +43,15 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// List columns, shapes, chunks and filters, and what an exact shuffle would cost
-    Inspect(source::Files),
+    Inspect(source::Typed),
     /// Build and save the indexes, so that a job starts at once
     Index(index::Arguments),
     /// Print the first rows as JSON Lines
     Head(head::Arguments),
-    /// Decode every block, and list the damaged ones with their rows
-    Verify(source::Files),
+    /// Draw some pictures with their labels, as a contact sheet
+    Preview(preview::Arguments),
+    /// Decode every block, picture and sound file, and list the damaged ones with their rows
+    Verify(source::Typed),
     /// Pack columns of strings into the cache, for ds.pack to find
     Pack(pack::Arguments),
     /// Measure rows a second and mixing, and say where the time goes
@@ -76,6 +79,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Inspect(files) => inspect::inspect(files, &mut screen),
         Command::Index(arguments) => index::run(arguments, &mut screen),
         Command::Head(arguments) => head::run(arguments, &mut screen),
+        Command::Preview(arguments) => preview::run(arguments, &mut screen),
         Command::Verify(files) => verify::run(files, &mut screen),
         Command::Pack(arguments) => pack::run(arguments, &mut screen),
         Command::Bench(arguments) => bench::run(arguments, &mut screen),

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use batchwell::{Dataset, EdgeType, FileInfo, Graph, GraphOptions, NodeType, Open, Result};
+use batchwell::{
+    Dataset, EdgeType, FileInfo, Graph, GraphOptions, Media, NodeType, Open, Result, Type,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -28,6 +30,33 @@ pub(crate) struct Columns {
     files: Files,
     #[command(flatten)]
     given: ForDataset,
+}
+
+/// Files, and which of their columns are pictures or sound.
+#[derive(clap::Args)]
+pub(crate) struct Typed {
+    #[command(flatten)]
+    pub(crate) files: Files,
+    /// The columns that are pictures or sound, as in photo=image or clip=audio
+    #[arg(long, value_name = "NAME=TYPE", value_delimiter = ',', value_parser = media_type)]
+    types: Vec<(String, Media)>,
+}
+
+fn media_type(text: &str) -> Result<(String, Media), String> {
+    let (name, media) = text.rsplit_once('=').ok_or("it should look like photo=image")?;
+    Ok((name.into(), media.parse().map_err(|failure: batchwell::Error| failure.to_string())?))
+}
+
+impl Typed {
+    pub(crate) fn has_types(&self) -> bool {
+        !self.types.is_empty()
+    }
+
+    pub(crate) fn options(&self) -> Result<Open> {
+        let cast =
+            |open: Open, (name, media): &(String, Media)| open.cast(name, Type::Media(*media));
+        Ok(self.types.iter().fold(self.files.quiet_options()?, cast))
+    }
 }
 
 /// The source of a command in which `--memory-bytes` is also the budget of a loader, or for packing.

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     screen::{self, Screen},
-    source::Files,
+    source::Typed,
 };
 
 const STEPS: u64 = 100;
@@ -20,11 +20,11 @@ fn line(label: &str, damage: &Damage) -> String {
     format!("  {label}{column}{rows}: {}", damage.reason)
 }
 
-pub(crate) fn run(files: &Files, screen: &mut Screen) -> Result<()> {
+pub(crate) fn run(source: &Typed, screen: &mut Screen) -> Result<()> {
     let bar = screen::progress("verifying", "percent", STEPS);
-    let verdicts = files
-        .quiet_options()?
-        .verify(&files.paths, |done| bar.set_position((done * STEPS as f64) as u64))?;
+    let verdicts = source
+        .options()?
+        .verify(&source.files.paths, |done| bar.set_position((done * STEPS as f64) as u64))?;
     drop(bar);
     if screen.json {
         screen.value(&json!({"files": verdicts}))?;

@@ -3,7 +3,9 @@
 use std::{fmt, sync::Arc};
 
 use crate::{
-    Buffer, Column, DType, Dense, Offsets, Ragged, Result, Shape, Sparse, Strings, Values, text,
+    Buffer, Column, DType, Dense, Offsets, Ragged, Result, Shape, Sparse, Strings, Values,
+    media::{Encoded, Media, PictureLayout},
+    text,
 };
 
 /// The structure of a column's rows.
@@ -42,6 +44,14 @@ impl Kind {
         match self {
             Self::Ragged(items) => items.innermost(),
             _ => self,
+        }
+    }
+
+    /// How many sequences are around the innermost kind.
+    pub fn depth(&self) -> usize {
+        match self {
+            Self::Ragged(items) => 1 + items.depth(),
+            _ => 0,
         }
     }
 
@@ -134,6 +144,12 @@ pub struct Field {
     pub is_scalar: bool,
     /// The `int64` that a filler row has throughout, in place of the values of the row that it repeats.
     pub filler: Option<i64>,
+    /// For pictures and sound that are not decoded yet, what their bytes decode to.
+    pub encoded: Option<Arc<Encoded>>,
+    /// For decoded pictures, how their axes are laid out.
+    pub picture: Option<PictureLayout>,
+    /// For decoded sound, the sample rate in Hz.
+    pub rate: Option<u32>,
 }
 
 impl Field {
@@ -154,6 +170,9 @@ impl Field {
             is_untyped: false,
             is_scalar: false,
             filler: None,
+            encoded: None,
+            picture: None,
+            rate: None,
         }
     }
 
@@ -184,6 +203,12 @@ impl Field {
         Self { categories: Some(categories), ..codes }
     }
 
+    /// A column of encoded pictures or sound.
+    pub fn media(name: impl Into<String>, media: Media, skips_errors: bool) -> Self {
+        let encoded = Some(Encoded::new(media, skips_errors).into());
+        Self { encoded, ..Self::new(name, Kind::Bytes) }
+    }
+
     /// The same column under another name.
     pub fn renamed(&self, name: impl Into<String>) -> Self {
         Self { name: name.into(), ..self.clone() }
@@ -210,6 +235,13 @@ impl Field {
             }
             _ => self.kind.to_string(),
         }
+    }
+
+    /// For pictures of differing sizes, how many of the innermost sequences are a picture's axes.
+    pub fn picture_depth(&self) -> Option<usize> {
+        let (depth, rest) = if self.picture?.is_channels_first { (3, 0) } else { (2, 1) };
+        let fits = matches!(self.kind.innermost(), Kind::Dense(_, shape) if shape.len() == rest);
+        (fits && self.kind.depth() >= depth).then_some(depth)
     }
 
     /// One row that is missing.
@@ -241,7 +273,14 @@ impl Field {
             Kind::Dense(dtype, shape) => Kind::Dense(*dtype, outer(shape)),
             other => Kind::Ragged(other.clone().into()),
         };
-        Self { kind, mask_shape: outer(&self.mask_shape), rows_are_arrays: false, ..self.clone() }
+        let encoded = self.encoded.as_deref().cloned().map(|mut encoded| {
+            if self.kind.depth() == encoded.stacked.len() {
+                encoded.stacked.insert(0, len);
+            }
+            encoded.into()
+        });
+        let mask_shape = outer(&self.mask_shape);
+        Self { kind, mask_shape, encoded, rows_are_arrays: false, ..self.clone() }
     }
 
     /// The same column, in which each NaN, NaT or code -1 is a missing value.

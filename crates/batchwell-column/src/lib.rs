@@ -22,6 +22,7 @@ mod dtype;
 mod error;
 mod field;
 mod gather;
+pub mod media;
 mod nulls;
 mod offsets;
 pub mod packed;

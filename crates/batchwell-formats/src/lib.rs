@@ -2,7 +2,7 @@
 //! in `registry.rs`.
 //!
 //! `format` has the traits and options that all formats share. `containers`, `tables`, `text` and
-//! `conventions` have the formats. `array`, `columnar` and `sparse` have the readers that they reuse.
+//! `conventions` have the formats, and `members` those whose rows are whole files. `array`, `columnar` and `sparse` have the readers that they reuse.
 
 mod array;
 mod attribute;
@@ -13,6 +13,7 @@ mod containers;
 mod conventions;
 mod filters;
 mod format;
+mod members;
 mod pattern;
 mod registry;
 mod sparse;
@@ -34,7 +35,10 @@ pub use format::{
     Contents, CoordinatesAndConstants, Entry, FormatOptions, Header, Hint, InferredTypes, Opener,
     Skipped, Slice, Stream, TextOptions, extension,
 };
+pub use members::{AUDIO, IMAGES, encoded_cells};
 pub use pattern::captures;
-pub use registry::{OpenedFile, format_names, is_named_as_data, is_named_as_text};
+pub use registry::{
+    OpenedFile, format_names, is_named_as_archive, is_named_as_data, is_named_as_text,
+};
 pub use tables::arrow::from_arrow;
 pub use unpacked::{Unpacked, UnpackedWriter};

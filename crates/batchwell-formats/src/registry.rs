@@ -10,6 +10,7 @@ use crate::{
     containers::{files, hdf5, npy},
     conventions::{anndata, cf},
     format::{Format, Match, PlainArrays, Probe, Role, extension},
+    members,
     tables::{arrow, parquet},
     text, tokens,
 };
@@ -25,6 +26,10 @@ const FORMATS: &[Format] = &[
     arrow::FORMAT,
     hdf5::FORMAT,
     tokens::FORMAT,
+    members::TAR,
+    members::ZIP,
+    members::IMAGE_FILES,
+    members::AUDIO_FILES,
     text::JSON,
     text::CTF,
     text::CSV,
@@ -53,8 +58,15 @@ pub fn is_named_as_data(path: &Path, format: Option<&str>) -> bool {
     match format.and_then(named) {
         Some(format) if format.name == files::FORMAT.name => true,
         Some(format) if !format.extensions.is_empty() => format.is_named_like(path),
-        _ => FORMATS.iter().any(|format| format.is_named_like(path)),
+        _ => FORMATS
+            .iter()
+            .any(|format| !matches!(format.role, Role::Members) && format.is_named_like(path)),
     }
+}
+
+/// Whether a file has the extension of a tar or zip archive.
+pub fn is_named_as_archive(path: &Path) -> bool {
+    members::TAR.is_named_like(path) || members::ZIP.is_named_like(path)
 }
 
 /// The format that has this name, or this extension.
@@ -107,14 +119,26 @@ impl OpenedFile {
 
 fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<(&'static str, Box<dyn Contents>)> {
     let (path, options) = (Path::new(store.name()), &opener.options);
-    let may_be_empty = options.format.as_deref() == Some(files::FORMAT.name);
+    let unknown = |name: &str| {
+        let known = names(format_names());
+        error!(Value, suggest = ["format"], "format={name:?} is not known; use one of {known}")
+    };
+    let asked = options.format.as_deref().map(|name| named(name).ok_or_else(|| unknown(name)));
+    let may_be_empty = options.format.as_deref() == Some(files::FORMAT.name)
+        || members::IMAGE_FILES.is_named_like(path)
+        || members::AUDIO_FILES.is_named_like(path);
     ensure!(store.size() > 0 || may_be_empty, Format, "the file is empty");
-    let format = match &options.format {
-        Some(name) => named(name).ok_or_else(|| {
-            let known = names(format_names());
-            error!(Value, suggest = ["format"], "format={name:?} is not known; use one of {known}")
-        })?,
-        None => recognise(&**store, opener)?,
+    let format = match (asked, opener.storage.set(store.name())) {
+        (Some(format), _) => format?,
+        (None, Some(set)) => members::format_of(&set),
+        (None, None) => match recognise(&**store, opener)? {
+            format
+                if format.name == npy::NPZ.name && members::is_zip_of_samples(store, opener)? =>
+            {
+                &members::ZIP
+            }
+            format => format,
+        },
     };
     let (Role::Container(open_root), None) = (&format.role, &options.format) else {
         options.check_for(format.name)?;

@@ -51,17 +51,20 @@ impl Dataset {
         self.inner.len()
     }
 
-    /// For each column, its name, kind, categories, genes and units, and whether it is ordered.
+    /// For each column, its name, kind, categories, genes and units, whether it is ordered, and its rate.
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let describe = |field: &Field| {
             let names = |all: &Option<Arc<Column>>| {
                 all.as_ref().map(|all| values::values(py, all.values.clone())).transpose()
             };
             let kind = values::kind(py, &field.kind)?;
-            let form = [(field.rows_are_arrays, "arrays"), (field.is_json, "nested")]
-                .into_iter()
-                .find(|(is_so, _)| *is_so)
-                .map(|(_, form)| form);
+            let form = [
+                (field.picture_depth().is_some() || field.rows_are_arrays, "arrays"),
+                (field.is_json, "nested"),
+            ]
+            .into_iter()
+            .find(|(is_so, _)| *is_so)
+            .map(|(_, form)| form);
             let categories = names(&field.categories.clone().or(field.class_names.clone()))?;
             (
                 &field.name,
@@ -71,6 +74,7 @@ impl Dataset {
                 names(&field.genes)?,
                 &field.units,
                 field.is_ordered,
+                field.rate,
             )
                 .into_bound_py_any(py)
         };

@@ -15,6 +15,7 @@ mod open;
 mod packed;
 mod pass;
 mod plan;
+mod preview;
 mod strings;
 mod tokenizer;
 mod train;
@@ -50,6 +51,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<train::Trainer>()?;
     module.add_function(wrap_pyfunction!(error::printable, module)?)?;
     module.add_function(wrap_pyfunction!(plan::load_weights, module)?)?;
+    module.add_function(wrap_pyfunction!(preview::contact_sheet, module)?)?;
     module.add_function(wrap_pyfunction!(strings::strings_search, module)?)?;
     module.add_class::<open::Open>()?;
     module.add_function(wrap_pyfunction!(open::open_options, module)?)?;

@@ -56,13 +56,20 @@ struct Made {
     step: u64,
     /// All rows, and the real ones among them.
     rows: (usize, usize),
+    /// The places of the fillers among the real rows.
+    skipped: Vec<usize>,
     /// `None` where a transform has made something of it.
     batch: Option<(Batch, Step)>,
 }
 
 impl Made {
     fn about(batch: &Batch) -> Self {
-        Self { step: batch.step, rows: (batch.rows.len(), batch.valid_rows()), batch: None }
+        Self {
+            step: batch.step,
+            rows: (batch.rows.len(), batch.valid_rows()),
+            skipped: batch.skipped().into(),
+            batch: None,
+        }
     }
 }
 
@@ -95,6 +102,10 @@ fn unstopping(py: Python<'_>, raised: PyErr) -> PyErr {
     error
 }
 
+/// The rows of the latest batch, how many come before its last fillers, whether it was the last
+/// batch, and the places of the rows that were skipped.
+type Latest = (usize, usize, bool, Vec<usize>);
+
 #[pyclass(frozen, module = "batchwell._native")]
 pub(crate) struct Pass {
     loader: Arc<Loader>,
@@ -103,8 +114,7 @@ pub(crate) struct Pass {
     user: AtomicU32,
     /// Takes over in a child that was forked while another thread had locked `pass`.
     after_fork: PerProcess<Native>,
-    /// The rows of the latest batch, the real ones among them, and whether it was the last.
-    latest: Mutex<(usize, usize, bool)>,
+    latest: Mutex<Latest>,
     hooks: SharedHooks,
     wrapper: Arc<Wrapper>,
 }
@@ -239,18 +249,17 @@ impl Pass {
             return Err(PyErr::from_value(own.outcome(*step)?.into_bound(py)));
         }
         let made = made.or_raise(py)?;
-        if let Some(Made { rows: (all, valid), .. }) = made {
+        if let Some(Made { rows: (all, valid), ref skipped, .. }) = made {
             *own.latest.lock().unwrap_or_else(PoisonError::into_inner) =
-                (all, valid, pass.is_finished());
+                (all, valid, pass.is_finished(), skipped.clone());
         }
         made.map(|made| own.finish(py, made))
             .transpose()
             .inspect_err(|_| py.detach(|| pass.retract()))
     }
 
-    /// The rows of the latest batch, the real ones among them, and whether it was the last.
-    fn latest(&self) -> (usize, usize, bool) {
-        *self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    fn latest(&self) -> Latest {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

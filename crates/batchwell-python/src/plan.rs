@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use batchwell::{Column, Field, Kind, PictureLayout};
 use batchwell_column::error;
 use batchwell_tape::{Op, Run, Slots, Tape, Tensor, Value, Var, Weights};
 use pyo3::{
@@ -83,6 +84,21 @@ enum Node<'py> {
     Load(String, String, Option<Given<'py>>),
 }
 
+/// A column's name; for pictures, whether the channels come first and whether it is a mask; and for
+/// sound, its rate.
+type MediaColumn = (String, Option<(bool, bool)>, Option<u32>);
+
+fn fields_of(columns: Vec<MediaColumn>) -> Vec<Field> {
+    let field = |(name, layout, rate): MediaColumn| {
+        let mut field = Field::new(name, Kind::Bytes);
+        field.picture =
+            layout.map(|(is_channels_first, is_mask)| PictureLayout { is_channels_first, is_mask });
+        field.rate = rate;
+        field
+    };
+    columns.into_iter().map(field).collect()
+}
+
 #[pyclass(frozen, module = "batchwell._native")]
 pub(crate) struct Plan(pub(crate) batchwell_tape::Plan);
 
@@ -145,6 +161,14 @@ impl Plan {
         self.0.with_parameters(tensors(&given)?).map(Self).or_raise(py)
     }
 
+    fn for_columns(&self, py: Python<'_>, columns: Vec<MediaColumn>) -> PyResult<Self> {
+        self.0.for_columns(&fields_of(columns)).map(Self).or_raise(py)
+    }
+
+    fn check_columns(&self, py: Python<'_>, columns: Vec<MediaColumn>) -> PyResult<()> {
+        self.0.check_columns(&fields_of(columns)).or_raise(py)
+    }
+
     fn interpreted(&self) -> Self {
         Self(self.0.interpreted())
     }
@@ -161,7 +185,19 @@ impl Plan {
     ) -> PyResult<Bound<'py, PyDict>> {
         let inputs = feeds(py, &self.0, &given)?;
         let outputs = detached(py, move || self.0.run(&inputs, &draws.run()))?;
-        by_name(py, self.0.outputs().iter().cloned().zip(outputs))
+        let all = PyDict::new(py);
+        for ((name, contents), value) in self.0.outputs().iter().zip(self.0.contents()).zip(outputs)
+        {
+            if contents.picture.is_none() || value.is_dense() {
+                all.set_item(name, to_python(py, value)?)?;
+                continue;
+            }
+            let column = Column::from(value.into_values().or_raise(py)?);
+            let mut field = Field::of(name, &column);
+            field.picture = contents.picture;
+            all.set_item(name, values::as_pictures(values::values(py, column.values)?, &field)?)?;
+        }
+        Ok(all)
     }
 
     fn gradients<'py>(

@@ -71,6 +71,36 @@ pub(crate) struct Layout {
     are_counts: Vec<bool>,
     /// Whether filler rows are marked one by one.
     is_padded: bool,
+    /// The fields of `_batch.Media`, if some column has pictures or sound.
+    media: Option<Py<PyTuple>>,
+}
+
+/// The layout of each column of pictures, the rate of each of sound, and the names of any classes.
+fn media(py: Python<'_>, fields: &[Field]) -> PyResult<Option<Py<PyTuple>>> {
+    if fields.iter().all(|field| field.picture.is_none() && field.rate.is_none()) {
+        return Ok(None);
+    }
+    let [pictures, rates, classes] = [(); 3].map(|()| PyDict::new(py));
+    for Field { name, picture, rate, categories, class_names, .. } in fields {
+        picture
+            .iter()
+            .try_for_each(|own| pictures.set_item(name, (own.is_channels_first, own.is_mask)))?;
+        rate.iter().try_for_each(|rate| rates.set_item(name, rate))?;
+        if let Some(names) =
+            categories.as_ref().or(class_names.as_ref()).filter(|_| classes.is_empty())
+        {
+            classes.set_item(name, values(py, names.values.clone())?)?;
+        }
+    }
+    Ok(Some(PyTuple::new(py, [pictures, rates, classes])?.unbind()))
+}
+
+/// The pictures of differing sizes in `rows`, each as an array, in lists.
+pub(crate) fn as_pictures<'py>(rows: Bound<'py, PyAny>, field: &Field) -> Object<'py> {
+    match field.picture_depth() {
+        Some(depth) => rows.call_method1("_nested_arrays", (field.kind.depth() - depth,)),
+        None => Ok(rows),
+    }
 }
 
 impl Layout {
@@ -105,6 +135,7 @@ impl Layout {
             class,
             are_counts,
             is_padded,
+            media: media(py, fields)?,
         }))
     }
 
@@ -118,9 +149,9 @@ impl Layout {
         static NESTED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let made = self.class.bind(py).call0()?.cast_into::<PyDict>()?;
         let (mut masks, mut counts) = (None, None);
-        let fillers = match self.is_padded {
+        let fillers = match self.is_padded || !batch.skipped().is_empty() {
             true => {
-                let flags = (0..batch.rows.len()).map(|row| row >= batch.valid_rows());
+                let flags = (0..batch.rows.len()).map(|row| !batch.is_valid(row));
                 PyArray1::from_iter(py, flags).into_any()
             }
             false => batch.is_filler.into_bound_py_any(py)?,
@@ -138,7 +169,7 @@ impl Layout {
                 value if field.is_json => {
                     NESTED.import(py, "batchwell._nested", "wrap")?.call1((value,))?
                 }
-                value => value,
+                value => as_pictures(value, field)?,
             };
             made.set_item(name, value)?;
             if let Some(mask) = column.missing {
@@ -150,7 +181,7 @@ impl Layout {
         let rows = PyArray1::<i64>::from_vec(py, bytemuck::cast_vec(batch.rows));
         made.setattr(
             intern!(py, "_about"),
-            (rows, fillers, masks, &self.mask_shapes, random, py.None(), counts),
+            (rows, fillers, masks, &self.mask_shapes, random, py.None(), counts, &self.media),
         )?;
         Ok(made.into_any())
     }

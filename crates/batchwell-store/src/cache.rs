@@ -155,6 +155,11 @@ impl IndexCache {
         publish(draft, &|file| built.write_to(file)).or_else(|_| built.unsaved())
     }
 
+    /// The index in the folder, if it is there.
+    pub(crate) fn saved(&self, wanted: IndexKey<'_>) -> Option<Index> {
+        Index::load(&self.folder.as_ref()?.join(wanted.file_name()), wanted.digest()).ok()
+    }
+
     /// The shared index, while [`IndexCache::sharing`] runs.
     pub fn shared(&self) -> Option<Arc<SharedIndex>> {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner).clone()

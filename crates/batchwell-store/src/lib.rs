@@ -49,7 +49,7 @@ pub use io::Io;
 pub use listing::{Listing, natural_order};
 pub use local::LocalFile;
 pub use memory::MemoryStore;
-pub use objects::{Manifest, Objects, OneObject, SharedIndex};
+pub use objects::{Choice, FileSet, Manifest, Objects, OneObject, SharedIndex};
 pub use os::FileExt;
 pub use pattern::pattern_root;
 pub use per_process::PerProcess;

@@ -66,8 +66,17 @@ impl LocalFile {
     }
 
     pub(crate) fn with_metadata(path: PathBuf, metadata: &Metadata) -> Self {
+        Self::as_listed(path, metadata.len(), modified(metadata), os::changed(metadata))
+    }
+
+    /// The file that had this size and these times.
+    pub(crate) fn as_listed(
+        path: PathBuf,
+        size: u64,
+        modified: (i64, i64),
+        changed: (i64, i64),
+    ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (size, modified, changed) = (metadata.len(), modified(metadata), os::changed(metadata));
         Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             version: format!("{size} {modified:?} {} {}", changed.0, changed.1),

@@ -1,15 +1,16 @@
 //! From a path or a URL to a store.
 
 use std::{
+    collections::HashMap,
     fs::File,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use batchwell_column::{Context, Result};
 
 use crate::{
-    DiskCache, Listing, LocalFile, StorageOptions, Store,
+    DiskCache, FileSet, Listing, LocalFile, StorageOptions, Store,
     cache_folder::{self, no_cache_folder},
     listing::{self, list_files},
     mapping::Mapping,
@@ -30,6 +31,8 @@ pub struct Storage {
     options: StorageOptions,
     disk_cache: Option<Arc<DiskCache>>,
     remote: OnceLock<Result<Arc<Remote>>>,
+    /// The folders and patterns that are each opened as one file, by their names.
+    sets: Mutex<HashMap<String, Arc<FileSet>>>,
 }
 
 impl Storage {
@@ -44,14 +47,19 @@ impl Storage {
         let disk_cache = (options.disk_cache_bytes > 0).then(|| open().map(Arc::new));
         let disk_cache =
             disk_cache.transpose().at(|| "the disk cache (disk_cache_bytes, in cache_dir)")?;
-        Ok(Self { options: options.clone(), disk_cache, remote: OnceLock::new() })
+        Ok(Self {
+            options: options.clone(),
+            disk_cache,
+            remote: OnceLock::new(),
+            sets: Mutex::default(),
+        })
     }
 
     pub(crate) fn disk_cache(&self) -> Option<&Arc<DiskCache>> {
         self.disk_cache.as_ref()
     }
 
-    fn remote(&self) -> Result<&Arc<Remote>> {
+    pub(crate) fn remote(&self) -> Result<&Arc<Remote>> {
         self.remote
             .get_or_init(|| Remote::new(&self.options, self.disk_cache.clone()))
             .as_ref()
@@ -87,8 +95,24 @@ impl Storage {
         }
     }
 
+    /// Makes [`Storage::open`] give `set` for the path that is returned.
+    pub fn add_set(&self, set: FileSet) -> PathBuf {
+        let (path, mut sets) =
+            (set.path().into(), self.sets.lock().unwrap_or_else(PoisonError::into_inner));
+        sets.insert(Store::name(&set).into(), set.into());
+        path
+    }
+
+    /// The set that was added under this name.
+    pub fn set(&self, name: &str) -> Option<Arc<FileSet>> {
+        self.sets.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+    }
+
     /// One file, as it is now.
     pub fn open(&self, file: &Path) -> Result<Arc<dyn Store>> {
+        if let Some(set) = self.set(&file.to_string_lossy()) {
+            return Ok(set);
+        }
         url_of(file).map_or_else(
             || Ok(Arc::new(LocalFile::new(file)?.cached_in(self.disk_cache.clone())) as _),
             |url| self.remote()?.open(url),

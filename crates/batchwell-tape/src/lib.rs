@@ -23,6 +23,7 @@ mod fused;
 mod gradient;
 mod kernels;
 mod lanes;
+mod media;
 pub mod ops;
 mod optimizer;
 mod plan;
@@ -37,6 +38,7 @@ mod value;
 mod view;
 mod weights;
 
+pub use media::{Contents, Decoding};
 pub use ops::{Function, Op};
 pub use optimizer::{Method, Optimizer};
 pub use plan::Plan;

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use batchwell_column::{Buffers, Result, ensure, error, text};
+use batchwell_column::{Buffers, Field, Result, ensure, error, text};
 
 use crate::{
-    Run, Slots, Tensor, Value,
+    Contents, Decoding, Run, Slots, Tensor, Value,
     program::{Program, interpret},
     record::{Node, Record, Table},
     run::Env,
@@ -50,6 +50,8 @@ struct Shared {
     /// For each output.
     backward: Vec<OnceLock<Result<Backward>>>,
     is_used: Vec<bool>,
+    /// For each output.
+    contents: Vec<Contents>,
     buffers: Buffers,
 }
 
@@ -62,7 +64,18 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(record: Arc<Record>, names: Vec<String>, roots: Vec<usize>) -> Self {
+    pub(crate) fn new(mut record: Record, names: Vec<String>, roots: Vec<usize>) -> Result<Self> {
+        let contents = record.trace_contents(&[])?;
+        Ok(Self::of_traced(record.into(), &contents, names, roots))
+    }
+
+    fn of_traced(
+        record: Arc<Record>,
+        contents: &[Contents],
+        names: Vec<String>,
+        roots: Vec<usize>,
+    ) -> Self {
+        let contents = roots.iter().map(|&root| contents[root]).collect();
         let needed = record.needed(&roots);
         let is_used = record.tables[Table::Inputs as usize]
             .nodes()
@@ -78,9 +91,62 @@ impl Plan {
             forward: Compiled::new(record, roots),
             backward,
             is_used,
+            contents,
             buffers: Buffers::pooled(POOL_BYTES),
         };
         Self { shared: Arc::new(shared), parameters, is_interpreted: false }
+    }
+
+    /// The same plan for these columns, which tell it where the pictures and the sound are.
+    pub fn for_columns(&self, fields: &[Field]) -> Result<Self> {
+        Ok(self.for_decoder(fields, &[])?.0)
+    }
+
+    /// Like [`Plan::for_columns`], but without the first steps on each of the pictures `decoded`.
+    /// Those steps are returned, and the caller runs them while it decodes.
+    pub fn for_decoder(&self, fields: &[Field], decoded: &[&str]) -> Result<(Self, Vec<Decoding>)> {
+        let field = |name: &String| fields.iter().find(|field| field.name == *name);
+        let inputs: Vec<Contents> = self
+            .inputs()
+            .names()
+            .iter()
+            .map(|name| field(name).map(Contents::of).unwrap_or_default())
+            .collect();
+        if inputs.iter().all(|own| *own == Contents::default()) {
+            return Ok((self.clone(), vec![Vec::new(); decoded.len()]));
+        }
+        let Compiled { record, roots, .. } = &self.shared.forward;
+        let mut record = Record::clone(record);
+        let contents = record.trace_contents(&inputs)?;
+        // A column that no output replaces stays in the batch, and so is needed whole.
+        let is_taken =
+            |name: &str| !self.is_interpreted && self.outputs().iter().any(|own| own == name);
+        let steps = decoded.iter().map(|name| match self.inputs().find(name) {
+            Ok(slot) if is_taken(name) => record.take_decoding(slot, roots),
+            _ => Vec::new(),
+        });
+        let steps = steps.collect();
+        let plan = Self::of_traced(record.into(), &contents, self.outputs().into(), roots.clone());
+        Ok((Self { shared: plan.shared, ..self.clone() }, steps))
+    }
+
+    /// Refuses columns of pictures that the plan would misread without [`Plan::for_columns`].
+    pub fn check_columns(&self, fields: &[Field]) -> Result<()> {
+        if fields.iter().all(|field| Contents::of(field) == Contents::default()) {
+            return Ok(());
+        }
+        let steps = |plan: &Self| format!("{:?}", plan.shared.forward.record.nodes);
+        ensure!(
+            steps(self) == steps(&self.for_columns(fields)?),
+            Value,
+            "a plan that is trained does not know the layout of pictures; flip, crop and resize them in the loader's transform"
+        );
+        Ok(())
+    }
+
+    /// What each output holds.
+    pub fn contents(&self) -> &[Contents] {
+        &self.shared.contents
     }
 
     /// The names of the outputs.

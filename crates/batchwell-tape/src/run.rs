@@ -16,6 +16,17 @@ pub struct Run<'a> {
     pub is_training: bool,
 }
 
+impl Run<'_> {
+    /// The key of each of `rows` rows, for one random operation.
+    pub fn keys(&self, stream: u64, rows: usize) -> impl Fn(usize) -> Key + Sync + '_ {
+        let key = Key::new(self.seed, "tape").with(stream);
+        move |row| match self.positions.len() == rows {
+            true => key.with(0).with(self.positions[row]),
+            false => key.with(1).with(self.step).with(row as u64),
+        }
+    }
+}
+
 /// Fills one part of an output, given the part's offset. It is a trait object, so that Rayon's
 /// generic code is compiled once for each element type, and not once for each operation.
 type PartWork<'a, T> = &'a (dyn Fn(usize, &mut [T]) -> Result<()> + Sync);
@@ -28,16 +39,6 @@ pub(crate) struct Env<'a> {
 }
 
 impl Env<'_> {
-    /// The key of each of `rows` rows, for one random operation.
-    pub(crate) fn keys(&self, stream: u64, rows: usize) -> impl Fn(usize) -> Key + Sync + '_ {
-        let (key, Run { positions, step, .. }) =
-            (Key::new(self.run.seed, "tape").with(stream), self.run);
-        move |row| match positions.len() == rows {
-            true => key.with(0).with(positions[row]),
-            false => key.with(1).with(step).with(row as u64),
-        }
-    }
-
     /// Gives `work` each part of `out` with its start. The parts never depend on the threads, so neither do results.
     pub(crate) fn in_parts<T: Send>(
         &self,

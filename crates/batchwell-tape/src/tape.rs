@@ -1,9 +1,6 @@
 //! The tape, which checks operations and records them.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use batchwell_column::{DType, Result, ensure};
 
@@ -103,10 +100,10 @@ impl Tape {
         ensure!(!outputs.is_empty(), Value, "name at least one output, as in compile(x=x)");
         let nodes = self.nodes("compile", outputs.iter().map(|&(_, var)| var))?;
         self.is_sealed = true;
-        Ok(Plan::new(
-            Arc::new(self.record.clone()),
+        Plan::new(
+            self.record.clone(),
             outputs.iter().map(|&(name, _)| name.into()).collect(),
             nodes,
-        ))
+        )
     }
 }

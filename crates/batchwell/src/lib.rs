@@ -21,9 +21,11 @@ mod dataset;
 mod float_text;
 mod graph;
 mod loader;
+mod media;
 mod mixture;
 mod open;
 mod packing;
+mod preview;
 mod recipe;
 mod stats;
 mod tokens;
@@ -37,6 +39,7 @@ pub use batchwell_column::{
     Buffer, Buffers, Cast, Column, Conversion, DType, Dense, Error, ErrorKind, Field, Kind,
     Location, NOT_A_TIME, Offsets, Ragged, Reason, Result, Scalar, Shape, Side, Sparse, Strings,
     TimeUnit, Values,
+    media::{Audio, Image, Media, Mode, PictureLayout},
     packed::{Match, Pattern},
 };
 pub use batchwell_engine::{Batch, Stats};
@@ -46,6 +49,7 @@ pub use batchwell_formats::{
 };
 pub use batchwell_graph::{Choice, CompactIds, Id};
 pub use batchwell_order::Order;
+pub use batchwell_pictures as pictures;
 pub use batchwell_store::{
     CacheEntry, IndexCache, Stamps, default_threads, replace_file, set_interrupt_check,
     set_progress_bars,
@@ -63,6 +67,7 @@ pub use loader::{
 pub use mixture::Mixture;
 pub use open::{Categories, FileInfo, Genes, Open, Source, Type};
 pub use packing::PackedStrings;
+pub use preview::{MediaSummary, Spread};
 pub use recipe::{Recipe, View};
 pub use stats::ColumnStats;
 pub use tokens::{ChatOptions, PackOptions, Packing, TokenOptions};

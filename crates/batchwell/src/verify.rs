@@ -6,13 +6,18 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use batchwell_column::{ErrorKind, Reason, Result};
+use batchwell_column::{
+    ErrorKind, Reason, Result,
+    media::{Cell, Media},
+};
 use batchwell_engine::{ColumnOf, Reader, Resources, Scanner};
-use batchwell_formats::OpenedFile;
-use batchwell_store::default_threads;
+use batchwell_formats::{OpenedFile, Opener};
+use batchwell_pictures::{File, Source};
+use batchwell_sound::Sound;
+use batchwell_store::{default_threads, in_parallel};
 use serde::Serialize;
 
-use crate::Open;
+use crate::{Open, media::cells_of};
 
 /// The search of a column stops after this many damaged ranges, since a longer list helps no one.
 const MOST_DAMAGES: usize = 1000;
@@ -99,7 +104,41 @@ impl Search<'_> {
     }
 }
 
-fn verify(file: &OpenedFile, progress: &dyn Fn(f64)) -> Result<Verdict> {
+/// Decodes each picture or sound file in `rows`, and lists the row and the error of each that fails.
+fn undecodable(
+    reader: &Reader,
+    scanner: &Scanner,
+    rows: Range<u64>,
+) -> Result<Vec<(Range<u64>, String)>> {
+    // Rows that cannot even be read are found by the search.
+    let (Some(encoded), Ok(column)) =
+        (&reader.fields()[0].encoded, scanner.read(reader, rows.clone()))
+    else {
+        return Ok(Vec::new());
+    };
+    let decode = |cell: &Cell<'_>| match &encoded.media {
+        Media::Image(image) => {
+            let file = File::open(cell.contents()?, image)?;
+            file.read(file.size().into(), 1).map(drop)
+        }
+        Media::Audio(audio) => Sound::decode(cell.contents()?, audio).map(drop),
+    };
+    let (cells, own_rows) = cells_of(&column.values)?;
+    let found = in_parallel(default_threads(), own_rows.into_iter().enumerate(), |(nth, row)| {
+        let (row, cell) = (rows.start + row as u64, Cell::parse(cells.get(nth)));
+        Ok(cell.and_then(|cell| {
+            Some((row..row + 1, decode(&cell).err()?.at(cell.name()).to_string()))
+        }))
+    })?;
+    Ok(found.into_iter().flatten().collect())
+}
+
+fn verify(
+    open: &Open,
+    opener: &Arc<Opener>,
+    file: &OpenedFile,
+    progress: &dyn Fn(f64),
+) -> Result<Verdict> {
     let mut verdict = Verdict {
         path: file.store.name().into(),
         columns: 0,
@@ -111,6 +150,8 @@ fn verify(file: &OpenedFile, progress: &dyn Fn(f64)) -> Result<Verdict> {
     let total =
         listed.iter().chain(&others).map(|entry| entry.stored_bytes as f64 + 1.0).sum::<f64>();
     let mut done = 0.0;
+    let names = listed.iter().map(|entry| (entry.name.clone(), entry.name.clone())).collect();
+    let names = open.with_structs_as_media(file, names, true);
     for (nth, entry) in listed.iter().chain(&others).enumerate() {
         let damage = |rows, reason: String| {
             let reason = reason
@@ -127,7 +168,15 @@ fn verify(file: &OpenedFile, progress: &dyn Fn(f64)) -> Result<Verdict> {
                 continue;
             }
             (_, true) => {
-                file.contents.whole(&entry.name).and_then(|(column, _)| ColumnOf::alone(column))
+                let served = names
+                    .iter()
+                    .find(|(_, stored)| *stored == entry.name)
+                    .map_or(&entry.name, |pair| &pair.0);
+                let column =
+                    file.contents.whole(&entry.name).map(|(column, _)| column.renamed(served));
+                column
+                    .and_then(|column| open.as_media(column, &entry.name, file, opener))
+                    .and_then(ColumnOf::alone)
             }
             (_, false) => {
                 file.contents.array(&entry.name).and_then(|array| array.reader(array.whole()))
@@ -142,6 +191,7 @@ fn verify(file: &OpenedFile, progress: &dyn Fn(f64)) -> Result<Verdict> {
             }
         };
         let (share, all) = ((entry.stored_bytes as f64 + 1.0) / total, search.reader.rows());
+        let mut broken = Vec::new();
         // An array that was never written has nothing to decode, however large it is.
         for rows in Scanner::row_ranges(&search.reader)
             .take_while(|_| entry.stored_bytes > 0 || entry.chunks.is_none())
@@ -154,24 +204,27 @@ fn verify(file: &OpenedFile, progress: &dyn Fn(f64)) -> Result<Verdict> {
                 break;
             }
             search.check(rows.clone())?;
+            broken.extend(undecodable(&search.reader, &scanner, rows.clone())?);
             progress(done + share * rows.end as f64 / all as f64);
         }
         done += share;
-        verdict
-            .damaged
-            .extend(search.found.into_iter().map(|(rows, reason)| damage(Some(rows), reason)));
+        verdict.damaged.extend(
+            search.found.into_iter().chain(broken).map(|(rows, reason)| damage(Some(rows), reason)),
+        );
     }
     Ok(verdict)
 }
 
 impl Open {
-    /// Decodes every block of the files. `progress` is given the fraction that is done.
+    /// Decodes every block of the files, and each picture and sound file in them. `progress` is given the fraction that is done.
     pub fn verify(&self, paths: &[PathBuf], progress: impl Fn(f64)) -> Result<Vec<Verdict>> {
         let stored = self.clone().decode(false);
         let opener = stored.opener()?;
         let paths = stored.files(paths, &opener)?;
         let one = |(nth, path): (usize, &PathBuf)| match stored.one_file(path, &opener, Ok)? {
-            Ok(file) => verify(&file, &|done| progress((nth as f64 + done) / paths.len() as f64)),
+            Ok(file) => verify(self, &opener, &file, &|done| {
+                progress((nth as f64 + done) / paths.len() as f64)
+            }),
             Err(failure) if failure.kind() != ErrorKind::Format => Err(failure),
             Err(failure) => {
                 let damaged =

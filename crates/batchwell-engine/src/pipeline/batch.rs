@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use batchwell_column::{
-    Buffers, Column, DType, Dense, Field, Result, Scalar, Values, check_room, error, text,
+    Buffers, Column, DType, Dense, Field, Result, Scalar, Span, Values, check_room, error,
+    interleave, text,
 };
 
 /// Some rows of every column. It owns its memory.
@@ -21,6 +22,8 @@ pub struct Batch {
     pub is_filler: bool,
     /// The rows at the end that only make the batch as long as the others.
     pub(crate) padding: usize,
+    /// The places of the rows that could not be decoded, and that repeat another row.
+    pub(crate) skipped: Vec<usize>,
     /// The step within the epoch, counted from the last change of ranks or batch size.
     pub step: u64,
 }
@@ -32,10 +35,41 @@ impl Batch {
             .iter_mut()
             .zip(&*fields)
             .try_for_each(|(column, field)| column.mask_marked(field))?;
-        Ok(Self { fields, columns, rows, positions: None, is_filler: false, padding: 0, step: 0 })
+        let (positions, is_filler, padding, skipped, step) = Default::default();
+        Ok(Self { fields, columns, rows, positions, is_filler, padding, skipped, step })
     }
 
-    /// How many rows are real. They come first, and any others are filler rows.
+    /// Whether a row is real, and no filler.
+    pub fn is_valid(&self, row: usize) -> bool {
+        row < self.valid_rows() && !self.skipped.contains(&row)
+    }
+
+    /// The places of the fillers that stand for pictures or sound that could not be decoded.
+    pub fn skipped(&self) -> &[usize] {
+        &self.skipped
+    }
+
+    /// Puts the one row of `filler` in each of `places`.
+    pub fn skip(&mut self, places: &[usize], filler: &Self, buffers: &Buffers) -> Result<()> {
+        let span = |row| match places.contains(&row) {
+            true => Span { part: 1, start: 0, len: 1 },
+            false => Span { part: 0, start: row, len: 1 },
+        };
+        let spans: Vec<Span> = (0..self.rows.len()).map(span).collect();
+        for (column, filler) in self.columns.iter_mut().zip(&filler.columns) {
+            *column = interleave(&[column, filler], &spans, buffers)?;
+        }
+        for &place in places {
+            self.rows[place] = filler.rows[0];
+            if self.is_valid(place) {
+                self.skipped.push(place);
+            }
+        }
+        Ok(())
+    }
+
+    /// How many rows come before the filler rows at the end. All of them are real, except any that
+    /// are [skipped](Batch::skipped).
     pub fn valid_rows(&self) -> usize {
         if self.is_filler { 0 } else { self.rows.len() - self.padding }
     }

@@ -41,7 +41,7 @@ pub(super) struct Made<T> {
     pub(super) result: T,
     pub(super) rows: usize,
     pub(super) bytes: usize,
-    _room: Reservation,
+    _room: [Reservation; 2],
 }
 
 /// The results of consecutive steps. Only the last can be an error.
@@ -124,12 +124,14 @@ impl<T: Send + 'static> Bundle<T> {
         let Part { rows, positions, mut columns } = concatenate(parts, &self.cx)?;
         let is_uneven = |column: &&Column| !matches!(column.values, Values::Dense(_));
         let uneven = columns.iter().filter(is_uneven).map(|column| column.values.bytes());
-        let _room = shared.ahead.count(uneven.sum());
+        let room = shared.ahead.count(uneven.sum());
         for (column, field) in columns.iter_mut().zip(&*shared.fields) {
             column.mask_marked(field)?;
         }
         let fields = shared.fields.clone();
-        let batch = Batch { fields, columns, rows, positions, is_filler, padding: 0, step };
+        let (padding, skipped) = Default::default();
+        let batch = Batch { fields, columns, rows, positions, is_filler, padding, skipped, step };
+        let _room = [room, self.room_for(shared.stage.growth(&batch), step).await?];
         let batch = shared.stage.expand(batch, &self.cx).await?;
         let (rows, bytes) =
             (batch.rows.len(), batch.columns.iter().map(|column| column.values.bytes()).sum());
@@ -137,6 +139,21 @@ impl<T: Send + 'static> Bundle<T> {
         let result = shared.stage.run(batch, &self.cx).await?;
         self.cx.counters().transforming.add(started.elapsed());
         Ok(Made { result, rows, bytes, _room })
+    }
+
+    /// Reserves `bytes` once they fit, or once the caller wants `step`.
+    async fn room_for(&mut self, bytes: usize, step: u64) -> Result<Reservation> {
+        if bytes == 0 {
+            return Ok(Reservation::default());
+        }
+        let ahead = self.shared.ahead.clone();
+        match self
+            .when_there_is_room((step, None), |_| std::future::ready(ahead.reserve(bytes)))
+            .await
+        {
+            Err(failure) if failure.reason() == Some(Reason::OverBudget) => Ok(ahead.count(bytes)),
+            outcome => outcome,
+        }
     }
 
     /// Runs `work` within the allowance, or else once the caller wants `step`. `epoch` is that of the

@@ -33,6 +33,12 @@ use crate::{Context, Plan, Reader, Resources, Runtime, Wanted};
 
 /// Turns the rows of a step into what the caller gets. It runs ahead, on the loader's threads.
 pub trait Stage<T>: Send + Sync + 'static {
+    /// The bytes that [`Stage::expand`] will add, if that is known. A batch that is made ahead waits
+    /// until they fit the budget.
+    fn growth(&self, _batch: &Batch) -> usize {
+        0
+    }
+
     /// Adds to the rows what is served with them, such as the neighbours of nodes.
     fn expand<'a>(&'a self, batch: Batch, _: &'a Context) -> BoxFuture<'a, Result<Batch>> {
         std::future::ready(Ok(batch)).boxed()

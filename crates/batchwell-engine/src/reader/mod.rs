@@ -165,6 +165,7 @@ impl Fingerprint {
         for (column, field) in reader.fields().iter().enumerate() {
             print.text(&field.name);
             print.text(&field.kind.to_string());
+            field.encoded.iter().for_each(|encoded| print.text(&encoded.media.to_string()));
             reader.describe(column, &mut print);
         }
         print.thinned()

@@ -2,7 +2,7 @@
 
 use std::{any::Any, sync::Arc};
 
-use batchwell_column::{Error, Kind, Result, error, text};
+use batchwell_column::{Error, Kind, Result, error, media::Media, text};
 use batchwell_engine::ColumnOf;
 use serde::Serialize;
 
@@ -22,6 +22,8 @@ pub struct Entry {
     pub is_category: bool,
     /// Whether its values are nested ones, as JSON.
     pub is_json: bool,
+    /// Whether its values are pictures or sound.
+    pub media: Option<Media>,
     /// The name of each axis, where the format has them.
     pub dimensions: Vec<String>,
     /// The shape of its chunks, if it has any.
@@ -44,6 +46,7 @@ impl Entry {
             kind,
             is_category,
             is_json,
+            media: None,
             dimensions,
             chunks,
             filters,

@@ -21,6 +21,8 @@ pub(crate) struct Format {
 pub(crate) enum Role {
     /// A binary format that stands on its own.
     Binary,
+    /// A format whose rows are whole files. In a folder, it counts only where there is no other.
+    Members,
     /// A text format. An empty file of it has no rows, and is not damaged.
     Text,
     /// A tree of arrays that may follow a convention. The function opens its root group.

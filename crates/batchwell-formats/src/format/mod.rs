@@ -1,5 +1,6 @@
 //! What every format implements, and what it is given: the traits, the options and the opener.
 
+mod allowed_folders;
 mod cache_keys;
 mod contents;
 mod declaration;
@@ -10,6 +11,7 @@ mod opener;
 mod options;
 mod text_options;
 
+pub(crate) use allowed_folders::AllowedFolders;
 pub(crate) use contents::no_such_column;
 pub use contents::{Contents, CoordinatesAndConstants, Entry, InferredTypes, Skipped};
 pub use declaration::{

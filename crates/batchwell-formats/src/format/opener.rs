@@ -7,7 +7,9 @@ use std::sync::{
 use std::{collections::BTreeMap, path::PathBuf};
 
 use batchwell_column::{Result, ensure, text};
-use batchwell_store::{IndexCache, Manifest, SharedIndex, Storage, Store, default_threads};
+use batchwell_store::{
+    Choice, FileSet, IndexCache, Manifest, SharedIndex, Storage, Store, default_threads,
+};
 
 use crate::FormatOptions;
 
@@ -71,6 +73,20 @@ impl Opener {
     pub fn store(&self, path: &std::path::Path) -> Result<Arc<dyn Store>> {
         self.note_link();
         self.with_portable_index(self.storage.open(path)?)
+    }
+
+    /// Lists the chosen files of a folder on this machine; see [`FileSet::of_folder`].
+    pub fn list_folder(
+        &self,
+        folder: &std::path::Path,
+        purpose: &str,
+        choose: &(dyn Fn(&std::ffi::OsStr) -> Choice + Sync),
+    ) -> Result<Option<FileSet>> {
+        // A listing is checked against the folders' times, which a portable index does not keep.
+        let cache = self.cache.without_portable();
+        let set = FileSet::of_folder(folder, (purpose, choose), &self.storage, &cache);
+        cache.warning().into_iter().for_each(|warning| self.warn(warning.into()));
+        set
     }
 
     /// Notes that a file names another, even if that one is not there.

@@ -77,6 +77,8 @@ pub struct FormatOptions {
     pub genes_by: Option<String>,
     /// Whether plain text, and a file of no known format, is an edge list.
     pub expects_edges: bool,
+    /// Whether some column is asked for as pictures or sound, which `on_error` then applies to.
+    pub expects_media: bool,
     /// For text formats.
     pub text: TextOptions,
     /// The types that are asked for, by the name in the file. They guide formats whose types are found.
@@ -98,6 +100,7 @@ impl Default for FormatOptions {
             undecoded,
             genes_by,
             expects_edges: false,
+            expects_media: false,
             text,
             types,
             hints: Arc::default(),

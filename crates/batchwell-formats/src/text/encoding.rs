@@ -44,7 +44,10 @@ pub(crate) fn refuse_other_compression(head: &[u8]) -> Result<()> {
 /// The decompressed bytes, the name of the compression, and its codec if it has one.
 type Unpacking<'a> = (Box<dyn Read + 'a>, Option<&'static str>, Option<Codec>);
 
-fn unpacked<'a>(file: &'a dyn ReadAt, noted: Option<&'a RefCell<Noted>>) -> Result<Unpacking<'a>> {
+pub(crate) fn unpacked<'a>(
+    file: &'a dyn ReadAt,
+    noted: Option<&'a RefCell<Noted>>,
+) -> Result<Unpacking<'a>> {
     let (magic, raw) = (file.read(0..file.size().min(10))?, Stream::new(file, 0));
     let buffered = |raw| BufReader::with_capacity(256 << 10, raw);
     let noting = |raw, name, codec| -> Result<Unpacking<'a>> {

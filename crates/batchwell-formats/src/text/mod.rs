@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use batchwell_column::{Column, Error, Field, Result};
 use contents::Schema;
-pub(crate) use encoding::{encoding, refuse_other_compression};
+pub(crate) use encoding::{encoding, refuse_other_compression, unpacked};
 use scan::Found;
 use serde::{Deserialize, Serialize};
 

@@ -9,9 +9,12 @@ mod layout;
 mod lookup;
 mod loss;
 mod matmul;
+mod mix;
+mod picture;
 mod random;
 mod reduce;
 mod segment;
+mod sound;
 mod structure;
 
 use std::ops::RangeInclusive;
@@ -23,10 +26,13 @@ pub use layout::{Index, Layout};
 pub use lookup::Lookup;
 pub use loss::Loss;
 pub use matmul::MatMul;
+pub use mix::Mix;
+pub use picture::Picture;
 pub use random::{Draw, Random};
 pub use reduce::{Reduce, Reduction};
 pub use segment::{Grouping, Segment};
 use serde::Deserialize;
+pub use sound::Sound;
 pub use structure::Structure;
 
 pub use crate::kernels::Function;
@@ -122,7 +128,21 @@ macro_rules! ops {
         })*
     };
 }
-ops!(Concatenate, Function, Layout, Lookup, Loss, MatMul, Random, Reduce, Segment, Structure);
+ops!(
+    Concatenate,
+    Function,
+    Layout,
+    Lookup,
+    Loss,
+    MatMul,
+    Mix,
+    Picture,
+    Random,
+    Reduce,
+    Segment,
+    Sound,
+    Structure
+);
 
 impl Op {
     /// The function, if it is element-wise.

@@ -37,6 +37,28 @@ pub enum Draw {
         /// How far it may reach past each edge. It has zeros there.
         padding: usize,
     },
+    /// [`Draw::Flip`] of the last axis, or of the width of a picture.
+    FlipLast,
+    /// [`Draw::Crop`] along the last axes, or along the height and the width of a picture.
+    CropLast {
+        /// Its lengths.
+        size: Vec<usize>,
+        /// How far it may reach past each edge.
+        padding: usize,
+    },
+}
+
+impl Draw {
+    /// The same draw with its default axes named, for values that are not pictures.
+    fn with_axes(&self) -> Self {
+        match self.clone() {
+            Self::FlipLast => Self::Flip(-1),
+            Self::CropLast { size, padding } => {
+                Self::Crop { axes: (-(size.len() as i64)..0).collect(), size, padding }
+            }
+            other => other,
+        }
+    }
 }
 
 /// A random operation. Two with one stream make the same draws.
@@ -52,7 +74,7 @@ fn uniform(bits: u64) -> f32 {
     ((bits & 0xff_ffff) as u32 + 1) as f32 / 16_777_216.0
 }
 
-fn chance(of: &Value) -> Result<f64> {
+pub(crate) fn chance(of: &Value) -> Result<f64> {
     let chance = of.dense()?.number()?;
     ensure!((0.0..=1.0).contains(&chance), Value, "p is {chance}; it must be from 0 to 1");
     Ok(chance)
@@ -80,7 +102,7 @@ impl Random {
                 .chain(like.form.sparse.as_ref().map(|pattern| &pattern.offsets))
         };
         let rows = levels().next().map_or(rows, |outermost| outermost.rows());
-        let keys = env.keys(self.stream, rows);
+        let keys = env.run.keys(self.stream, rows);
         let fill = |row: usize, start: usize, out: &mut [T]| {
             let key = keys(row);
             out.iter_mut()
@@ -113,7 +135,7 @@ impl Random {
         let of = operands[0].dense()?;
         let (rank, row) = (of.shape.len(), Shape::from(of.shape.get(1..).unwrap_or_default()));
         let (mut shape, mut cuts, mut flip) = (row.clone(), Vec::new(), None);
-        match &self.draw {
+        match &self.draw.with_axes() {
             Draw::Crop { size, axes, padding } => {
                 ensure!(size.len() == axes.len(), Value, "it needs an axis for each length");
                 for (axis, &len) in axes_of(axes, rank)?.into_iter().zip(size) {
@@ -162,7 +184,7 @@ impl Random {
     ) -> Result<Value> {
         let ((cut, place), (rows, from_width)) = (self.moves(operands)?, values.rows()?);
         let (keys, row) = (
-            env.keys(self.stream, rows),
+            env.run.keys(self.stream, rows),
             if is_back { &operands[0].data.shape[1..] } else { &cut[..] },
         );
         with_word!(values.dtype, T => Tensor::filled(values.dtype, &[&[rows], row].concat(), env.buffers, |out| env.in_rows(out, row.iter().product(), |nth, out: &mut [T]| {
@@ -187,12 +209,16 @@ impl Rule for Random {
         if matches!(self.draw, Draw::Dropout) {
             "dropout".into()
         } else {
-            format!("random_{}", super::snake_case(&self.draw))
+            format!("random_{}", super::snake_case(&self.draw.with_axes()))
         }
     }
 
     fn operands(&self) -> RangeInclusive<usize> {
-        if matches!(self.draw, Draw::Dropout | Draw::Flip(_)) { 2..=2 } else { 1..=1 }
+        if matches!(self.draw, Draw::Dropout | Draw::Flip(_) | Draw::FlipLast) {
+            2..=2
+        } else {
+            1..=1
+        }
     }
 
     fn forward(&self, operands: &[&Value], env: &Env<'_>) -> Result<Value> {
@@ -208,7 +234,7 @@ impl Rule for Random {
                 of.items().and_then(|_| Ok(of.form.around(self.fill(of, env, normal)?)))
             }
             Draw::Dropout => self.dropout(of, chance(operands[1])?, env),
-            Draw::Flip(_) | Draw::Crop { .. } => self.moved(operands, &of.data, false, env),
+            _ => self.moved(operands, &of.data, false, env),
         }
     }
 

@@ -8,7 +8,7 @@ use batchwell_column::{
 
 /// Refuses a column that has more than one value a row. `purpose` starts the message.
 pub(crate) fn check_single(field: &Field, purpose: &str) -> Result<()> {
-    let Field { name, kind, .. } = field;
+    let Field { name, kind, .. } = &crate::media::served(field);
     let is_single = match kind {
         Kind::Dense(_, shape) => shape.iter().product::<usize>() == 1,
         kind => matches!(kind, Kind::Text | Kind::Bytes),

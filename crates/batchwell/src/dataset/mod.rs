@@ -38,7 +38,13 @@ pub(crate) use row_labels::{RowLabel, RowLabels};
 pub(crate) use saved::{FileCache, Saved};
 pub use value::Literal;
 
-use crate::Skipped;
+use crate::{
+    Skipped,
+    media::{BatchDecoder, decoded_column, served},
+};
+
+/// The memory for the files that one call decodes at the same time.
+const WORKING_BYTES: u64 = 512 << 20;
 
 /// A lookup table that a view builds for one column on first use. The dataset only keeps it.
 type KeyTable = Arc<dyn Any + Send + Sync>;
@@ -180,7 +186,7 @@ impl Dataset {
             ));
         }
         let reader = Subset::of(Beside::new(table.rows, table.columns.clone())?, &selection);
-        let (fields, fingerprint) = (reader.fields().into(), OnceLock::new());
+        let (fields, fingerprint) = (reader.fields().iter().map(served).collect(), OnceLock::new());
         let keys = table.columns.iter().chain(&table.hidden).map(|_| OnceLock::new()).collect();
         Ok(Self(
             Arc::new(Inner { table, selection, reader, fields, fingerprint, keys, by_name }),
@@ -228,9 +234,19 @@ impl Dataset {
         &self.0.reader
     }
 
-    /// A reader of one column, served or virtual.
+    /// A reader of one column, served or virtual. Pictures and sound are decoded.
     pub(crate) fn column_reader(&self, name: &str) -> Result<Reader> {
+        Ok(Subset::of(decoded_column(self.column(name)?.clone())?.alone()?, self.selection()))
+    }
+
+    /// Like [`Dataset::column_reader`], but pictures and sound stay encoded.
+    pub(crate) fn encoded_reader(&self, name: &str) -> Result<Reader> {
         Ok(Subset::of(self.column(name)?.clone().alone()?, self.selection()))
+    }
+
+    /// Whether some column is read as encoded pictures or sound.
+    pub(crate) fn has_media(&self) -> bool {
+        self.reader().fields().iter().any(|field| field.encoded.is_some())
     }
 
     /// The number of rows.
@@ -353,7 +369,15 @@ impl Dataset {
         rows.iter().try_for_each(|&row| self.check_row(row))?;
         let read = self.table().origin.reading.read(self.reader(), &Picks::from_rows(rows));
         let columns = read.map_err(|failure| self.naming_files(failure))?;
-        Batch::new(self.fields().clone(), columns, rows.into())
+        if !self.has_media() {
+            return Batch::new(self.fields().clone(), columns, rows.into());
+        }
+        let mut batch = Batch::new(self.reader().fields().into(), columns, rows.into())?;
+        let (decoder, runtime) = (
+            BatchDecoder::new(WORKING_BYTES),
+            Runtime::new(Resources::transient(default_threads())),
+        );
+        block_on(decoder.decode(&mut batch, Default::default(), runtime.context())).map(|_| batch)
     }
 
     /// A view of some columns. The virtual ones can be named too.

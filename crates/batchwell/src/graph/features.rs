@@ -75,6 +75,7 @@ pub(super) struct Features {
 impl Features {
     pub(super) fn new(dataset: &Dataset, prefix: &str, batch_rows: f64) -> Self {
         let fields: Vec<Field> = dataset
+            .reader()
             .fields()
             .iter()
             .map(|field| field.renamed(format!("{prefix}{}", field.name)))

@@ -1,6 +1,7 @@
 //! Epoch after epoch of batches, from a position that can be saved.
 
 mod arrangement;
+mod decoding;
 mod expansion;
 mod lengths;
 mod mixing;
@@ -20,6 +21,7 @@ use batchwell_column::{Buffers, Result, ensure, text};
 use batchwell_engine::{Batch, BlockCache, Counters, Overflow, Resources, Source, Stats};
 use batchwell_order::Order;
 use batchwell_store::{PerProcess, default_threads};
+use decoding::MediaStage;
 pub(crate) use expansion::{Expansion, SEED_SHARE};
 pub use lengths::Lengths;
 pub use mixing::SourceStats;

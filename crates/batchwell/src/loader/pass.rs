@@ -8,7 +8,7 @@ use batchwell_order::Key;
 use futures_util::FutureExt;
 
 use super::{
-    Applied, Expansion, Part, Ranks, Shared,
+    Applied, Expansion, MediaStage, Part, Ranks, Shared,
     progress::{PassId, Position},
 };
 
@@ -24,10 +24,23 @@ pub struct Step {
     pub epoch_random: u64,
 }
 
+impl Step {
+    /// What the draws of a plan depend on, for rows at these positions.
+    pub(super) fn run(self, positions: &[u64]) -> batchwell_tape::Run<'_> {
+        batchwell_tape::Run {
+            seed: self.epoch_random,
+            positions,
+            step: self.random,
+            is_training: true,
+        }
+    }
+}
+
 type Transform<T> = Arc<dyn Fn(Batch, Step) -> Result<T> + Send + Sync>;
 
 struct Work<T> {
     expansion: Option<Arc<dyn Expansion>>,
+    media: Option<Arc<MediaStage>>,
     plan: Option<Arc<Applied>>,
     transform: Transform<T>,
     /// The rows that every batch is filled up to, if any.
@@ -37,24 +50,37 @@ struct Work<T> {
     key: Key,
 }
 
+impl<T> Work<T> {
+    fn step(&self, batch: &Batch) -> Step {
+        let epoch_random = Key::new(self.seed, "transform").with(self.epoch).bits();
+        Step { epoch: self.epoch, random: self.key.with(batch.step).bits(), epoch_random }
+    }
+}
+
 impl<T: Send + 'static> Stage<T> for Work<T> {
+    fn growth(&self, batch: &Batch) -> usize {
+        self.media.as_ref().map_or(0, |media| media.growth(batch, self.step(batch)))
+    }
+
     fn expand<'a>(&'a self, mut batch: Batch, cx: &'a Context) -> BoxFuture<'a, Result<Batch>> {
         if let Err(failure) =
             batch.pad_to(self.padded_rows, cx.buffers()).and_then(|()| batch.mark_fillers())
         {
             return std::future::ready(Err(failure)).boxed();
         }
-        let random = self.key.with(batch.step).bits();
-        match &self.expansion {
-            Some(expansion) => expansion.expand(batch, random, cx),
+        let step = self.step(&batch);
+        let expanded = match &self.expansion {
+            Some(expansion) => expansion.expand(batch, step.random, cx),
             None => std::future::ready(Ok(batch)).boxed(),
+        };
+        match &self.media {
+            Some(media) => async move { media.decode(expanded.await?, step, cx).await }.boxed(),
+            None => expanded,
         }
     }
 
     fn run<'a>(&'a self, batch: Batch, _: &'a Context) -> BoxFuture<'a, Result<T>> {
-        let epoch_random = Key::new(self.seed, "transform").with(self.epoch).bits();
-        let step =
-            Step { epoch: self.epoch, random: self.key.with(batch.step).bits(), epoch_random };
+        let step = self.step(&batch);
         let planned = self.plan.iter().try_fold(batch, |batch, plan| plan.apply(batch, step));
         std::future::ready(planned.and_then(|batch| (self.transform)(batch, step))).boxed()
     }
@@ -94,11 +120,12 @@ pub struct Pass<T> {
     in_bundles: bool,
     schedule: Option<Schedule>,
     running: Option<Running<T>>,
+    media: Option<Arc<MediaStage>>,
 }
 
 impl<T: Send + 'static> Pass<T> {
     pub(super) fn new(loader: Arc<Shared>, transform: Transform<T>, in_bundles: bool) -> Self {
-        Self { loader, transform, in_bundles, schedule: None, running: None }
+        Self { loader, transform, in_bundles, schedule: None, running: None, media: None }
     }
 
     /// Takes the loader's position and starts the threads, as asking for the first batch would.
@@ -117,11 +144,19 @@ impl<T: Send + 'static> Pass<T> {
         let mut plan = planned.batches.clone();
         loader.lock().warn(plan.warning.take());
         // What a transform makes may be far larger than what it is given.
-        if !self.in_bundles || schedule.plan.is_some() {
+        let (dataset, is_graph) = (&loader.rows.dataset, loader.expansion.is_some());
+        if !self.in_bundles || schedule.plan.is_some() || dataset.has_media() {
             plan.bundle_steps = 1;
         }
         let (transform, epoch, key) = (self.transform.clone(), schedule.start.epoch, schedule.key);
+        // Files that are being decoded use what the shuffle windows leave of the budget.
+        let working_bytes =
+            loader.options.memory_bytes / if plan.window_rows.is_some() { 4 } else { 2 };
+        let media =
+            || MediaStage::new(dataset, schedule.plan.as_deref(), working_bytes, !is_graph).into();
+        self.media = (dataset.has_media() || is_graph).then(media);
         let stage = Work {
+            media: self.media.clone(),
             expansion: loader.expansion.clone(),
             plan: schedule.plan.clone(),
             transform,
@@ -192,6 +227,7 @@ impl<T: Send + 'static> Pass<T> {
         }
         if schedule.steps.is_empty() {
             mutable.progress.finish(schedule.id);
+            mutable.warnings.extend(self.media.as_ref().and_then(|media| media.warning()));
             drop(mutable);
             self.running = None;
         }
@@ -236,7 +272,7 @@ impl Schedule {
             .options
             .transform
             .as_ref()
-            .map(|plan| Applied::new(plan, &mutable.feeds).map(Arc::new))
+            .map(|plan| Applied::new(plan, &mutable.feeds, &loader.rows.dataset).map(Arc::new))
             .transpose()?;
         let (Part { epoch, earlier, sharding, .. }, id) = (&part, mutable.progress.begin());
         let (first, end) = (position.under(sharding.split).1, lanes[0].sampler.steps());
@@ -272,7 +308,13 @@ impl<T: Send + 'static> Iterator for Pass<T> {
 impl<T> Drop for Pass<T> {
     fn drop(&mut self) {
         if let Some(schedule) = &self.schedule {
-            self.loader.lock().progress.leave(schedule.id);
+            // After a fork, the count's lock may be held by a thread that is gone.
+            let is_own =
+                self.running.as_ref().is_some_and(|running| running.process == process::id());
+            let warning = self.media.as_ref().filter(|_| is_own).and_then(|media| media.warning());
+            let mut mutable = self.loader.lock();
+            mutable.progress.leave(schedule.id);
+            mutable.warnings.extend(warning);
         }
     }
 }

@@ -1,13 +1,14 @@
 //! A plan as a loader's transform, and the values that it is fed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use batchwell_column::{Buffer, Column, Context, DType, Field, Result, ensure, error};
 use batchwell_engine::Batch;
-use batchwell_tape::{Plan, Run, Slots, Tensor, Value};
+use batchwell_tape::{Decoding, Plan, Slots, Tensor, Value};
 use serde::{Deserialize, Serialize};
 
 use super::Step;
+use crate::Dataset;
 
 /// A fed array, as a state holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,14 +86,15 @@ pub(super) struct Applied {
     open: Vec<(usize, String)>,
     /// For each output, the inputs whose values it has in their places.
     sources: Vec<Vec<String>>,
+    /// The steps that the plan leaves to the decoder of each column of pictures.
+    pub(super) decodings: HashMap<String, Decoding>,
 }
 
 /// Moves the values of a column out of a batch. `valid` is there for any batch.
 pub(crate) fn take_input(batch: &mut Batch, name: &str) -> Result<Option<Value>> {
     let Some(at) = batch.fields.iter().position(|field| field.name == name) else {
         let valid = || {
-            let flags: Vec<bool> =
-                (0..batch.rows.len()).map(|row| row < batch.valid_rows()).collect();
+            let flags: Vec<bool> = (0..batch.rows.len()).map(|row| batch.is_valid(row)).collect();
             Tensor::from(crate::Dense::from_flags(&flags)).into()
         };
         return Ok((name == "valid").then(valid));
@@ -116,7 +118,16 @@ fn rows_missing(batch: &Batch, names: &[String]) -> Option<crate::Dense> {
 }
 
 impl Applied {
-    pub(super) fn new(plan: &Plan, feeds: &Feeds) -> Result<Self> {
+    pub(super) fn new(plan: &Plan, feeds: &Feeds, dataset: &Dataset) -> Result<Self> {
+        let mut columns = dataset.fields().to_vec();
+        columns.retain(|field| !feeds.now.contains_key(&field.name));
+        let is_encoded_picture = |field: &&Field| {
+            field.picture.is_some()
+                && dataset.column(&field.name).is_ok_and(|own| own.field.encoded.is_some())
+        };
+        let pictures: Vec<&str> =
+            columns.iter().filter(is_encoded_picture).map(|field| &*field.name).collect();
+        let (plan, decodings) = &plan.for_decoder(&columns, &pictures)?;
         let fed = feeds.now.iter().map(|(name, fed)| Ok((name.as_str(), fed.tensor()?)));
         let sources = |output| {
             let own = plan.used_inputs().filter(|&(slot, _)| plan.is_in_place(output, slot));
@@ -128,6 +139,11 @@ impl Applied {
             open: open.map(|(slot, name)| (slot, name.clone())).collect(),
             sources: (0..plan.outputs().len()).map(sources).collect(),
             plan: plan.clone(),
+            decodings: pictures
+                .into_iter()
+                .map(String::from)
+                .zip(decodings.iter().cloned())
+                .collect(),
         })
     }
 
@@ -144,25 +160,21 @@ impl Applied {
                 inputs.set(*slot, value);
             }
         }
-        let run = Run {
-            seed: step.epoch_random,
-            positions: batch.positions(),
-            step: step.random,
-            is_training: true,
-        };
-        let outputs = self.plan.run(&inputs, &run)?;
+        let outputs = self.plan.run(&inputs, &step.run(batch.positions()))?;
         drop(inputs);
 
         let mut fields = batch.fields.to_vec();
         let masks: Vec<_> = self.sources.iter().map(|names| rows_missing(&batch, names)).collect();
-        for (((name, value), sources), inherited) in
-            self.plan.outputs().iter().zip(outputs).zip(&self.sources).zip(masks)
+        let named = self.plan.outputs().iter().zip(self.plan.contents());
+        for ((((name, contents), value), sources), inherited) in
+            named.zip(outputs).zip(&self.sources).zip(masks)
         {
             let (is_scalar, dtype) =
                 (value.is_dense() && value.data.shape().is_empty(), value.data.dtype());
             let mut column = Column::from(value.into_values()?);
             let mut field = Field::of(name, &column);
-            field.is_scalar = is_scalar;
+            (field.is_scalar, field.picture, field.rate) =
+                (is_scalar, contents.picture, contents.rate);
             column.missing = inherited.filter(|mask| mask.rows() == column.rows() && !is_scalar);
             let Some(at) = fields.iter().position(|known| known.name == *name) else {
                 fields.push(field);

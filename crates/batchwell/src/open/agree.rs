@@ -10,6 +10,28 @@ pub(super) fn field(across: &Across<'_>, opener: &Opener) -> Result<Field> {
     let (other, first) = (across[0].0, &across[0].1.field);
     for (part, column) in across {
         let (Field { name, kind, units, .. }, expected) = (&column.field, &first.kind);
+        if column.field.encoded != first.encoded {
+            let [own, theirs] = [&column.field, first].map(|field| {
+                let (served, encoded) = (crate::media::served(field), field.encoded.as_deref());
+                let rate = served
+                    .rate
+                    .filter(|&rate| rate > 0)
+                    .map_or(String::new(), |rate| format!(" at {rate} Hz"));
+                let skips = if encoded.is_some_and(|own| own.skips_errors) {
+                    " that skips errors"
+                } else {
+                    ""
+                };
+                let media =
+                    encoded.map_or(String::new(), |own| format!(" of the type \"{}\"", own.media));
+                format!("{}{rate}{media}{skips}", served.type_name())
+            });
+            return Err(part.locate(error!(
+                Value,
+                suggest = ["types"],
+                "{name:?} is {own}, but in {other} it is {theirs}; give it one type in types="
+            )));
+        }
         if kind != expected {
             let castable = expected.dtype().zip(kind.dtype()).and_then(|(a, b)| {
                 let reaches =

@@ -11,6 +11,7 @@ use super::{alignment_checks, types};
 use crate::{
     Dataset, Open, Source,
     dataset::{Origin, Table},
+    media::probed,
 };
 
 impl Open {
@@ -46,7 +47,8 @@ impl Open {
     /// columns are called `name/column`.
     pub(super) fn beside(&self, sources: Vec<(String, Source)>) -> Result<Dataset> {
         ensure!(!sources.is_empty(), Value, "no sources were given");
-        let plain = Self { columns: None, types: Default::default(), ..self.clone() };
+        let mut plain = Self { columns: None, types: Default::default(), ..self.clone() };
+        plain.format.expects_media |= self.has_media_types();
         let mut warnings = self.unapplied_options(&sources)?;
         // With region=, one grid is plainly meant for all sources.
         let has_region = self.get("region")? != Self::new().get("region")?;
@@ -133,7 +135,7 @@ impl Open {
         table.columns = table
             .columns
             .into_iter()
-            .map(|column| self.cast_whole(column))
+            .map(|column| self.cast_whole(column).and_then(probed))
             .collect::<Result<_>>()?;
         Dataset::new(table, None)
     }

@@ -21,6 +21,7 @@ use crate::{
     Dataset, Open,
     dataset::Constants,
     dataset::{FileCache, Origin, RowLabels, Table},
+    media::probed,
     views::PartCodes,
 };
 
@@ -186,6 +187,7 @@ impl Open {
         }
 
         let Joined { mut columns, hidden, cuts, row_labels, origin } = joined;
+        columns = columns.into_iter().map(probed).collect::<Result<_>>()?;
         if self.dense {
             columns = columns.into_iter().map(densify::column).collect::<Result<_>>()?;
         }

@@ -18,6 +18,7 @@ mod genes;
 mod join;
 mod listing;
 mod lists;
+mod media;
 mod options;
 mod partitions;
 mod parts;
@@ -38,7 +39,7 @@ use std::{
 };
 
 use batchwell_column::{Context, Result, bail, ensure, text};
-use batchwell_formats::{Entry, OpenedFile, Opener};
+use batchwell_formats::{AUDIO, Entry, IMAGES, OpenedFile, Opener};
 use batchwell_store::{IndexCache, Manifest, Objects, Storage, Threads, default_threads, url_of};
 pub use codes::Categories;
 pub use genes::Genes;
@@ -81,6 +82,7 @@ impl Open {
     pub(crate) fn opener(&self) -> Result<Arc<Opener>> {
         let mut options = self.format.clone();
         options.types.extend(self.hints());
+        options.expects_media |= self.has_media_types();
         let (mut cache, storage) = (
             IndexCache::new(self.cache_dir.as_deref()),
             Storage::new(&self.storage, self.cache_dir.as_deref())?,
@@ -149,7 +151,10 @@ impl Open {
         let opener = self.opener()?;
         let info = |OpenedFile { store, contents, format }| FileInfo {
             path: store.name().into(),
-            bytes: store.size(),
+            bytes: match [IMAGES.0, AUDIO.0].contains(&format) {
+                true => contents.entries().iter().map(|entry| entry.stored_bytes).sum(),
+                false => store.size(),
+            },
             format,
             entries: contents.entries(),
         };

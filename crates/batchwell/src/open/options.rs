@@ -109,6 +109,11 @@ impl Open {
         self
     }
 
+    /// Whether bad records are left out, and pictures and sound that cannot be decoded become fillers.
+    pub fn skip_errors(self, skips: bool) -> Self {
+        self.text(|text| text.skips_errors = skips)
+    }
+
     /// NetCDF: the dimension that counts rows.
     pub fn dim(mut self, name: impl Into<String>) -> Self {
         self.format.dim = Some(name.into());
@@ -210,5 +215,6 @@ fn cast_key(to: &Target) -> String {
         Type::Json => Hint::Json.key(),
         Type::Bytes => "Bytes".into(),
         Type::Category => "Category".into(),
+        Type::Media(media) => media.to_string(),
     }
 }

@@ -117,12 +117,11 @@ impl Taker {
             (Some(names), _) => names,
             (None, Some(name)) => return Ok(vec![(None, vec![(name.clone(), name.clone())])]),
             (None, None) => {
-                return Ok(vec![(
-                    None,
-                    columns::defaults(file, &self.opener, self.open.rows_are_files)?,
-                )]);
+                let names = columns::defaults(file, &self.opener, self.open.rows_are_files)?;
+                return Ok(vec![(None, self.open.with_structs_as_media(file, names, true))]);
             }
         };
+        let names = &self.open.with_structs_as_media(file, names.clone(), false);
         let matches = episodes::matches(names, &*file.contents)?;
         if file.contents.is_plain_container() && matches.iter().any(Option::is_some) {
             if !self.open.columns.iter().flatten().any(|(_, stored)| stored == "@episode") {
@@ -168,6 +167,11 @@ impl Taker {
         } else {
             columns = columns::named(file, names)?;
         }
+        let as_media = |(column, (_, stored)): (ColumnOf, &(String, String))| {
+            self.open.as_media(column, stored, file, &self.opener)
+        };
+        let columns: Vec<ColumnOf> =
+            columns.into_iter().zip(names).map(as_media).collect::<Result<_>>()?;
         let loses_order = |field: &&Field| {
             field.is_ordered
                 && field.categories.is_none()

@@ -7,7 +7,9 @@ use std::{
 };
 
 use batchwell_column::{
-    Buffers, Cast, Column, Conversion, DType, Error, Field, Kind, Result, bail, ensure, error, text,
+    Buffers, Cast, Column, Conversion, DType, Error, Field, Kind, Result, bail, ensure, error,
+    media::{Audio, Image, Media},
+    text,
 };
 use batchwell_engine::{ColumnOf, Fingerprint, MapRows, Mapped};
 use batchwell_formats::Hint;
@@ -40,6 +42,8 @@ pub enum Type {
     Dense,
     /// A code below this number, from a hash of the value that never changes.
     Hashed(u64),
+    /// Pictures or sound, from their encoded bytes or from paths.
+    Media(Media),
 }
 
 /// What `types=` asks of one column.
@@ -55,7 +59,7 @@ impl Target {
             Self::Type(Type::Number(dtype)) => Some(Hint::Number(*dtype)),
             Self::Type(Type::Text | Type::Bytes) => Some(Hint::Text),
             Self::Type(Type::Json) => Some(Hint::Json),
-            Self::Type(Type::Hashed(_)) => Some(Hint::Cells),
+            Self::Type(Type::Hashed(_) | Type::Media(_)) => Some(Hint::Cells),
             Self::Type(Type::Category | Type::Dense) => None,
             Self::Categories(categories) => categories.are_text().then_some(Hint::Text),
         }
@@ -71,6 +75,7 @@ impl Target {
             Self::Type(Type::Json) => "json".into(),
             Self::Type(Type::Dense) => "dense".into(),
             Self::Type(Type::Hashed(codes)) => format!("hashed:{codes}").into(),
+            Self::Type(Type::Media(media)) => media.to_string().into(),
             Self::Categories(categories) => categories.to_value(),
         }
     }
@@ -91,7 +96,20 @@ impl From<DType> for Type {
     }
 }
 
-/// Reads `"str"`, `"bytes"`, `"category"`, `"json"`, `"dense"`, `"hashed:COUNT"` or NumPy's name for a type.
+impl From<Image> for Type {
+    fn from(image: Image) -> Self {
+        Self::Media(Media::Image(image))
+    }
+}
+
+impl From<Audio> for Type {
+    fn from(audio: Audio) -> Self {
+        Self::Media(Media::Audio(audio))
+    }
+}
+
+/// Reads `"str"`, `"bytes"`, `"category"`, `"json"`, `"dense"`, `"hashed:COUNT"`, NumPy's name for a
+/// type, or the text of a [`Media`].
 impl FromStr for Type {
     type Err = Error;
 
@@ -102,6 +120,9 @@ impl FromStr for Type {
             "category" => Ok(Self::Category),
             "json" => Ok(Self::Json),
             "dense" => Ok(Self::Dense),
+            _ if matches!(name.split(':').next(), Some("image" | "audio")) => {
+                name.parse().map(Self::Media)
+            }
             _ => match name.strip_prefix("hashed:").map(str::parse) {
                 Some(Ok(codes)) => Ok(Self::Hashed(codes)),
                 Some(Err(_)) => {
@@ -141,6 +162,13 @@ pub(super) fn nan_as_missing(column: ColumnOf) -> Result<ColumnOf> {
 
 /// `missing` has the words that are no category.
 fn cast(column: ColumnOf, to: &Target, missing: &[String]) -> Result<ColumnOf> {
+    if let Some(encoded) = &column.field.encoded {
+        bail!(
+            Type,
+            "each row is a {}, which cannot be cast; give it bw.Image or bw.Audio, or \"bytes\" where its files are opened, and cast it in a plan",
+            encoded.media.noun()
+        );
+    }
     let inner = match to {
         Target::Type(Type::Dense) => return Ok(column),
         Target::Type(Type::Number(dtype)) => Kind::scalar(*dtype),
@@ -237,6 +265,19 @@ impl Open {
         self.types.last_by_name.get(name).map(|&nth| &self.types.all[nth].1)
     }
 
+    /// How the column of this name is to be decoded, if it is asked for as pictures or sound.
+    pub(crate) fn media_type(&self, name: &str) -> Option<Media> {
+        if let Some(Target::Type(Type::Media(media))) = self.target(name) {
+            Some(*media)
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn has_media_types(&self) -> bool {
+        self.types.iter().any(|(name, _)| self.media_type(name).is_some())
+    }
+
     /// Whether some cast reads its column before it can serve it.
     pub(super) fn has_scanning_cast(&self) -> bool {
         self.types.iter().any(|(_, to)| matches!(to, Target::Type(Type::Category | Type::Dense)))
@@ -249,8 +290,12 @@ impl Open {
 
     fn cast_if_named(&self, column: ColumnOf) -> Result<ColumnOf> {
         let name = column.field.name.clone();
-        let Some(to) = self.target(&name) else { return Ok(column) };
-        cast(column, to, &self.format.text.na_values).map_err(|failure| in_types(failure, &name))
+        match self.target(&name) {
+            None => Ok(column),
+            Some(Target::Type(Type::Media(media))) => self.cast_to_media(column, *media),
+            Some(to) => cast(column, to, &self.format.text.na_values),
+        }
+        .map_err(|failure| in_types(failure, &name))
     }
 
     /// Casts a column that is whole already.
@@ -328,6 +373,6 @@ impl Open {
     }
 }
 
-fn in_types(failure: Error, name: &str) -> Error {
+pub(super) fn in_types(failure: Error, name: &str) -> Error {
     failure.at(format!("types= for {name:?}")).suggesting(&["types"])
 }

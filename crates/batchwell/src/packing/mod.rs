@@ -140,7 +140,8 @@ impl Dataset {
         let (mut table, mut note): (Table, _) = (self.table().clone(), None);
         for name in columns {
             let name = name.as_ref();
-            let source = self.table().column(name)?.clone().alone()?;
+            let source =
+                crate::media::decoded_column(self.table().column(name)?.clone())?.alone()?;
             if self.packed(name).is_none() {
                 let (packed, warning) =
                     cached(&source, &table.origin, memory_bytes.unwrap_or(MEMORY_BYTES))

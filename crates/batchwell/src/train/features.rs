@@ -41,8 +41,8 @@ pub(super) fn classes_of(field: &Field) -> Option<Vec<String>> {
     Some((0..all.rows()).map(name).collect())
 }
 
-pub(super) fn field_of<'a>(dataset: &'a Dataset, name: &str) -> Result<&'a Field> {
-    let field = &dataset.table().column(name)?.field;
+pub(super) fn field_of(dataset: &Dataset, name: &str) -> Result<Field> {
+    let field = crate::media::served(&dataset.table().column(name)?.field);
     ensure!(
         field.kind.dtype().is_some(),
         Type,
@@ -93,7 +93,7 @@ pub(super) fn numbers(
     name: &str,
     (is_alone, is_graph): (bool, bool),
 ) -> Result<(Feature, Vec<(f64, f64)>)> {
-    let field = field_of(dataset, name)?;
+    let field = &field_of(dataset, name)?;
     ensure!(
         field.categories.is_none(),
         Type,
@@ -147,7 +147,7 @@ pub(super) fn outputs(
     name: &str,
     task: Option<Task>,
 ) -> Result<(Task, Vec<(f64, f64)>)> {
-    let field = field_of(dataset, name)?;
+    let field = &field_of(dataset, name)?;
     let found = dataset.stats(name, &all_axes(field))?;
     let (least, most) = (
         found.min.iter().copied().fold(f64::NAN, f64::min),

@@ -40,6 +40,7 @@ fn show_gaps(field: &crate::Field, column: &mut crate::Column) -> Result<()> {
 
 /// The plan's inputs, filled from the columns of their names. A missing number is NaN.
 pub fn batch_inputs(plan: &Plan, mut batch: Batch) -> Result<Slots> {
+    plan.check_columns(&batch.fields)?;
     batch
         .fields
         .iter()

@@ -161,7 +161,7 @@ impl Model {
             &[outputs.len()],
         ]
         .concat();
-        let classes = classes_of(field_of(dataset, y)?).filter(|_| task == Task::Classify);
+        let classes = classes_of(&field_of(dataset, y)?).filter(|_| task == Task::Classify);
         let spec = Spec {
             architecture,
             x,

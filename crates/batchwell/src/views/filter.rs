@@ -88,7 +88,7 @@ pub(crate) struct Comparable {
 impl Comparable {
     /// `purpose` starts any message.
     pub(crate) fn of(dataset: &Dataset, name: &str, purpose: &str) -> Result<Self> {
-        let column = dataset.table().column(name)?.clone();
+        let column = crate::media::decoded_column(dataset.table().column(name)?.clone())?;
         labels::check_single(&column.field, purpose)?;
         ensure!(!column.field.is_json, Type, "{purpose} {name:?}: it holds nested values");
         let column = spell_out(column)?;
@@ -144,7 +144,7 @@ impl Dataset {
         how: Comparison,
         limit: &Literal,
     ) -> Result<Vec<Truth>> {
-        let field = &self.column(name)?.field;
+        let field = &crate::media::served(&self.column(name)?.field);
         let has_lengths = matches!(field.kind, Kind::Ragged(_))
             || matches!(field.kind, Kind::Text | Kind::Bytes) && !field.is_json;
         ensure!(
@@ -267,7 +267,7 @@ impl Dataset {
                         .is_ok()
                 })
             }
-            Condition::IsMissing(name) => each_row(&self.column_reader(name)?, |rows, row| {
+            Condition::IsMissing(name) => each_row(&self.encoded_reader(name)?, |rows, row| {
                 truth(Some(rows.missing.as_ref().is_some_and(|mask| {
                     mask.bytes()[row * mask.row_bytes()..][..mask.row_bytes()].contains(&1)
                 })))

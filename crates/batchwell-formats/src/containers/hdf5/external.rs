@@ -1,80 +1,12 @@
-//! The other files that an HDF5 file names, and the folders in which they may be.
+//! Datasets whose bytes lie in other files.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::sync::Arc;
 
-use batchwell_column::{Result, bail, ensure};
+use batchwell_column::{Result, ensure};
 use batchwell_order::Locator;
-use batchwell_store::{Io, ReadAt, Store, url_of};
+use batchwell_store::{Io, ReadAt, Store};
 
-use crate::Opener;
-
-/// The folders that links may lead into, so that a downloaded file cannot read arbitrary files.
-#[derive(Clone)]
-pub(super) struct AllowedFolders(Arc<[PathBuf]>, Arc<Opener>);
-
-impl AllowedFolders {
-    /// The folder of the file that the caller opened, and those that the caller allows.
-    pub(super) fn of(file: &str, opener: &Arc<Opener>) -> Self {
-        let allowed = opener.options.allow_folders.iter().map(PathBuf::as_path);
-        Self(
-            Path::new(file).parent().into_iter().chain(allowed).map(PathBuf::from).collect(),
-            opener.clone(),
-        )
-    }
-
-    /// Finds the file that `holder` calls `name`. Like HDF5, it also tries the last part of the
-    /// name in the holder's folder.
-    pub(super) fn find(&self, holder: &str, name: &str) -> Result<Option<PathBuf>> {
-        self.1.note_link();
-        let folder = Path::new(holder).parent().unwrap_or(Path::new("."));
-        let beside = Path::new(name).file_name().map(|last| folder.join(last));
-        if url_of(Path::new(holder)).is_some() {
-            // A remote object may name only objects under its own prefix, and never a local file.
-            let is_below = |name: &str| {
-                name.split('/').all(|part| !["", ".."].contains(&part))
-                    && !name.contains(['?', '#', '%', '\\'])
-            };
-            let names =
-                [name.trim_start_matches("./"), name.rsplit('/').next().unwrap_or_default()];
-            for path in
-                names.into_iter().filter(|name| is_below(name)).map(|name| folder.join(name))
-            {
-                match self.1.storage.open(&path) {
-                    Err(failure) if failure.kind() == batchwell_column::ErrorKind::NotFound => {}
-                    found => return found.map(|_| Some(path)),
-                }
-            }
-            return Ok(None);
-        }
-        let Some(path) =
-            [folder.join(name)].into_iter().chain(beside).find_map(|p| p.canonicalize().ok())
-        else {
-            return Ok(None);
-        };
-        ensure!(
-            self.0
-                .iter()
-                .filter_map(|allowed| allowed.canonicalize().ok())
-                .any(|allowed| path.starts_with(allowed)),
-            Format,
-            reason = LinkNotAllowed,
-            suggest = ["allow_folders"],
-            "it leads to {path:?}, outside the file's own folder; to follow it, pass allow_folders=[{:?}]",
-            path.parent().unwrap_or(&path)
-        );
-        Ok(Some(path))
-    }
-
-    pub(super) fn open(&self, holder: &str, name: &str) -> Result<Arc<dyn Store>> {
-        match self.find(holder, name)? {
-            Some(path) => self.1.store(&path),
-            None => bail!(Format, "it leads to the file {name:?}, which is not there"),
-        }
-    }
-}
+use crate::format::AllowedFolders;
 
 /// HDF5's external storage: byte ranges of other files, read as one store.
 #[derive(Clone)]

@@ -10,10 +10,9 @@ use batchwell_store::{Index, IndexKey, Io, Store, natural_order};
 
 use super::{
     catalogue::{Body, Catalogue, Link, Object, REVISION},
-    external::AllowedFolders,
     metadata,
 };
-use crate::{Attributes, Entry, Opener, array::Cells, captures};
+use crate::{Attributes, Entry, Opener, array::Cells, captures, format::AllowedFolders};
 
 /// HDF5's own limit on the links that one path may pass through.
 const MOST_LINKS: u32 = 16;

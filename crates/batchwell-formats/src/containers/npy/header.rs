@@ -191,3 +191,31 @@ fn simple_type(code: &str, location: Location) -> Result<(Result<Meaning>, usize
     };
     Ok((dtype.map(|dtype| Meaning::number(dtype, big_endian)).ok_or_else(refusal), size))
 }
+
+/// The header of an array of plain little-endian numbers.
+pub(crate) struct Numbers {
+    pub(crate) dtype: DType,
+    pub(crate) shape: Vec<usize>,
+    pub(crate) is_fortran: bool,
+}
+
+impl Numbers {
+    /// Leaves `from` at the first value.
+    pub(crate) fn read(from: &mut impl Read) -> Result<Self> {
+        let Header { shape, fortran, descr, .. } = Header::read(from)?;
+        let dtype = match &descr {
+            Literal::Text(code) => code.strip_prefix(['<', '|']).and_then(|code| {
+                DType::from_letter(code.chars().next()?, code.get(1..)?.parse().ok()?)
+            }),
+            _ => None,
+        };
+        let dtype = dtype.ok_or_else(|| {
+            error!(Format, reason = Unsupported, "its values are not plain little-endian numbers")
+        })?;
+        Ok(Self {
+            dtype,
+            shape: shape.into_iter().map(|len| len as usize).collect(),
+            is_fortran: fortran,
+        })
+    }
+}

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use batchwell_column::{Context, Result, text};
 use batchwell_store::{Io, Store, Stream};
 use header::Header;
+pub(crate) use header::Numbers;
 
 use crate::{
     Array, Contents, Entry, Opener,

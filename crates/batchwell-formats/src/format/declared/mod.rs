@@ -31,7 +31,9 @@ impl FormatOptions {
     pub(crate) fn check_for(&self, format: &str) -> Result<()> {
         for option in Self::declarations() {
             let (name, formats) = (option.spec.name, option.spec.formats);
-            let is_taken = formats.is_empty() || formats.contains(&format);
+            let is_taken = formats.is_empty()
+                || formats.contains(&format)
+                || name == "on_error" && self.expects_media;
             ensure!(
                 is_taken || self.value_if_set(option).is_none(),
                 Value,

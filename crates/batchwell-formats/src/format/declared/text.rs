@@ -12,6 +12,8 @@ use crate::{
 };
 
 const ANY_TEXT: &[&str] = &["jsonl", "csv", "text", "ctf", "edgelist"];
+const SKIPPING: &[&str] =
+    &["jsonl", "csv", "text", "ctf", "edgelist", "images", "audio", "tar", "zip"];
 const CSV: &[&str] = &["csv"];
 const SEPARATED: &[&str] = &["csv", "edgelist"];
 
@@ -83,8 +85,8 @@ pub(super) const OPTIONS: &[Declaration<FormatOptions>] = &[
     declare("encoding", OptionKind::Text, ANY_TEXT, option_field!(text.encoding))
         .help("Such as utf-8, windows-1252 or shift_jis")
         .advised_value("NAME"),
-    declare("on_error", OptionKind::Choice(&["raise", "skip"]), ANY_TEXT, ON_ERROR)
-        .help("Leave bad records out")
+    declare("on_error", OptionKind::Choice(&["raise", "skip"]), SKIPPING, ON_ERROR)
+        .help("Leave bad records out, and serve fillers for pictures and sound that cannot be decoded")
         .advised_value("skip"),
     declare("block_bytes", OptionKind::Bytes(0), ANY_TEXT, option_field!(text.block_bytes))
         .help("The most bytes in a block of several records [default: 64KiB]")

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use batchwell_column::{Result, ensure, text};
-use batchwell_formats::{extension, format_names, is_named_as_data, is_named_as_text};
+use batchwell_formats::{
+    extension, format_names, is_named_as_archive, is_named_as_data, is_named_as_text,
+};
 
 use super::{Found, name_of};
 
@@ -24,7 +26,7 @@ const NOTE_NAMES: &[&str] = &[
     "readme",
 ];
 
-fn is_note(file: &Path) -> bool {
+pub(super) fn is_note(file: &Path) -> bool {
     NOTES.contains(&&*extension(file)) || NOTE_NAMES.contains(&&*name_of(file).to_lowercase())
 }
 
@@ -34,6 +36,8 @@ fn rank(file: &Path, format: Option<&str>) -> Option<u8> {
     match &*extension(file) {
         _ if format == Some("files") => Some(0),
         "" if format.is_some() && !is_note(file) => Some(4),
+        // Version 0.1.0 left archives out of a folder, whose rows must stay the same.
+        _ if format.is_none() && is_named_as_archive(file) => Some(6),
         _ if !is_named_as_data(file, format) => None,
         // Version 0.1.0 left these out of a folder, whose rows must stay the same.
         _ if file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("xz")) => Some(5),
@@ -77,8 +81,17 @@ pub(super) fn keep_data(found: &mut Found<'_>, format: Option<&str>) -> Result<(
     if !others.is_empty() {
         let names = text::names(others.iter().map(|file| found.below_root(file).to_string_lossy()));
         let silencer = if format.is_some() { "a pattern" } else { "a pattern or format=" };
+        let other_format = |file: &PathBuf| match is_named_as_archive(file) {
+            true => Some(if extension(file) == "zip" { "zip" } else { "tar" }),
+            false => super::media::kind_of(file).map(|(name, _)| name),
+        };
+        let advice = others
+            .iter()
+            .find_map(other_format)
+            .map(|name| format!(", and format={name:?} reads them instead"));
         found.warn(format_args!(
-            "left out, since they seem to be notes or leftovers, or are of no known format: {names}; {silencer} silences this"
+            "left out, since they seem to be notes or leftovers, or are of no known format: {names}; {silencer} silences this{}",
+            advice.unwrap_or_default()
         ));
     }
     found.files = taken;

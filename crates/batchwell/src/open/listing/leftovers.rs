@@ -25,7 +25,7 @@ const MARKER_STARTS: &[&str] = &["_tmp.", "_task_tmp."];
 const MARKER_ENDS: &[&str] = &["_$folder$", "._COPYING_", ".crc", ".incomplete"];
 
 /// Not every name with an underscore in front is a marker, since ids may start with one.
-fn is_marker(name: &str) -> bool {
+pub(super) fn is_marker(name: &str) -> bool {
     MARKERS.contains(&name)
         || MARKER_STARTS.iter().any(|start| name.starts_with(start))
         || MARKER_ENDS.iter().any(|end| name.ends_with(end))

@@ -7,6 +7,7 @@ mod braces;
 mod choice;
 mod delta;
 mod leftovers;
+mod media;
 mod splits;
 
 use std::{
@@ -121,7 +122,11 @@ fn exists(path: &Path, opener: &Opener) -> Result<bool> {
 
 /// The files of one path, and its [`Listed::text_partitions`].
 fn files_of(source: &Path, open: &Open, opener: &Opener) -> Result<(Vec<PathBuf>, Vec<String>)> {
-    let (root, is_folder, files) = match opener.storage.list(source)? {
+    let listing = match media::find(source, open, opener)? {
+        media::Found::Media(set) => return Ok((vec![set], Vec::new())),
+        media::Found::Other(listing) => listing.map_or_else(|| opener.storage.list(source), Ok)?,
+    };
+    let (root, is_folder, files) = match listing {
         Listing::File(file) => {
             open.split.iter().try_for_each(|split| splits::check_named(&file, split))?;
             return Ok((vec![file], Vec::new()));

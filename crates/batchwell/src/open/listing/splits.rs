@@ -17,7 +17,7 @@ const USUAL: [(&str, &[&str]); 3] = [
 ];
 
 /// The usual split that `word` stands for.
-fn exactly(word: &str) -> Option<&'static str> {
+pub(super) fn exactly(word: &str) -> Option<&'static str> {
     USUAL.iter().find(|(_, known)| known.contains(&word)).map(|found| found.0)
 }
 
@@ -45,7 +45,7 @@ fn is_called(label: &str, wanted: &str) -> bool {
         || USUAL.iter().any(|(_, words)| words.contains(&label) && words.contains(&wanted))
 }
 
-fn is_folder_of(folder: &Path, split: &str) -> bool {
+pub(super) fn is_folder_of(folder: &Path, split: &str) -> bool {
     let name = name_of(folder);
     name == split || shown_by(&name).is_some_and(|label| is_called(label, split))
 }

@@ -1,5 +1,6 @@
 //! Rows that are random boxes of another dataset's rows.
 
+mod pictures;
 mod reader;
 
 use std::{ops::Range, sync::Arc};
@@ -228,13 +229,18 @@ impl Dataset {
         let readers: Vec<Reader> = self
             .fields()
             .iter()
-            .map(|field| self.column_reader(&field.name))
+            .map(|field| {
+                match how.columns.as_ref().is_none_or(|names| names.contains(&field.name)) {
+                    true if field.picture.is_some() => self.measured_reader(&field.name),
+                    _ => self.encoded_reader(&field.name),
+                }
+            })
             .collect::<Result<_>>()?;
         let has_axes =
             |reader: &Reader| shape_of(reader, 0).is_some_and(|shape| shape.len() >= rank);
         for name in how.columns.iter().flatten() {
             ensure!(
-                has_axes(&self.column_reader(name)?),
+                has_axes(&self.measured_reader(name)?),
                 Value,
                 "{name:?} is no array of {rank} or more axes, so it cannot be cut"
             );
@@ -247,6 +253,16 @@ impl Dataset {
         let leader = cut.first().ok_or_else(|| {
             error!(Value, "no column is an array of {rank} or more axes, in {self:?}")
         })?;
+        // The last axis of a picture is its channels.
+        let pictures = || cut.iter().filter(|reader| reader.fields()[0].picture.is_some());
+        let how = &how.clone().first_axes(how.first_axes || pictures().next().is_some());
+        ensure!(
+            rank > 2
+                || pictures()
+                    .all(|reader| shape_of(reader, 0).is_some_and(|shape| shape.len() == 3)),
+            Value,
+            "a patch of a window of pictures needs three lengths: frames, height and width"
+        );
         check(&cut, how)?;
 
         let placer = Arc::new(Placer {

@@ -1,0 +1,106 @@
+//! Zip files. Each member is compressed by itself, so any of them can be read alone.
+
+use std::{
+    io::{BufReader, Read},
+    sync::Arc,
+};
+
+use batchwell_column::{Error, Result, ensure, error};
+use batchwell_store::{IndexKey, IndexWriter, Io, ReadAt, Store, Stream, check_interrupt};
+use flate2::read::DeflateDecoder;
+use zip::{CompressionMethod, ZipArchive, result::ZipError};
+
+use super::{
+    archive,
+    form::last_part,
+    reader::Member,
+    samples::{Catalogue, Samples, split_name},
+};
+use crate::{
+    Contents, Opener,
+    format::{Format, Role},
+};
+
+/// Deflate cannot make anything smaller by more than this.
+const MOST_DEFLATE_RATIO: u64 = 1032;
+
+pub(crate) const ZIP: Format = Format {
+    name: "zip",
+    extensions: &["zip"],
+    score: |probe| probe.by_name(),
+    open,
+    role: Role::Members,
+};
+
+fn damaged(cause: ZipError) -> Error {
+    error!(Format, "the archive is cut short or damaged ({cause})")
+}
+
+fn directory(file: &dyn ReadAt) -> Result<ZipArchive<BufReader<Stream<'_>>>> {
+    ZipArchive::new(BufReader::with_capacity(4096, Stream::new(file, 0))).map_err(damaged)
+}
+
+/// A zip file that has `.npy` members is NumPy's archive of arrays, whatever its name is.
+pub(crate) fn is_zip_of_samples(store: &Arc<dyn Store>, opener: &Opener) -> Result<bool> {
+    if !ZIP.is_named_like(store.path()) {
+        return Ok(false);
+    }
+    let key = IndexKey { source: &**store, kind: "zip without arrays", revision: 1 };
+    let index = opener.cache.get_or_build(key, |_| {
+        let file = store.open(&Io::new())?;
+        let has_arrays =
+            directory(&*file).map(|all| all.file_names().any(|name| name.ends_with(".npy")));
+        file.verify().and(has_arrays).map(|has_arrays| !has_arrays)
+    })?;
+    index.catalogue()
+}
+
+fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
+    let key = IndexKey { source: &**store, kind: "zip", revision: 1 };
+    let index = opener.cache.get_or_build(key, |writer| {
+        let file = store.open(&Io::new())?;
+        let catalogue = build(&*file, writer, opener);
+        file.verify().and(catalogue)
+    })?;
+    archive::open(store, &index, opener)
+}
+
+fn build(file: &dyn ReadAt, writer: &mut IndexWriter, opener: &Opener) -> Result<Catalogue> {
+    let (mut archive, mut samples) = (directory(file)?, Samples::in_any_order());
+    for nth in 0..archive.len() {
+        check_interrupt().and_then(|()| opener.check_wanted())?;
+        let entry = archive.by_index_raw(nth).map_err(damaged)?;
+        let path = entry.name().to_owned();
+        let Some(name) = split_name(&path).filter(|_| !entry.is_dir()) else { continue };
+        if entry.is_symlink() {
+            samples.pass_over(&path);
+            continue;
+        }
+        let is_deflated = entry.compression() == CompressionMethod::DEFLATE;
+        ensure!(
+            (is_deflated || entry.compression() == CompressionMethod::STORE) && !entry.encrypted(),
+            Format,
+            reason = Unsupported,
+            "its member {path:?} is encrypted, or compressed with other than deflate; unpack the archive"
+        );
+        let (start, stored) = (entry.data_start().unwrap_or_default(), entry.compressed_size());
+        ensure!(
+            start.saturating_add(stored) <= file.size()
+                && entry.size() <= stored.saturating_mul(MOST_DEFLATE_RATIO),
+            Format,
+            "the archive is damaged: its member {path:?} cannot have the size that it claims"
+        );
+        let member = Member {
+            object: 0,
+            range: start..start + stored,
+            inflated: is_deflated.then_some(entry.size()),
+            crc: Some(entry.crc32()),
+        };
+        let raw = Stream::new(file, start).take(stored);
+        match is_deflated && last_part(&name.1) == "npy" {
+            true => samples.add(name, &member, DeflateDecoder::new(raw))?,
+            false => samples.add(name, &member, raw)?,
+        }
+    }
+    Ok(samples.finish(writer))
+}
