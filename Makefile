@@ -71,6 +71,13 @@ test-dgl: .bench/dgl/ready build
 	$(BIN)/uv pip install --quiet --python $(@D) 'torch<2.16' datasets 'tokenizers>=1.0.1'
 	touch $@
 
+# DALI has a CPU pipeline, but only in its wheels for CUDA.
+.bench/media/ready: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) 'torch<2.16' torchvision webdataset simplejpeg \
+		opencv-python-headless soundfile soxr nvidia-dali-cuda120
+	touch $@
+
 # pyg-lib, which PyG samples with, is not on PyPI.
 .bench/pyg/ready:
 	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge python=3.11 'pyg-lib=*=cpu*' \

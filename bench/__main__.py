@@ -8,6 +8,7 @@ from . import (
     dense,
     graphs,
     language,
+    media,
     records,
     remote,
     scale,
@@ -43,6 +44,7 @@ SECTIONS = {
         strings.fsst,
     ],
     "tokens": [language.tokens, language.mixture],
+    "pictures and sound": [media.photos, media.photo_shards, media.sound, media.large_folder],
     "graphs and training": [
         graphs.graph,
         graphs.compact,

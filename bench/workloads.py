@@ -19,6 +19,8 @@ import pyarrow.json
 import pyarrow.parquet
 import scipy.sparse as sp
 
+from . import media_files
+
 FOLDER = Path(os.environ.get("BATCHWELL_BENCH_DATA", Path(__file__).parents[1] / ".bench"))
 IMAGES, TABLE_ROWS, CELLS = 30_000, 2_000_000, 60_000
 
@@ -177,10 +179,15 @@ WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "wide.h5": wide,
     "wide.parquet": wide,
     "parts": parts,
+    "photos": media_files.photos,
+    "photo_shards": lambda path, _: media_files.shards_of(workload("photos"), path),
+    "clips_wav": partial(media_files.clips, "wav"),
+    "clips_flac": partial(media_files.clips, "flac"),
+    "small_photos": media_files.small_photos,
 }
 
 
-def workload(name: str) -> Path:
+def workload(name: str, is_read: bool = True) -> Path:
     """The file, written if need be, and warm in the page cache."""
     path = FOLDER / name
     if not path.exists():
@@ -189,7 +196,7 @@ def workload(name: str) -> Path:
         draft = path.with_name(f"draft-{name}")
         WRITERS[name](draft, np.random.default_rng(20261225))
         draft.rename(path)
-    for part in path.iterdir() if path.is_dir() else [path]:
+    for part in filter(Path.is_file, [path, *path.rglob("*")] if is_read else []):
         with part.open("rb") as file:
             while file.read(1 << 24):
                 pass

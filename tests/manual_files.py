@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 from helpers import write_h5
+from media_helpers import encoded, photo, recording, write_files, write_tar
 from token_helpers import as_jsonl, numerals, random_documents
 
 from bench.language import write_megatron
@@ -70,6 +71,15 @@ def _tables():
         pq.write_table(pa.table({"label": ["neg", "pos"]}), f"{name}.parquet")
 
 
+def _media():
+    files = {f"train/{'ab'[nth % 2]}/{nth}.jpg": encoded(photo(nth), "JPEG") for nth in range(6)}
+    write_files(Path("photos"), files | {"train.csv": "\n".join(["file", *files]).encode()})
+    sample = {"jpg": files["train/a/0.jpg"], "seg.png": encoded(photo(0)[..., 0] % 3), "cls": b"1"}
+    write_tar("shards/0.tar", {f"{n}.{end}": sample[end] for n in range(3) for end in sample})
+    pq.write_table(pa.table({"image": list(files.values())}), "hub/0.parquet")
+    write_files(Path("speech"), {"yes/0.wav": recording(np.zeros(800), 8000)})
+
+
 def write_language(folder):
     for name in ("web", "code", "models/tiny"):
         (folder / name).mkdir(parents=True)
@@ -89,10 +99,11 @@ def write_language(folder):
 
 def write():
     """Into the working folder."""
-    for folder in ("parts", "scans", "era5", "atlas", "captions", "crawl"):
+    for folder in ("parts", "scans", "era5", "atlas", "captions", "crawl", "shards", "hub"):
         Path(folder).mkdir()
     _arrays(rng := np.random.default_rng(0))
     _science(rng)
     _text()
     _tables()
+    _media()
     write_language(Path())

@@ -25,3 +25,8 @@ def test_an_example_runs_without_warnings(name, expected):
 def test_graphsage_learns_cora(corpus):
     command = [sys.executable, EXAMPLES / "graphsage.py", corpus / "graphs/planetoid/cora.h5"]
     assert float(subprocess.check_output(command).split()[-1]) >= 0.77
+
+
+def test_classify_images_learns():
+    command = [sys.executable, "-W", "error::UserWarning", EXAMPLES / "classify_images.py"]
+    assert float(subprocess.check_output(command).split()[-1]) >= 0.95

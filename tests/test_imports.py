@@ -59,7 +59,8 @@ def find_cycle(source):
 
 @pytest.mark.parametrize("crate", CRATES, ids=lambda crate: crate.name)
 def test_no_modules_import_each_other(crate):
-    assert any(imports(crate / "src").values())
+    # The modules of the sound crate use only its root.
+    assert any(imports(crate / "src").values()) or crate.name == "batchwell-sound"
     cycle = find_cycle(crate / "src")
     assert not cycle, f"move the shared items to the lower module: {' uses '.join(cycle)}"
 

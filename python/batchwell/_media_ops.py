@@ -161,7 +161,7 @@ def grayscale(x: Pictures, num_output_channels: int | None = None, p: float = 1.
 def gaussian_blur(
     x: Pictures, kernel_size: Size, sigma: float | Bounds = (0.1, 2.0), p: float = 1.0
 ) -> Any:
-    """Blurs each picture with the chance `p`. `kernel_size` is odd: one number, or (width, height)."""
+    """Blurs with the chance `p`. `kernel_size` is odd: one number, or (width, height)."""
     width, height = _size("kernel_size", kernel_size).values()
     if width * height % 2 == 0:
         raise ArgumentError(f"kernel_size must be odd, not {kernel_size}")

@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use batchwell_column::{Context, Result, ensure, error, text::names};
-use batchwell_store::{IndexKey, Io, ReadAt, Store};
+use batchwell_store::{FileSet, IndexKey, Io, ReadAt, Store};
 
 use crate::{
     Contents, InferredTypes, Opener,
@@ -128,7 +128,7 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<(&'static str, B
         || members::IMAGE_FILES.is_named_like(path)
         || members::AUDIO_FILES.is_named_like(path);
     ensure!(store.size() > 0 || may_be_empty, Format, "the file is empty");
-    let format = match (asked, opener.storage.set(store.name())) {
+    let format = match (asked, opener.storage.folder::<FileSet>(store.name())) {
         (Some(format), _) => format?,
         (None, Some(set)) => members::format_of(&set),
         (None, None) => match recognise(&**store, opener)? {

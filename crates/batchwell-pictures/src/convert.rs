@@ -9,6 +9,8 @@ use crate::{Picture, Pixel};
 pub(crate) enum Colors {
     /// By their number: grey, grey and opacity, RGB, or RGB and opacity.
     Plain,
+    /// Grey or RGB that was multiplied with the opacity, and that opacity.
+    Premultiplied,
     /// Cyan, magenta, yellow and black ink.
     Cmyk,
     /// A place in this list of RGB colours.
@@ -52,6 +54,12 @@ fn from_ink([cyan, magenta, yellow, black]: [u8; 4]) -> [u8; 4] {
     [light(cyan), light(magenta), light(yellow), 255]
 }
 
+fn unmultiplied([red, green, blue, alpha]: [u8; 4]) -> [u8; 4] {
+    let level =
+        |own: u8| (u32::from(own) * 255).checked_div(alpha.into()).unwrap_or(0).min(255) as u8;
+    [level(red), level(green), level(blue), alpha]
+}
+
 fn through_rgba<const N: usize>(
     picture: &Picture<'_>,
     mode: Mode,
@@ -81,7 +89,7 @@ pub(crate) fn convert(
 ) -> Result<Picture<'static>> {
     let Pixel { dtype, channels } = picture.pixel;
     match (dtype, colors, channels) {
-        (DType::U16, Colors::Plain | Colors::Cmyk, _) => {
+        (DType::U16, Colors::Plain | Colors::Premultiplied | Colors::Cmyk, _) => {
             let upper = picture.by_lines(Pixel::of_bytes(channels), |from, to| {
                 to.iter_mut().zip(from.as_chunks::<2>().0).for_each(|(to, from)| *to = from[1]);
                 Ok(())
@@ -93,6 +101,10 @@ pub(crate) fn convert(
         (DType::U8, Colors::Plain, 2) => through_rgba(&picture, mode, |[v, a]| [v, v, v, a]),
         (DType::U8, Colors::Plain, 3) => through_rgba(&picture, mode, |[r, g, b]| [r, g, b, 255]),
         (DType::U8, Colors::Plain, 4) => through_rgba(&picture, mode, |color| color),
+        (DType::U8, Colors::Premultiplied, 2) => {
+            through_rgba(&picture, mode, |[v, a]| unmultiplied([v, v, v, a]))
+        }
+        (DType::U8, Colors::Premultiplied, 4) => through_rgba(&picture, mode, unmultiplied),
         (DType::U8, Colors::Cmyk, 4) => through_rgba(&picture, mode, from_ink),
         (DType::U8, Colors::Palette(palette), 1) => through_rgba(&picture, mode, |[place]| {
             let [red, green, blue] = palette.get(usize::from(place)).copied().unwrap_or_default();

@@ -60,7 +60,8 @@ impl<'a> File<'a> {
 
     /// Whether the picture may be scaled down while it is decoded.
     pub fn may_shrink(&self) -> bool {
-        self.options.draft && !self.options.mask && self.codec == Codec::Jpeg
+        let is_cmyk = self.header.pixel.channels == 4;
+        self.options.draft && !self.options.mask && self.codec == Codec::Jpeg && !is_cmyk
     }
 }
 

@@ -45,19 +45,29 @@ pub(crate) fn resize(
         Filter::Bilinear => FilterType::Bilinear,
         Filter::Bicubic => FilterType::CatmullRom,
     };
-    let mut options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(curve));
-    if let Some([left, top, width, height]) = extent {
-        options = options.crop(left, top, width, height);
+    let (options, from) =
+        (ResizeOptions::new().resize_alg(ResizeAlg::Convolution(curve)), picture.size());
+    let [left, top, width, height] =
+        extent.unwrap_or([0.0, 0.0, from.width as f64, from.height as f64]);
+    if (picture.pixel.dtype, picture.pixel.channels % 2) != (DType::U8, 1) {
+        return passes(picture, &options.crop(left, top, width, height), size);
     }
+    // Each pass rounds to whole levels. Pillow resizes the width first, and the library the height.
+    let across = options.crop(left, 0.0, width, from.height as f64);
+    let narrow = passes(picture, &across, Size::new(from.height, size.width))?;
+    passes(&narrow, &options.crop(0.0, top, size.width as f64, height), size)
+}
+
+fn passes(picture: &Picture<'_>, options: &ResizeOptions, size: Size) -> Result<Picture<'static>> {
     let pixel = picture.pixel;
     match (pixel.dtype, pixel.channels) {
         (DType::U8, 3) => {
-            Picture::filled(size, pixel, |out| convolve::<U8x3>(picture, &options, size, out))
+            Picture::filled(size, pixel, |out| convolve::<U8x3>(picture, options, size, out))
         }
         (DType::U8, 1) => {
-            Picture::filled(size, pixel, |out| convolve::<U8>(picture, &options, size, out))
+            Picture::filled(size, pixel, |out| convolve::<U8>(picture, options, size, out))
         }
-        _ => channel_by_channel(picture, &options, size),
+        _ => channel_by_channel(picture, options, size),
     }
 }
 

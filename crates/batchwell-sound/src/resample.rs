@@ -20,6 +20,16 @@ thread_local! {
     static LAST: RefCell<Option<(Conversion, Fft<f32>)>> = const { RefCell::new(None) };
 }
 
+/// The library takes off a delay of half a chunk, rounded down. So that the sound does not shift, a
+/// chunk has an even number of samples at both rates.
+fn chunk_for(from: usize, to: usize) -> usize {
+    let (mut divisor, mut rest) = (from, to);
+    while rest != 0 {
+        (divisor, rest) = (rest, divisor % rest);
+    }
+    CHUNK.next_multiple_of(2 * from / divisor)
+}
+
 pub(crate) fn resample(sound: &Sound, rate: u32) -> Result<Sound> {
     let failed = |cause: &dyn std::fmt::Display| {
         error!(Format, "{} Hz cannot be converted to {rate} Hz ({cause})", sound.rate)
@@ -34,8 +44,8 @@ pub(crate) fn resample(sound: &Sound, rate: u32) -> Result<Sound> {
         _ => {
             let (from, to, window) =
                 (sound.rate as usize, rate as usize, WindowFunction::BlackmanHarris2);
-            batchwell_column::check_room(16 * channels * (from + to))?;
-            Fft::new_custom(from, to, CHUNK, 1, channels, window, FixedSync::Both)
+            batchwell_column::check_room(64 * channels * (from + to))?;
+            Fft::new_custom(from, to, chunk_for(from, to), 1, channels, window, FixedSync::Both)
                 .map_err(|cause| failed(&cause))?
         }
     };

@@ -1,6 +1,7 @@
 //! From a path or a URL to a store.
 
 use std::{
+    any::Any,
     collections::HashMap,
     fs::File,
     path::{Path, PathBuf},
@@ -10,7 +11,7 @@ use std::{
 use batchwell_column::{Context, Result};
 
 use crate::{
-    DiskCache, FileSet, Listing, LocalFile, StorageOptions, Store,
+    DiskCache, Listing, LocalFile, StorageOptions, Store,
     cache_folder::{self, no_cache_folder},
     listing::{self, list_files},
     mapping::Mapping,
@@ -32,7 +33,7 @@ pub struct Storage {
     disk_cache: Option<Arc<DiskCache>>,
     remote: OnceLock<Result<Arc<Remote>>>,
     /// The folders and patterns that are each opened as one file, by their names.
-    sets: Mutex<HashMap<String, Arc<FileSet>>>,
+    folders: Mutex<HashMap<String, Arc<dyn Store>>>,
 }
 
 impl Storage {
@@ -51,7 +52,7 @@ impl Storage {
             options: options.clone(),
             disk_cache,
             remote: OnceLock::new(),
-            sets: Mutex::default(),
+            folders: Mutex::default(),
         })
     }
 
@@ -95,23 +96,26 @@ impl Storage {
         }
     }
 
-    /// Makes [`Storage::open`] give `set` for the path that is returned.
-    pub fn add_set(&self, set: FileSet) -> PathBuf {
-        let (path, mut sets) =
-            (set.path().into(), self.sets.lock().unwrap_or_else(PoisonError::into_inner));
-        sets.insert(Store::name(&set).into(), set.into());
+    /// Makes [`Storage::open`] give `folder` for the path that is returned.
+    pub fn add_folder(&self, folder: Arc<dyn Store>) -> PathBuf {
+        let (path, name) = (folder.path().into(), folder.name().into());
+        self.folders.lock().unwrap_or_else(PoisonError::into_inner).insert(name, folder);
         path
     }
 
-    /// The set that was added under this name.
-    pub fn set(&self, name: &str) -> Option<Arc<FileSet>> {
-        self.sets.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+    fn added(&self, name: &str) -> Option<Arc<dyn Store>> {
+        self.folders.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+    }
+
+    /// The folder that was added under this name, if it is a `T`.
+    pub fn folder<T: Store>(&self, name: &str) -> Option<Arc<T>> {
+        (self.added(name)? as Arc<dyn Any + Send + Sync>).downcast().ok()
     }
 
     /// One file, as it is now.
     pub fn open(&self, file: &Path) -> Result<Arc<dyn Store>> {
-        if let Some(set) = self.set(&file.to_string_lossy()) {
-            return Ok(set);
+        if let Some(folder) = self.added(&file.to_string_lossy()) {
+            return Ok(folder);
         }
         url_of(file).map_or_else(
             || Ok(Arc::new(LocalFile::new(file)?.cached_in(self.disk_cache.clone())) as _),

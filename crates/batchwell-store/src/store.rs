@@ -1,6 +1,6 @@
 //! The interface of one file or object.
 
-use std::{ops::Range, path::Path, sync::Arc};
+use std::{any::Any, ops::Range, path::Path, sync::Arc};
 
 use batchwell_column::{Buffer, Result};
 use futures_util::{FutureExt, future::BoxFuture};
@@ -8,7 +8,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use crate::{DiskCache, Io, ReadAt};
 
 /// One file or object, as it was when it was opened.
-pub trait Store: Send + Sync + 'static {
+pub trait Store: Any + Send + Sync {
     /// The name that messages use. For a file, it is the absolute path.
     fn name(&self) -> &str;
 

@@ -136,7 +136,7 @@ fn open(
         Form::Media(media)
     };
     let (column, is_remote) = ((form.field(name, &opener.options), form), store.is_remote());
-    let Some(set) = opener.storage.set(store.name()) else {
+    let Some(set) = opener.storage.folder::<FileSet>(store.name()) else {
         let place = Place { objects: OneObject::of(store.clone()), is_remote };
         return Ok(Box::new(Folder {
             files: Files::One(store.clone()),

@@ -45,6 +45,10 @@ pub(super) fn header(bytes: &[u8]) -> Result<Header> {
 pub(super) fn decode(bytes: &[u8], expands: bool) -> Result<Decoded> {
     let mut reader = reader(bytes, expands)?;
     let mut stored = Scratch::new(reader.output_buffer_size().unwrap_or(usize::MAX))?;
+    if reader.info().interlaced {
+        // The library adds the bits of each pass to those that it finds.
+        stored.fill(0);
+    }
     let frame = reader.next_frame(&mut stored).map_err(|cause| Png.damaged(cause))?;
     let size = Size::new(frame.height as usize, frame.width as usize);
     let (pixel, bits) = (pixel_of((frame.color_type, frame.bit_depth)), frame.bit_depth as usize);

@@ -19,6 +19,7 @@ use crate::{
 const PALETTE: u16 = 3;
 const JPEG_COMPRESSION: u16 = 7;
 const PREMULTIPLIED: u16 = 1;
+const OPACITY: u16 = 2;
 /// The most bytes that the samples of one picture may take.
 const MAX_BYTES: usize = 4 << 30;
 
@@ -148,11 +149,13 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Decoded> {
     }
     Ok(match opened.color {
         ColorType::Gray(1) => (picture, Colors::bilevel()),
-        ColorType::RGBA(_) if extra.first() == Some(&PREMULTIPLIED) => {
-            (unmultiplied(picture)?, Colors::Plain)
+        ColorType::RGBA(_) | ColorType::Multiband { num_samples: 2, .. }
+            if extra == [PREMULTIPLIED] =>
+        {
+            (picture, Colors::Premultiplied)
         }
         ColorType::Gray(_) | ColorType::RGB(_) | ColorType::RGBA(_) => (picture, Colors::Plain),
-        ColorType::Multiband { num_samples: 2, .. } if matches!(extra[..], [1 | 2]) => {
+        ColorType::Multiband { num_samples: 2, .. } if extra == [OPACITY] => {
             (picture, Colors::Plain)
         }
         ColorType::CMYK(_) => (picture, Colors::Cmyk),
@@ -177,26 +180,4 @@ fn from_ycbcr(from: &[u8], to: &mut [u8]) -> Result<()> {
         *to = color.map(|level| (level + 0.5) as u8);
     }
     Ok(())
-}
-
-/// Divides the colours by the opacity that they were multiplied with.
-fn unmultiplied(picture: Picture<'static>) -> Result<Picture<'static>> {
-    fn divide<T: bytemuck::Pod + Into<u32> + TryFrom<u32>>(from: &[u8], to: &mut [u8], full: T) {
-        let pixels: &[[T; 4]] = bytemuck::cast_slice(from);
-        for (to, &[r, g, b, alpha]) in bytemuck::cast_slice_mut(to).iter_mut().zip(pixels) {
-            let level = |own: T| {
-                let level = (own.into() * full.into()).checked_div(alpha.into()).unwrap_or(0);
-                T::try_from(level).unwrap_or(full)
-            };
-            *to = [level(r), level(g), level(b), alpha];
-        }
-    }
-    picture.by_lines(picture.pixel, |from, to| {
-        match picture.pixel.dtype {
-            DType::U8 => divide(from, to, u8::MAX),
-            DType::U16 => divide(from, to, u16::MAX),
-            _ => to.copy_from_slice(from),
-        }
-        Ok(())
-    })
 }

@@ -3,6 +3,7 @@
 
 mod baseline;
 mod entropy;
+mod inks;
 mod planes;
 
 use batchwell_column::{Error, Result, check_room, media::MAX_PIXELS};
@@ -78,26 +79,23 @@ fn by_library(bytes: &[u8], request: &Request) -> Result<Decoded> {
         ..DecodeLimits::default()
     };
     let mut decoder = Decoder::new_with_limits(bytes, limits).map_err(failure)?;
+    if pixel.channels == 4 {
+        return Ok((inks::decode(decoder, size)?, Colors::Cmyk));
+    }
     decoder.set_scale(ScalingFactor::try_new(1, request.shrink as u32).map_err(failure)?);
-    decoder.set_output_format(match pixel.channels {
-        1 => PixelFormat::Grayscale,
-        3 => PixelFormat::Rgb,
-        _ => PixelFormat::Cmyk,
+    decoder.set_output_format(if pixel.channels == 1 {
+        PixelFormat::Grayscale
+    } else {
+        PixelFormat::Rgb
     });
     let picture = Picture::filled(size.shrunk(request.shrink), pixel, |out| {
-        let info = decoder.decode_image_into(out).map_err(failure)?;
-        if let Some(warning) = info.warnings.iter().find(|warning| !is_harmless(warning)) {
-            return Err(Jpeg.damaged(format_args!("{warning:?}")));
-        }
-        if pixel.channels == 4 {
-            // Adobe's programs store the inks inverted, and Pillow takes every file to be so.
-            out.iter_mut().for_each(|ink| *ink = !*ink);
-        }
-        Ok(())
+        check(&decoder.decode_image_into(out).map_err(failure)?.warnings)
     })?;
-    Ok((picture, if pixel.channels == 4 { Colors::Cmyk } else { Colors::Plain }))
+    Ok((picture, Colors::Plain))
 }
 
-fn is_harmless(warning: &DecodeWarning) -> bool {
-    matches!(warning, DecodeWarning::ExtraneousData { .. })
+/// Stray bytes between markers are the only flaw that changes no pixel.
+fn check(warnings: &[DecodeWarning]) -> Result<()> {
+    let harmful = warnings.iter().find(|own| !matches!(own, DecodeWarning::ExtraneousData { .. }));
+    harmful.map_or(Ok(()), |warning| Err(Jpeg.damaged(format_args!("{warning:?}"))))
 }

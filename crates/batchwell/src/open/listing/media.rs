@@ -3,6 +3,7 @@
 use std::{
     ffi::OsStr,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use batchwell_column::{Result, bail, ensure, media::Media, text};
@@ -115,5 +116,5 @@ pub(super) fn find(source: &Path, open: &Open, opener: &Opener) -> Result<Found>
             text::names(&survey.strays)
         ));
     }
-    Ok(Found::Media(opener.storage.add_set(set)))
+    Ok(Found::Media(opener.storage.add_folder(Arc::new(set))))
 }
