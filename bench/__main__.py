@@ -7,6 +7,7 @@ import sys
 from . import (
     dense,
     graphs,
+    grids,
     language,
     media,
     records,
@@ -45,6 +46,7 @@ SECTIONS = {
     ],
     "tokens": [language.tokens, language.mixture],
     "pictures and sound": [media.photos, media.photo_shards, media.sound, media.large_folder],
+    "zarr and scans": [grids.weather, grids.weather_bucket, grids.scans],
     "graphs and training": [
         graphs.graph,
         graphs.compact,

@@ -48,6 +48,7 @@ def _chart(headlines: list[tuple[Result, Ratio]]) -> str:
 def _versions() -> list[str]:
     """Of the peers, each from its own environment."""
     here = "h5py torch hidefix scdataset datasets pyarrow vortex-data numpy pandas scipy"
+    here += " tensorstore nibabel"
     others = {"annbatch": "annbatch", "pyg": "torch-geometric pyg-lib", "dgl": "dgl"}
     others["tokens"] = "tokenizers"
     others["media"] = "torchvision pillow simplejpeg webdataset nvidia-dali-cuda120 soundfile soxr"

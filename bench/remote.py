@@ -29,19 +29,19 @@ def _bucket() -> Iterator[tuple[int, Path]]:
 
 
 @contextmanager
-def _through_proxy(port: int, delay: float) -> Iterator[Opener]:
+def through_proxy(port: int, delay: float, url: str = URL) -> Iterator[Opener]:
     """The proxy has a process of its own, so that it does not share this one's GIL."""
     command = [sys.executable, "-m", "bench.s3", str(port), str(delay)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as proxy:
         assert proxy.stdout
-        yield partial(bw.open, URL, storage_options=s3.options(int(proxy.stdout.readline())))
+        yield partial(bw.open, url, storage_options=s3.options(int(proxy.stdout.readline())))
 
 
 def bucket() -> None:
     with (
         _bucket() as (port, _),
-        _through_proxy(port, 0) as near,
-        _through_proxy(port, DELAY) as far,
+        through_proxy(port, 0) as near,
+        through_proxy(port, DELAY) as far,
     ):
         agree(URL, our_digest(far), our_digest(opener("table.h5")))
         race("`table.h5` from S3, 30 ms away", our_rate(far), Peer("no delay", our_rate(near), 0.7))

@@ -19,7 +19,7 @@ import pyarrow.json
 import pyarrow.parquet
 import scipy.sparse as sp
 
-from . import media_files
+from . import grid_files, media_files
 
 FOLDER = Path(os.environ.get("BATCHWELL_BENCH_DATA", Path(__file__).parents[1] / ".bench"))
 IMAGES, TABLE_ROWS, CELLS = 30_000, 2_000_000, 60_000
@@ -179,6 +179,9 @@ WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "wide.h5": wide,
     "wide.parquet": wide,
     "parts": parts,
+    "weather_v2.zarr": partial(grid_files.weather, version=2),
+    "weather_v3.zarr": partial(grid_files.weather, version=3, shards=(80, *grid_files.GRID)),
+    "scans": grid_files.scans,
     "photos": media_files.photos,
     "photo_shards": lambda path, _: media_files.shards_of(workload("photos"), path),
     "clips_wav": partial(media_files.clips, "wav"),

@@ -2,16 +2,20 @@
 
 import gzip
 import json
+import warnings
 from pathlib import Path
 
 import anndata as ad
 import h5py
 import netCDF4
+import nibabel
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse as sp
+import xarray as xr
+import zarr
 from helpers import write_h5
 from media_helpers import encoded, photo, recording, write_files, write_tar
 from token_helpers import as_jsonl, numerals, random_documents
@@ -54,6 +58,24 @@ def _science(rng):
     cells = ad.AnnData(sp.random(60, 20, 0.3, "csr", "f4", rng=0), obs)
     for name in ("atlas/0", "atlas/1", "cells", "new"):
         cells.write_h5ad(f"{name}.h5ad")
+    return cells
+
+
+def _grids(cells):
+    axes = {"time": pd.date_range("2019-12-29", periods=20, freq="6h"), "level": [500, 850]}
+    axes |= {"lat": [60, 45, 30], "lon": [0, 120, 240]}
+    data = xr.Dataset({name: (list(axes), np.ones((20, 2, 3, 3))) for name in "tu"}, axes)
+    for folder in ("reanalysis", "imagesTr", "labelsTr"):
+        Path(folder).mkdir()
+    for name in data:
+        data[[name]].to_netcdf(f"reanalysis/{name}.nc")
+    data["t"][0, 0].drop_vars(["time", "level"]).rename("land").to_netcdf("static.nc")
+    with warnings.catch_warnings(action="ignore"):
+        data.to_zarr("era5.zarr"), cells.write_zarr("cells.zarr")
+    zarr.create_group("scan.ome.zarr").create_array("0", data=np.ones((2, 8, 8)))
+    write_h5("simulations.h5", velocity=np.ones((3, 5, 4, 4)))
+    for folder in ("imagesTr", "labelsTr"):
+        nibabel.Nifti1Image(np.ones((70, 66, 9), "u1"), None).to_filename(f"{folder}/0.nii.gz")
 
 
 def _text():
@@ -102,7 +124,7 @@ def write():
     for folder in ("parts", "scans", "era5", "atlas", "captions", "crawl", "shards", "hub"):
         Path(folder).mkdir()
     _arrays(rng := np.random.default_rng(0))
-    _science(rng)
+    _grids(_science(rng))
     _text()
     _tables()
     _media()

@@ -12,6 +12,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
     [
         ("single_cell", "399 genes in common"),
         ("climate", "['jan.nc', 'feb.nc', 'mar.nc']"),
+        ("forecast", "input (16, 2, 6, 3, 5) target (16, 1, 6, 3, 5)"),
         ("episodes", "'act': float32"),
         ("tokenize_jsonl", "of 5000 documents"),
     ],

@@ -332,7 +332,8 @@ def test_memory_stays_within_the_budget_with_very_mixed_sizes(tmp_path, has_plan
     write_files(tmp_path, {f"a/{nth:04}.png": file for nth, file in enumerate(files)})
     code = """
         import warnings; warnings.simplefilter("ignore")
-        plan = bw.plan(image=lambda x: bw.ops.resize(x, (32, 32))) if sys.argv[2] == "True" else None
+        plan = bw.plan(image=lambda x: bw.ops.resize(x, (32, 32)))
+        plan = plan if sys.argv[2] == "True" else None
         ds, before = bw.open(sys.argv[1]), memory()
         loader = bw.Loader(ds, 64 if plan else 1, transform=plan, memory_bytes=32 << 20, threads=16)
         assert sum(len(batch["image"]) for batch in loader) == 2000

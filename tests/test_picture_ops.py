@@ -46,12 +46,7 @@ def test_resize(height, width, to_height, to_width, how, is_float):
     else:
         expected = tv.resize(Image.fromarray(picture), size, InterpolationMode(how))
     ours = run(lambda x: ops.resize(x, size, how), picture[None])[0]
-    mean, most = errors(ours, expected)
-    if how == "bicubic" and not is_float:
-        # Both clip to 0 and 255 between their two passes, which they make in opposite orders.
-        assert mean < 1
-    else:
-        assert most <= (1e-4 if is_float else 1)
+    assert errors(ours, expected)[1] <= (1e-4 if is_float else 1 + (how == "bicubic"))
 
 
 @given(sides, sides, sides, st.none() | st.integers(71, 90))

@@ -65,6 +65,7 @@ class Store(BaseHTTPRequestHandler):
         if (body := self.server.objects.get(unquote(url.path).partition("/data/")[2])) is None:
             return self.answer(404)
         first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+        last = min(last, len(body) - 1)
         about = {"ETag": '"1"', "Last_Modified": MODIFIED}
         part = f"bytes {first}-{last}/{len(body)}"
         return self.answer(206, body[first : last + 1], Content_Range=part, **about)

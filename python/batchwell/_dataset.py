@@ -9,7 +9,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from . import _check, _condition, _native, _tokens
+from . import _check, _condition, _native, _offsets, _tokens
 from ._batch import Batch
 from ._row import Row, rows_of
 from ._schema import Constants, Field, Schema, Skipped, Stats
@@ -189,7 +189,7 @@ class Dataset:
 
     def windows(
         self,
-        length: int | Mapping[str, tuple[str, Iterable[int]]],
+        length: int | Mapping[str, tuple[str, Iterable[Any]]],
         stride: int = 1,
         pad: bool = False,
         within: str | None = None,
@@ -197,16 +197,23 @@ class Dataset:
         """A view whose rows are windows of consecutive rows, as `[batch, length, ...]`.
 
         A dict in place of `length` gives each output a column and offsets from the window's anchor.
-        With `pad`, a window may reach past the ends of its sequence; it then repeats the edge, and
-        `batch.missing` marks that. No window leaves a run of one value of the column `within`.
+        Offsets count rows, or are durations such as "-6h"; a window is then left out where one of
+        its times is absent. With `pad`, a window may reach past the ends of its sequence; it then
+        repeats the edge, and `batch.missing` marks that. No window leaves a run of one value of
+        the column `within`.
         """
-        is_dict = isinstance(length, Mapping)
+        outputs, in_time = (
+            _offsets.outputs(length)
+            if isinstance(length, Mapping)
+            else (_check.count("length", length, least=1), False)
+        )
         return self._view(
             "windows",
-            _outputs(length) if is_dict else _check.count("length", length, least=1),
+            outputs,
             _check.count("stride", stride, least=1),
             _check.flag("pad", pad),
             None if within is None else _check.text("within", within),
+            in_time,
         )
 
     def patches(
@@ -217,24 +224,86 @@ class Dataset:
         seed: int = 0,
         axes: Literal["last", "first"] = "last",
         columns: str | Iterable[str] | None = None,
+        pad: bool = False,
+        around: str | None = None,
+        share: float = 0.33,
     ) -> "Dataset":
         """A view with `per_row` random patches of each row, which lie elsewhere in each epoch.
 
         They are cut along the last or first `axes` of `columns`, by default all that have enough
-        axes, at one origin. Other columns come whole.
+        axes, at one origin. Other columns come whole. With `pad`, a row that is too small gets
+        zeros at its end, which `batch.missing` marks. With `around`, that `share` of the patches
+        is centred on a value of that column that is not 0.
         """
-        if not isinstance(shape, Iterable):
-            raise ArgumentTypeError(f"shape must be a tuple, such as (64, 64), not {shape!r}")
-        if axes not in ("last", "first"):
-            raise ArgumentError(f'axes must be "last" or "first", not {axes!r}')
+        lengths, first_axes, names = _box(shape, axes, columns)
         return self._view(
             "patches",
-            [_check.count("a length in shape", length, least=1) for length in shape],
+            lengths,
             _check.count("per_row", per_row, least=1),
             _check.count("seed", seed),
-            axes == "first",
-            None if columns is None else [name for name, _ in _check.columns(columns)],
+            first_axes,
+            names,
+            _check.flag("pad", pad),
+            None if around is None else (_check.text("around", around), _fraction("share", share)),
         )
+
+    def tiles(
+        self,
+        shape: Iterable[int],
+        overlap: float = 0.0,
+        *,
+        axes: Literal["last", "first"] = "last",
+        columns: str | Iterable[str] | None = None,
+    ) -> "Dataset":
+        """A view whose rows are tiles that cover each row. `@row` and `@origin` say where each is.
+
+        Neighbours share at least `overlap` of their length, and the last tile along an axis ends
+        where the row does. A row that is too small is padded, as in `patches`.
+        """
+        lengths, first_axes, names = _box(shape, axes, columns)
+        return self._view("tiles", lengths, _fraction("overlap", overlap), first_axes, names)
+
+    def stack(
+        self,
+        name: str,
+        columns: Iterable[str],
+        normalize: "Dataset | Stats | None" = None,
+        *,
+        grid_axes: int | None = None,
+    ) -> "Dataset":
+        """A view with these columns, and their levels, as the channels of one float32 column.
+
+        Args:
+            name: The new column. `schema[name].channels` names its channels.
+            columns: The columns that it replaces. Constants on the same grid may be among them.
+            normalize: Standardises each channel by its statistics in this dataset, which has the
+                same columns, or by statistics that have a value for each channel.
+            grid_axes: How many of the last axes are the grid; usually 2.
+        """
+        arguments = (
+            _check.text("name", name),
+            [column for column, _ in _check.columns(columns)],
+            None if grid_axes is None else _check.count("grid_axes", grid_axes),
+        )
+        if isinstance(normalize, Dataset):
+            own, theirs = (ds._view("stack", *arguments, None) for ds in (self, normalize))
+            if own.schema[name].channels != theirs.schema[name].channels:
+                raise ArgumentError(
+                    f"normalize= has the channels {theirs.schema[name].channels}, "
+                    f"and this dataset has {own.schema[name].channels}"
+                )
+            if not len(theirs):
+                raise ArgumentError("normalize= is a dataset with no rows, so it has no statistics")
+            normalize = theirs.stats(name, keep_axes=1)
+        if normalize is None:
+            return self._view("stack", *arguments, None)
+        if not isinstance(normalize, Stats):
+            raise ArgumentTypeError(
+                f"normalize must be a dataset, such as the training split, or what stats() "
+                f"returned, not {normalize!r:.60}"
+            )
+        moments = np.ravel(normalize.mean).tolist(), np.ravel(normalize.std).tolist()
+        return self._view("stack", *arguments, moments)
 
     def tokenize(
         self,
@@ -328,22 +397,23 @@ def _call(native: _native.Dataset, method: str, arguments: tuple[Any, ...]) -> A
     return getattr(native, method)(*natives)
 
 
-def _outputs(given: Any) -> list[tuple[str, str, list[int]]]:
-    outputs = []
-    for name, output in given.items():
-        match output:
-            case (str(column), Iterable() as offsets):
-                if isinstance(offsets, range) and offsets[1 << 26 :]:
-                    # Its ends alone are too far apart, and listing the rest could fill the memory.
-                    offsets = [offsets[0], offsets[-1]]
-                steps = [_check.integer("an offset", offset) for offset in offsets]
-                steps = [max(-1 << 62, min(step, 1 << 62)) for step in steps]
-                outputs.append((_check.text("a name", name), column, steps))
-            case _:
-                raise ArgumentTypeError(
-                    f'{name!r} needs a column and offsets, such as ("t2m", [-1, 0]), not {output!r}'
-                )
-    return outputs
+def _box(shape: Any, axes: Any, columns: Any) -> tuple[list[int], bool, list[str] | None]:
+    """The shape of a patch, whether it lies along the first axes, and the columns to cut."""
+    if not isinstance(shape, Iterable):
+        raise ArgumentTypeError(f"shape must be a tuple, such as (64, 64), not {shape!r}")
+    if axes not in ("last", "first"):
+        raise ArgumentError(f'axes must be "last" or "first", not {axes!r}')
+    return (
+        [_check.count("a length in shape", length, least=1) for length in shape],
+        axes == "first",
+        None if columns is None else [name for name, _ in _check.columns(columns)],
+    )
+
+
+def _fraction(name: str, given: Any) -> float:
+    if not isinstance(given, numbers.Real):
+        raise ArgumentTypeError(f"{name} must be a number from 0 to 1, not {given!r:.60}")
+    return float(given)
 
 
 def _identity(native: _native.Dataset) -> str:

@@ -42,7 +42,7 @@ class _Copy:
     def __reduce__(self) -> tuple[Any, ...]:
         batch = self._native.take(np.arange(self._native.rows(), dtype=np.uint64))
         columns = []
-        for name, _, _, categories, _, _, is_ordered, _ in self._native.fields():
+        for name, _, _, categories, _, _, is_ordered, *_ in self._native.fields():
             names = None if categories is None else parts_of(categories)
             # A category marks what is missing in its codes.
             mask = None if names else batch.missing(name)

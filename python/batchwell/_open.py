@@ -24,15 +24,18 @@ def open(
     index: StrPath | None = None,
     allow_folders: Paths = (),
     memory_bytes: int = 256 << 20,
-    rows: Literal["file"] | None = None,
+    rows: Literal["file", "steps"] | None = None,
     partitions: bool | None = None,
     split: str | None = None,
     missing_columns: Literal["null"] | None = None,
     dim: str | None = None,
     region: Mapping[str, slice] | None = None,
+    coords: Mapping[str, Any] | None = None,
+    constants: Paths = (),
     decode: bool = True,
     check_coordinates: bool = True,
-    genes: Iterable[str] | Literal["intersection", "union"] | None = None,
+    genes: Iterable[str] | str | None = None,
+    missing_genes: Literal["zero"] | None = None,
     genes_by: str | None = None,
     dense: bool = False,
     on_error: Literal["raise", "skip"] = "raise",
@@ -65,15 +68,21 @@ def open(
         index: The portable index that `batchwell index --out` wrote, as a path or a URL.
         allow_folders: Folders that links in a file may lead into, beside the file's own.
         memory_bytes: The budget for building an index, or a copy in the cache.
-        rows: "file" makes each file one row.
+        rows: "file" makes each file one row. "steps" counts rows along the first two axes,
+            which are trajectories and their steps.
         partitions: Whether the names of Hive's folders, such as `day=2024-01-31`, become columns.
         split: One split of a Hugging Face folder, such as "train".
         missing_columns: "null" serves a column that a file lacks as missing in that file's rows.
         dim: NetCDF: the dimension that counts rows.
         region: NetCDF: a slice of indices for some dimensions.
+        coords: NetCDF: for some dimensions, the values of the coordinate to take: a list, one
+            value, which drops the axis, or an inclusive range as `(low, high)` or a slice.
+        constants: Files of fields that have no rows, which `Dataset.constants` then has too.
         decode: NetCDF: False gives stored values, with no CF decoding.
         check_coordinates: False joins files as they are, whatever their coordinates or cell names.
-        genes: Matches genes by name: a list, "intersection" or "union".
+        genes: Matches genes by name: a list, "intersection", "union", or a mask such as
+            "var/highly_variable".
+        missing_genes: "zero" serves 0 for a gene that a file lacks, even if no file has it.
         genes_by: The column of `var` that names the genes, in place of its index.
         dense: Serves sparse columns as dense ones.
         on_error: "skip" leaves bad records of text out, and `Dataset.skipped` lists them. A loader

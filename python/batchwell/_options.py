@@ -1,6 +1,8 @@
 """Checks the options of `open`, and puts them in the form that the native module takes."""
 
 import json
+import math
+import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -57,11 +59,49 @@ def region(given: Any) -> list[tuple[str, int | None, int | None, int]]:
     ]
 
 
+def _coordinate(given: Any) -> float | str:
+    if isinstance(given, numbers.Real) and not isinstance(given, np.timedelta64):
+        if math.isfinite(given):
+            return float(given)
+    elif isinstance(given, str | np.datetime64):
+        return str(given)
+    elif hasattr(given, "isoformat"):
+        offset = given.utcoffset() if hasattr(given, "utcoffset") else None
+        return str((given if offset is None else given.replace(tzinfo=None) - offset).isoformat())
+    raise ArgumentTypeError(f"a value in coords= must be a number, text or a date, not {given!r}")
+
+
+def coords(given: Any) -> list[tuple[str, str, list[Any]]]:
+    def selector(part: Any) -> tuple[str, list[Any]]:
+        if isinstance(part, slice) and part.step is None:
+            part = (part.start, part.stop)
+        if isinstance(part, tuple) and len(part) == 2:
+            return "range", [None if end is None else _coordinate(end) for end in part]
+        if isinstance(part, tuple | slice | set | frozenset):
+            raise ArgumentError(
+                f"in coords=, a range is (low, high) with no step, and a list has square "
+                f"brackets; {part!r} is neither"
+            )
+        if getattr(part, "ndim", None) == 0:
+            return "one", [_coordinate(np.asarray(part)[()])]
+        if isinstance(part, Iterable) and not isinstance(part, str):
+            values = np.asarray(part) if hasattr(part, "ndim") else part
+            return "list", [_coordinate(value) for value in values]
+        return "one", [_coordinate(part)]
+
+    if not isinstance(given, Mapping):
+        raise ArgumentTypeError(f'coords must look like {{"lat": (30, 60)}}, not {given!r}')
+    return [(_check.text("a dimension", name), *selector(part)) for name, part in given.items()]
+
+
 def genes(given: Any) -> str | list[str]:
-    if isinstance(given, str) and given in ("intersection", "union"):
+    if isinstance(given, str) and (given in ("intersection", "union") or "var/" in given):
         return given
     if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
-        raise ArgumentError(f'genes must be a list, "intersection" or "union", not {given!r:.60}')
+        raise ArgumentError(
+            f'genes must be a list, "intersection" or "union", or a mask such as '
+            f'"var/highly_variable", not {given!r:.60}'
+        )
     return [_check.text("a gene", gene) for gene in given]
 
 
@@ -145,6 +185,7 @@ _CHECK_BY_KIND: dict[str, Callable[[str, Any], Any]] = {
     "types": lambda _, given: types(given),
     "settings": lambda _, given: storage(given),
     "region": lambda _, given: region(given),
+    "coords": lambda _, given: coords(given),
     "genes": lambda _, given: genes(given),
     "header": lambda _, given: header(given),
     "lines": lambda _, given: skip_lines(given),

@@ -30,6 +30,8 @@ class Field:
     units: str | None = field(default=None, repr=False)
     #: For sound, the sample rate in Hz.
     rate: int | None = field(default=None, repr=False)
+    #: For fields that `stack` put together, the name of each channel.
+    channels: list[str] | None = field(default=None, repr=False)
 
 
 class Stats(NamedTuple):
@@ -59,10 +61,10 @@ def _as_list(values: Any) -> list[Any] | None:
 
 class Schema(dict[str, Field]):
     def __init__(self, native: _native.Dataset) -> None:
-        for name, (kind, dtype, shape), form, categories, genes, units, _, rate in native.fields():
+        for name, (kind, dtype, shape), form, categories, genes, units, _, *rest in native.fields():
             names = _as_list(categories), _as_list(genes)
             dtype = object if form == "nested" else dtype
-            self[name] = Field(name, form or kind, dtype, shape, *names, units, rate)
+            self[name] = Field(name, form or kind, dtype, shape, *names, units, *rest)
 
     def __missing__(self, name: str) -> Field:
         raise UnknownKeyError(f"the dataset has no column {name!r}; it has {list(self)}")

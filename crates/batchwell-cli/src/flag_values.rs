@@ -31,6 +31,7 @@ pub(crate) fn taking(flag: Arg, kind: OptionKind) -> Arg {
         OptionKind::Columns => with_commas(flag, column),
         OptionKind::Types => with_commas(flag, cast),
         OptionKind::Region => with_commas(flag, region),
+        OptionKind::Coords => with_commas(flag, coords),
         OptionKind::Lines => with_commas(flag, lines),
         OptionKind::Streams => with_commas(flag, stream),
         // A kind with no spelling of its own is given as JSON.
@@ -43,6 +44,7 @@ pub(crate) fn list(kind: OptionKind, mut items: Vec<Value>) -> Value {
     let only_word = if items.len() == 1 { items[0].as_str() } else { None };
     match (kind, only_word) {
         (OptionKind::Genes, Some("intersection" | "union")) => items.remove(0),
+        (OptionKind::Genes, Some(mask)) if mask.contains("var/") => items.remove(0),
         (OptionKind::Header, Some(word @ ("true" | "false"))) => json!(word == "true"),
         _ => Value::Array(items),
     }
@@ -101,6 +103,25 @@ fn region(text: &str) -> Result<Value, &'static str> {
         Some(json!([name, start, stop, u64::try_from(step.unwrap_or(1)).ok()?]))
     };
     parse().ok_or("it should look like lat=10:50")
+}
+
+fn coords(text: &str) -> Result<Value, &'static str> {
+    let (name, values) =
+        text.split_once('=').ok_or("it should look like level=500|850 or lat=30..60")?;
+    // A year alone looks like a number.
+    let is_time = name.to_lowercase().contains("time");
+    let value = |text: &str| match text.parse::<f64>() {
+        _ if text.is_empty() => Value::Null,
+        Ok(number) if !(is_time && text.len() == 4) => json!(number),
+        _ => json!(text),
+    };
+    Ok(match values.split_once("..") {
+        Some((low, high)) => json!([name, "range", [value(low), value(high)]]),
+        None if values.contains('|') => {
+            json!([name, "list", values.split_terminator('|').map(value).collect::<Vec<_>>()])
+        }
+        None => json!([name, "one", [value(values)]]),
+    })
 }
 
 fn lines(text: &str) -> Result<Value, &'static str> {

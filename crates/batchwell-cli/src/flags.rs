@@ -11,21 +11,32 @@ pub(crate) struct Flag {
     spec: &'static OptionSpec,
     /// For a flag that takes no value, the value that it gives its option.
     implied: Option<Value>,
+    /// Which of its option's flags this is.
+    nth: usize,
 }
 
 impl Flag {
     pub(crate) fn all() -> impl Iterator<Item = Self> {
-        Open::options().filter(|spec| spec.scope != OptionScope::Internal).map(Self::of)
+        Open::options().filter(|spec| spec.scope != OptionScope::Internal).flat_map(Self::of)
     }
 
     /// An option that has only one value besides its default needs none on the command line.
-    fn of(spec: &'static OptionSpec) -> Self {
-        let implied = match (spec.kind, Open::new().get(spec.name)) {
-            (OptionKind::Boolean, Ok(Value::Bool(default))) => Some(Value::Bool(!default)),
-            (OptionKind::Choice([only]), _) => Some(Value::from(*only)),
-            _ => None,
-        };
-        Self { spec, implied }
+    fn of(spec: &'static OptionSpec) -> impl Iterator<Item = Self> {
+        let count = spec.long_flag.map_or(1, |flags| flags.split('|').count());
+        (0..count).map(move |nth| {
+            let implied = match (spec.kind, Open::new().get(spec.name)) {
+                (OptionKind::Boolean, Ok(Value::Bool(default))) => Some(Value::Bool(!default)),
+                (OptionKind::Choice(words), _) if words.len() == count => Some(words[nth].into()),
+                _ => None,
+            };
+            Self { spec, implied, nth }
+        })
+    }
+
+    /// This flag's part of a text that has one for each flag of its option.
+    fn own(&self, all: &'static str) -> &'static str {
+        let has_parts = self.spec.long_flag.is_some_and(|flags| flags.contains('|'));
+        all.split('|').nth(self.nth).filter(|_| has_parts).unwrap_or(all)
     }
 
     pub(crate) fn option(&self) -> &'static str {
@@ -33,7 +44,9 @@ impl Flag {
     }
 
     fn long(&self) -> String {
-        self.spec.long_flag.map_or_else(|| self.spec.name.replace('_', "-"), String::from)
+        self.spec
+            .long_flag
+            .map_or_else(|| self.spec.name.replace('_', "-"), |flags| self.own(flags).into())
     }
 
     fn value_name(&self) -> String {
@@ -66,12 +79,12 @@ impl Flag {
 
     /// The prefix keeps `rows=` apart from `head --rows`, and the like.
     fn id(&self) -> String {
-        format!("open.{}", self.spec.name)
+        format!("open.{}{}", self.spec.name, "+".repeat(self.nth))
     }
 
     fn to_arg(&self) -> Arg {
         let OptionSpec { kind, help, heading, short_flag, .. } = *self.spec;
-        let arg = Arg::new(self.id()).long(self.long()).help(help);
+        let arg = Arg::new(self.id()).long(self.long()).help(self.own(help));
         let arg = short_flag.into_iter().fold(arg, Arg::short);
         let arg = heading.into_iter().fold(arg, Arg::help_heading);
         match self.implied {

@@ -33,7 +33,7 @@ fn as_json(file: &FileInfo) -> Value {
         "dimensions": entry.dimensions,
             "chunks": entry.chunks,
             "filters": entry.filters,
-            "stored_bytes": entry.stored_bytes,
+            "stored_bytes": (!entry.is_size_unknown).then_some(entry.stored_bytes),
             "exact_shuffle_factor": exact_shuffle_factor(entry),
             "refused": entry.kind.as_ref().err().map(ToString::to_string),
         })
@@ -74,7 +74,7 @@ fn as_row(entry: &Entry) -> [String; 7] {
         },
         or_dash(entry.chunks.as_deref().map(text::shape)),
         or_dash(Some(entry.filters.join("+"))),
-        text::bytes(entry.stored_bytes),
+        if entry.is_size_unknown { "not listed".into() } else { text::bytes(entry.stored_bytes) },
         or_dash(exact_shuffle_factor(entry).map(cost)),
     ]
 }

@@ -134,6 +134,12 @@ pub struct Field {
     pub genes: Option<Arc<Column>>,
     /// The unit of the values, where the file names one.
     pub units: Option<String>,
+    /// For times that stay numbers, the name of their calendar.
+    pub calendar: Option<&'static str>,
+    /// The name of each axis of a row, where the file has them.
+    pub axes: Option<Arc<[String]>>,
+    /// For fields that are stacked, the name of each place along the axis of channels.
+    pub channels: Option<Arc<[String]>>,
     /// Whether each ragged row is an array, whose sequences at one depth are all equally long.
     pub rows_are_arrays: bool,
     /// Whether its text is the JSON of nested values. An empty one is a null.
@@ -165,6 +171,9 @@ impl Field {
             mask_shape: Shape::new(),
             genes: None,
             units: None,
+            calendar: None,
+            axes: None,
+            channels: None,
             rows_are_arrays: false,
             is_json: false,
             is_untyped: false,
@@ -280,7 +289,7 @@ impl Field {
             encoded.into()
         });
         let mask_shape = outer(&self.mask_shape);
-        Self { kind, mask_shape, encoded, rows_are_arrays: false, ..self.clone() }
+        Self { kind, mask_shape, encoded, axes: None, rows_are_arrays: false, ..self.clone() }
     }
 
     /// The same column, in which each NaN, NaT or code -1 is a missing value.

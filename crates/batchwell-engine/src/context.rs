@@ -202,6 +202,7 @@ impl Runtime {
                 epoch,
                 urgency: 0,
                 has_permit: false,
+                own_cache: None,
             },
             _threads: threads,
             _io: io,
@@ -236,6 +237,8 @@ pub struct Context {
     urgency: u64,
     /// True if this task already holds a concurrency permit. Waiting for a second could deadlock.
     pub(crate) has_permit: bool,
+    /// Takes the place of the runtime's cache of whole columns.
+    pub(crate) own_cache: Option<Arc<BlockCache>>,
 }
 
 impl Context {
@@ -265,6 +268,12 @@ impl Context {
     /// The same runtime, for rows that are dropped as soon as they are used. Nothing counts those.
     pub fn in_passing(&self) -> Self {
         Self { buffers: Buffers::unpooled(), ..self.clone() }
+    }
+
+    /// The same runtime, for a few reads of the same blocks. They share a cache of `bytes`, which
+    /// lasts as long as the result.
+    pub fn with_own_cache(&self, bytes: u64) -> Self {
+        Self { own_cache: Some(BlockCache::new(bytes).into()), ..self.clone() }
     }
 
     /// The most stored bytes that one task should decode at a time. It holds them in several forms.

@@ -9,7 +9,7 @@ use std::{
 };
 
 use batchwell_column::{Buffer, Canvas, Error, Lease, Offsets, Result, Strings, ensure};
-use batchwell_store::{Objects, OneObject, Store, Task};
+use batchwell_store::{Found, Objects, OneObject, Store, Task};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::{Context, context::PERMIT_BYTES};
@@ -78,6 +78,37 @@ impl Context {
     pub fn merge_gap_bytes(&self, store: &dyn Store, row_bytes: f64) -> u64 {
         let foreign = self.shared.resources.foreign_rows.map(|rows| rows as f64 * row_bytes / 2.0);
         store.merge_gap_bytes().min(foreign.map_or(u64::MAX, |bytes| bytes as u64))
+    }
+
+    /// Waits until `bytes` more may be in flight. They count for as long as the permits are held.
+    async fn room_in_flight(&self, bytes: u64) -> Vec<async_lock::SemaphoreGuard<'_>> {
+        let (_turn, mut permits) = (self.shared.next_in_line.lock().await, Vec::new());
+        for _ in 0..(bytes.div_ceil(PERMIT_BYTES) as usize).min(self.shared.permits) {
+            permits.push(self.shared.in_flight.acquire().await);
+        }
+        permits
+    }
+
+    /// Makes one read of up to `bytes` from a key of `store`, and decodes what it finds.
+    pub async fn fetch_key<T>(
+        &self,
+        store: &dyn Store,
+        bytes: u64,
+        read: impl Future<Output = Result<Option<Found>>>,
+        decode: impl FnOnce(Option<Found>) -> Result<T>,
+    ) -> Result<T> {
+        let _permits = match store.is_quick(self.io()) {
+            true => Vec::new(),
+            false => self.room_in_flight(bytes).await,
+        };
+        let (counters, started) = (self.counters(), Instant::now());
+        let found = read.await?;
+        counters.reading.add(started.elapsed());
+        counters.reads.fetch_add(1, Relaxed);
+        counters
+            .bytes_read
+            .fetch_add(found.as_ref().map_or(0, |own| own.bytes.len() as u64), Relaxed);
+        self.decoding(|| decode(found))
     }
 
     /// Reads every request and hands it to `sink`. `row_bytes` is the stored size of a mean row.
@@ -256,12 +287,7 @@ impl<T: Send + Sync + 'static, S: BlockSink<T>> Job<T, S> {
             return STORED.with_borrow_mut(|stored| self.run_here(stored, &cx));
         }
 
-        let turn = cx.shared.next_in_line.lock().await;
-        let mut permits = Vec::new();
-        for _ in 0..(bytes.div_ceil(PERMIT_BYTES) as usize).min(cx.shared.permits) {
-            permits.push(cx.shared.in_flight.acquire().await);
-        }
-        drop(turn);
+        let _permits = cx.room_in_flight(bytes).await;
         let started = Instant::now();
         let ranges = self.reads.iter().map(|read| read.range.clone()).collect();
         let fetched = self.store.clone().fetch(ranges, cx.io()).await?;

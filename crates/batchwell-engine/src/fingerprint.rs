@@ -6,7 +6,7 @@ use std::{ops::Range, sync::Arc};
 
 use batchwell_column::{Column, Error, Result, Values};
 use batchwell_store::{Objects, OneObject, Store, check_interrupt};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, future::BoxFuture, stream};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::Context;
@@ -20,11 +20,15 @@ const SAMPLE_BYTES: u64 = 2048;
 /// The bytes to sample of one stored array, each range with its object.
 type Sample = (Arc<dyn Objects>, Vec<(u64, Range<u64>)>);
 
+/// Reads the samples of an array whose blocks are not listed.
+type Sampler = Box<dyn FnOnce(Context) -> BoxFuture<'static, Result<Vec<u8>>> + Send + Sync>;
+
 /// Collects what readers say about their data.
 #[derive(Default)]
 pub struct Fingerprint {
     hash: Xxh3,
     samples: Vec<Sample>,
+    samplers: Vec<Sampler>,
     /// Whether stored arrays are told apart by where they lie, in place of samples.
     is_by_place: bool,
     /// Whether a reader may give a key that stands for all that it would add.
@@ -62,6 +66,8 @@ impl Fingerprint {
             let step = if nth % apart == 0 { 1 } else { ranges.len() / 2 + 1 };
             *ranges = ranges.iter().step_by(step).cloned().collect();
         }
+        let apart = self.samplers.len().div_ceil(FULLY_SAMPLED_ARRAYS).max(1);
+        self.samplers = self.samplers.into_iter().step_by(apart).collect();
         self
     }
 
@@ -70,7 +76,7 @@ impl Fingerprint {
         let mut inputs = Self { hash: self.hash.clone(), ..Self::default() };
         for (objects, ranges) in &self.samples {
             inputs.text(objects.name());
-            inputs.text(&objects.version());
+            inputs.text(&objects.quick_version());
             inputs.stream(
                 ranges.iter().flat_map(|(object, range)| [*object, range.start, range.end]),
             );
@@ -96,7 +102,7 @@ impl Fingerprint {
 
     /// Reads the sampled bytes, and returns the fingerprint.
     pub async fn finish(self, cx: &Context) -> Result<u128> {
-        let Self { mut hash, samples, failure, .. } = self;
+        let Self { mut hash, samples, samplers, failure, .. } = self;
         failure.map_or(Ok(()), Err)?;
         let read = |(objects, ranges): Sample| async move {
             cx.fetch_object_bytes(&objects, &ranges).await
@@ -104,6 +110,11 @@ impl Fingerprint {
         let mut samples = stream::iter(samples).map(read).buffered(READS_AT_ONCE);
         while let Some(sample) = samples.try_next().await? {
             sample.iter().for_each(|bytes| hash.update(bytes));
+        }
+        let reads: Vec<_> = samplers.into_iter().map(|read| read(cx.clone())).collect();
+        let mut samples = stream::iter(reads).buffered(READS_AT_ONCE);
+        while let Some(sample) = samples.try_next().await? {
+            hash.update(&sample);
         }
         Ok(hash.digest128())
     }
@@ -163,6 +174,16 @@ impl Fingerprint {
         block: impl Fn(u64) -> Range<u64>,
     ) {
         self.sample_objects(&OneObject::of(store.clone()), blocks, &|number| (0, block(number)));
+    }
+
+    /// Adds the samples that `read` takes of an array in `objects`, whose blocks are not listed.
+    pub fn sample_by(
+        &mut self,
+        objects: &Arc<dyn Objects>,
+        read: impl FnOnce(Context) -> BoxFuture<'static, Result<Vec<u8>>> + Send + Sync + 'static,
+    ) {
+        self.sample_objects(objects, 0, &|_| (0, 0..0));
+        self.samplers.push(Box::new(read));
     }
 
     /// Like [`Fingerprint::sample`], where `block` gives the object of each block too.

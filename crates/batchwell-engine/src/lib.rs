@@ -25,8 +25,8 @@ pub use blocks::{BlockSource, Caches, DiskBlocks, MemoryCache, Miss, WantedBlock
 pub use budget::{Plan, choose_order};
 pub use cache::{BlockCache, BlockSeries, Claim};
 pub use compose::{
-    Beside, EndToEnd, FlatRows, InMemory, MapRows, Mapped, OneRow, Repeated, Selection, Subset,
-    stack,
+    Arranged, Beside, EndToEnd, FlatRows, InMemory, MapRows, Mapped, OneRow, Placement, Repeated,
+    Selection, Subset, stack,
 };
 pub use context::{Context, Counters, Resources, Runtime, Stats};
 pub use cost::{Cost, Dictionaries, Peak};

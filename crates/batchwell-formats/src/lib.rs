@@ -25,6 +25,8 @@ mod unpacked;
 
 pub use array::{Array, Axis};
 pub use attribute::{Attribute, Attributes};
+pub use containers::zarr::MARKERS as ZARR_MARKERS;
+pub use conventions::cf::{Labels, ModelTime};
 #[cfg(fuzzing)]
 pub use filters::undo_filter;
 pub use format::{
@@ -32,13 +34,14 @@ pub use format::{
     path_to_value,
 };
 pub use format::{
-    Contents, CoordinatesAndConstants, Entry, FormatOptions, Header, Hint, InferredTypes, Opener,
-    Skipped, Slice, Stream, TextOptions, extension,
+    Contents, Coordinate, CoordinatesAndConstants, Entry, FormatOptions, Header, Hint,
+    InferredTypes, Opener, Selector, Skipped, Slice, Stream, TextOptions, extension,
 };
 pub use members::{AUDIO, IMAGES, encoded_cells};
 pub use pattern::captures;
 pub use registry::{
-    OpenedFile, format_names, is_named_as_archive, is_named_as_data, is_named_as_text,
+    OpenedFile, format_names, is_named_as_archive, is_named_as_data, is_named_as_scan,
+    is_named_as_text, may_be_zarr,
 };
 pub use tables::arrow::from_arrow;
 pub use unpacked::{Unpacked, UnpackedWriter};

@@ -3,11 +3,11 @@
 use std::{path::Path, sync::Arc};
 
 use batchwell_column::{Context, Result, ensure, error, text::names};
-use batchwell_store::{FileSet, IndexKey, Io, ReadAt, Store};
+use batchwell_store::{FileSet, IndexKey, Io, KeyFolder, ReadAt, Store};
 
 use crate::{
     Contents, InferredTypes, Opener,
-    containers::{files, hdf5, npy},
+    containers::{files, hdf5, nifti, npy, zarr},
     conventions::{anndata, cf},
     format::{Format, Match, PlainArrays, Probe, Role, extension},
     members,
@@ -25,6 +25,8 @@ const FORMATS: &[Format] = &[
     parquet::FORMAT,
     arrow::FORMAT,
     hdf5::FORMAT,
+    zarr::FORMAT,
+    nifti::FORMAT,
     tokens::FORMAT,
     members::TAR,
     members::ZIP,
@@ -67,6 +69,18 @@ pub fn is_named_as_data(path: &Path, format: Option<&str>) -> bool {
 /// Whether a file has the extension of a tar or zip archive.
 pub fn is_named_as_archive(path: &Path) -> bool {
     members::TAR.is_named_like(path) || members::ZIP.is_named_like(path)
+}
+
+/// Whether a file has the extension of a NIfTI scan, or of the header of one.
+pub fn is_named_as_scan(path: &Path) -> bool {
+    nifti::FORMAT.is_named_like(path)
+}
+
+/// Whether a Zarr store may be opened under this value of `format=`.
+pub fn may_be_zarr(format: Option<&str>) -> bool {
+    let fits =
+        |own: &Format| own.name == zarr::FORMAT.name || matches!(own.role, Role::Convention(_));
+    format.is_none_or(|name| named(name).is_some_and(fits))
 }
 
 /// The format that has this name, or this extension.
@@ -124,33 +138,46 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<(&'static str, B
         error!(Value, suggest = ["format"], "format={name:?} is not known; use one of {known}")
     };
     let asked = options.format.as_deref().map(|name| named(name).ok_or_else(|| unknown(name)));
-    let may_be_empty = options.format.as_deref() == Some(files::FORMAT.name)
+    let is_zarr_folder = opener.storage.folder::<KeyFolder>(store.name()).is_some();
+    let may_be_empty = is_zarr_folder
+        || options.format.as_deref() == Some(files::FORMAT.name)
         || members::IMAGE_FILES.is_named_like(path)
         || members::AUDIO_FILES.is_named_like(path);
     ensure!(store.size() > 0 || may_be_empty, Format, "the file is empty");
     let format = match (asked, opener.storage.folder::<FileSet>(store.name())) {
         (Some(format), _) => format?,
         (None, Some(set)) => members::format_of(&set),
+        (None, None) if is_zarr_folder => &zarr::FORMAT,
         (None, None) => match recognise(&**store, opener)? {
             format
                 if format.name == npy::NPZ.name && members::is_zip_of_samples(store, opener)? =>
             {
-                &members::ZIP
+                if zarr::is_zipped_store(store, opener)? {
+                    &zarr::FORMAT
+                } else {
+                    &members::ZIP
+                }
             }
             format => format,
         },
     };
+    if let (Role::Convention(convention), true) = (&format.role, is_zarr_folder) {
+        options.check_for(format.name)?;
+        return Ok((zarr::FORMAT.name, (convention.open)(zarr::root(store, opener)?, opener)?));
+    }
     let (Role::Container(open_root), None) = (&format.role, &options.format) else {
         options.check_for(format.name)?;
         return Ok((format.name, (format.open)(store, opener)?));
     };
     let root = open_root(store, opener)?;
-    for format in FORMATS {
-        if let Role::Convention(convention) = &format.role
+    for other in FORMATS {
+        if let Role::Convention(convention) = &other.role
             && (convention.recognises)(&*root, path, options)
         {
-            options.check_for(format.name)?;
-            return Ok((format.name, (convention.open)(root, opener)?));
+            options.check_for(other.name)?;
+            // The names of the conventions are those of kinds of HDF5 file.
+            let name = if format.name == zarr::FORMAT.name { format.name } else { other.name };
+            return Ok((name, (convention.open)(root, opener)?));
         }
     }
     options.check_for(format.name)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use batchwell::{Column, Field, Join, Patches, Result, Shares, SplitOptions, Windows};
+use batchwell::{Column, Field, Join, Patches, Result, Shares, SplitOptions, Stack, Windows};
 use numpy::PyReadonlyArray1;
 use pyo3::{IntoPyObjectExt, prelude::*};
 
@@ -51,7 +51,8 @@ impl Dataset {
         self.inner.len()
     }
 
-    /// For each column, its name, kind, categories, genes and units, whether it is ordered, and its rate.
+    /// For each column, its name, kind, categories, genes and units, whether it is ordered, its
+    /// rate and its channels.
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let describe = |field: &Field| {
             let names = |all: &Option<Arc<Column>>| {
@@ -75,6 +76,7 @@ impl Dataset {
                 &field.units,
                 field.is_ordered,
                 field.rate,
+                field.channels.as_deref(),
             )
                 .into_bound_py_any(py)
         };
@@ -233,6 +235,8 @@ impl Dataset {
         })
     }
 
+    /// Released pickles call this and `patches` without their last arguments.
+    #[pyo3(signature = (outputs, stride, pad, within, in_time = false))]
     fn windows(
         &self,
         py: Python<'_>,
@@ -240,15 +244,19 @@ impl Dataset {
         stride: u64,
         pad: bool,
         within: Option<String>,
+        in_time: bool,
     ) -> PyResult<Self> {
         let how = match outputs.extract() {
             Ok(length) => Windows::of_length(length),
+            Err(_) if in_time => Windows::of_durations(outputs.extract::<Vec<_>>()?),
             Err(_) => Windows::of_outputs(outputs.extract::<Vec<_>>()?),
         };
         let how = within.into_iter().fold(how.stride(stride).pad(pad), Windows::within);
         self.view(py, |dataset| dataset.windows(&how))
     }
 
+    #[pyo3(signature = (shape, per_row, seed, first_axes, columns, pad = false, around = None))]
+    #[expect(clippy::too_many_arguments)]
     fn patches(
         &self,
         py: Python<'_>,
@@ -257,10 +265,42 @@ impl Dataset {
         seed: u64,
         first_axes: bool,
         columns: Option<Vec<String>>,
+        pad: bool,
+        around: Option<(String, f64)>,
     ) -> PyResult<Self> {
-        let how = Patches::new(shape).per_row(per_row).seed(seed).first_axes(first_axes);
+        let how = Patches::new(shape).per_row(per_row).seed(seed).first_axes(first_axes).pad(pad);
+        let how = around.into_iter().fold(how, |how, (mask, share)| how.around(mask, share));
         let how = columns.into_iter().fold(how, Patches::columns);
         self.view(py, |dataset| dataset.patches(&how))
+    }
+
+    fn tiles(
+        &self,
+        py: Python<'_>,
+        shape: Vec<usize>,
+        overlap: f64,
+        first_axes: bool,
+        columns: Option<Vec<String>>,
+    ) -> PyResult<Self> {
+        let how = columns
+            .into_iter()
+            .fold(Patches::tiles(shape, overlap).first_axes(first_axes), Patches::columns);
+        self.view(py, |dataset| dataset.patches(&how))
+    }
+
+    fn stack(
+        &self,
+        py: Python<'_>,
+        name: String,
+        columns: Vec<String>,
+        grid_axes: Option<usize>,
+        moments: Option<(Vec<f64>, Vec<f64>)>,
+    ) -> PyResult<Self> {
+        let how = grid_axes.into_iter().fold(Stack::new(name, columns), Stack::grid_axes);
+        let how = moments
+            .into_iter()
+            .fold(how, |how, (mean, deviation)| how.standardized(&mean, &deviation));
+        self.view(py, |dataset| dataset.stack(&how))
     }
 
     fn split(

@@ -38,6 +38,8 @@ fn option_value(of: &Bound<'_, PyAny>, has_paths: bool) -> PyResult<Value> {
         Value::Bool(of.extract()?)
     } else if of.is_instance_of::<PyInt>() {
         of.extract::<u64>().map(Value::from).or_else(|_| of.extract::<i64>().map(Value::from))?
+    } else if of.is_instance_of::<pyo3::types::PyFloat>() {
+        of.extract::<f64>()?.into()
     } else if !of.is_instance_of::<PyString>() {
         of.try_iter()?.map(|item| option_value(&item?, has_paths)).collect::<PyResult<_>>()?
     } else if has_paths {

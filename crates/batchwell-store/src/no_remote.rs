@@ -3,8 +3,9 @@
 use std::{path::PathBuf, sync::Arc};
 
 use batchwell_column::{Result, bail, packed::SharedBytes};
+use futures_util::future::BoxFuture;
 
-use crate::{DiskCache, Listing, StorageOptions, Store};
+use crate::{DiskCache, Found, Listing, StorageOptions, Store, Wanted};
 
 pub(crate) enum Remote {}
 
@@ -18,6 +19,20 @@ impl Remote {
     }
 
     pub(crate) fn files_in(&self, _: &str) -> Result<Vec<PathBuf>> {
+        match *self {}
+    }
+
+    pub(crate) fn get(
+        &self,
+        _: &str,
+        _: &str,
+        _: &str,
+        _: Wanted,
+    ) -> BoxFuture<'static, Result<Option<Found>>> {
+        match *self {}
+    }
+
+    pub(crate) fn folders_in(&self, _: &str, _: &[String]) -> Result<Option<Vec<Vec<String>>>> {
         match *self {}
     }
 

@@ -23,6 +23,11 @@ pub trait Store: Any + Send + Sync {
     /// Text that differs once the contents have changed.
     fn version(&self) -> String;
 
+    /// Like [`Store::version`], but found at once. It may differ where nothing has changed.
+    fn quick_version(&self) -> String {
+        self.version()
+    }
+
     /// Like [`Store::version`], but equal for a faithful copy in another place.
     fn portable_version(&self) -> String {
         self.version()

@@ -44,8 +44,8 @@ pub use batchwell_column::{
 };
 pub use batchwell_engine::{Batch, Stats};
 pub use batchwell_formats::{
-    Attribute, Attributes, Entry, Header, OptionKind, OptionScope, OptionSpec, Skipped, Slice,
-    Stream, TextOptions, from_arrow, path_from_value, path_to_value,
+    Attribute, Attributes, Coordinate, Entry, Header, OptionKind, OptionScope, OptionSpec,
+    Selector, Skipped, Slice, Stream, TextOptions, from_arrow, path_from_value, path_to_value,
 };
 pub use batchwell_graph::{Choice, CompactIds, Id};
 pub use batchwell_order::Order;
@@ -75,7 +75,7 @@ pub use train::{
     Architecture, Fit, Inputs, Metric, Model, ModelOptions, Progress, Task, batch_inputs,
 };
 pub use verify::{Damage, Verdict};
-pub use views::{Comparison, Condition, Join, Patches, Shares, SplitOptions, Windows};
+pub use views::{Comparison, Condition, Join, Patches, Shares, SplitOptions, Stack, Windows};
 
 /// Runs the examples of the Rust guide as doctests.
 #[cfg(doctest)]

@@ -193,9 +193,9 @@ fn verify(
         let (share, all) = ((entry.stored_bytes as f64 + 1.0) / total, search.reader.rows());
         let mut broken = Vec::new();
         // An array that was never written has nothing to decode, however large it is.
-        for rows in Scanner::row_ranges(&search.reader)
-            .take_while(|_| entry.stored_bytes > 0 || entry.chunks.is_none())
-        {
+        for rows in Scanner::row_ranges(&search.reader).take_while(|_| {
+            entry.stored_bytes > 0 || entry.is_size_unknown || entry.chunks.is_none()
+        }) {
             if search.found.len() >= MOST_DAMAGES {
                 search.found.push((
                     rows.start..all,

@@ -40,7 +40,7 @@ impl<T: Send + Sync + 'static> Caches<T> {
     ) -> Result<Self> {
         let resources = &cx.shared.resources;
         let slots = match place {
-            MemoryCache::Whole => resources.cache.slots(series),
+            MemoryCache::Whole => cx.own_cache.as_ref().unwrap_or(&resources.cache).slots(series),
             MemoryCache::Boundaries => resources.boundaries.slots(series),
         };
         if slots.is_some() && resources.recheck {

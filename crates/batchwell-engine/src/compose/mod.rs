@@ -1,5 +1,6 @@
 //! Readers made of readers.
 
+mod arranged;
 mod beside;
 mod end_to_end;
 mod flat_rows;
@@ -10,6 +11,7 @@ mod repeated;
 mod selection;
 mod subset;
 
+pub use arranged::{Arranged, Placement};
 pub use beside::Beside;
 pub use end_to_end::EndToEnd;
 pub use flat_rows::FlatRows;

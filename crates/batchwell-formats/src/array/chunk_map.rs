@@ -64,3 +64,27 @@ impl ChunkMap for NoChunks {
         ChunkLocation::default()
     }
 }
+
+/// The map of an array whose one chunk is all of its file.
+pub(crate) struct WholeFile {
+    pub(crate) size: u64,
+    pub(crate) axes: usize,
+}
+
+impl ChunkMap for WholeFile {
+    fn count(&self) -> u64 {
+        1
+    }
+
+    fn find(&self, _: &[u64]) -> Option<u64> {
+        Some(0)
+    }
+
+    fn origin(&self, _: u64) -> GridPoint {
+        GridPoint::from_elem(0, self.axes)
+    }
+
+    fn locate(&self, _: u64) -> ChunkLocation {
+        ChunkLocation { size: self.size, ..ChunkLocation::default() }
+    }
+}

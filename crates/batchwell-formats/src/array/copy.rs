@@ -136,6 +136,12 @@ fn copy_runs(dims: &[Dim], run: usize, from: &[u8], to: &mut [u8]) {
             to[at * dim.to..][..run].copy_from_slice(&from[at * dim.from..][..run]);
         }
     }
+    if let [outer @ .., far] = dims
+        && let Some(near) = outer.iter().position(|dim| dim.from == run && dim.len > 1)
+        && far.len > TRANSPOSED_SIDE
+    {
+        return transpose(dims, near, run, from, to);
+    }
     match (dims, run) {
         ([], _) => to[..run].copy_from_slice(&from[..run]),
         ([dim], 1) => line(dim, 1, from, to),
@@ -149,6 +155,43 @@ fn copy_runs(dims: &[Dim], run: usize, from: &[u8], to: &mut [u8]) {
             for at in 0..outer.len {
                 copy_runs(inner, run, &from[at * outer.from..], &mut to[at * outer.to..]);
             }
+        }
+    }
+}
+
+/// So many lines of the source stay in the CPU's cache, however far apart they are.
+const TRANSPOSED_SIDE: usize = 8;
+
+/// Copies a box whose values are neighbours in the source along the axis `near`, which is not its
+/// last. It goes along that axis with a few places of the last one at a time.
+fn transpose(dims: &[Dim], near: usize, run: usize, from: &[u8], to: &mut [u8]) {
+    let mut strip = Dims::from(dims);
+    let (along, Some(far)) = (strip.remove(near), strip.pop()) else { return };
+    if !strip.is_empty() {
+        let outer = strip.remove(0);
+        strip.extend([along, far]);
+        return (0..outer.len).for_each(|at| {
+            copy_runs(&strip, run, &from[at * outer.from..], &mut to[at * outer.to..])
+        });
+    }
+    for at in (0..far.len).step_by(TRANSPOSED_SIDE) {
+        let part = Dim { len: TRANSPOSED_SIDE.min(far.len - at), ..far };
+        let (from, to) = (&from[at * far.from..], &mut to[at * far.to..]);
+        match run {
+            1 => strips(along, part, 1, from, to),
+            2 => strips(along, part, 2, from, to),
+            4 => strips(along, part, 4, from, to),
+            _ => strips(along, part, run, from, to),
+        }
+    }
+}
+
+#[inline(always)]
+fn strips(along: Dim, part: Dim, run: usize, from: &[u8], to: &mut [u8]) {
+    for at in 0..along.len {
+        let (from, to) = (&from[at * run..], &mut to[at * along.to..]);
+        for nth in 0..part.len {
+            to[nth * part.to..][..run].copy_from_slice(&from[nth * part.from..][..run]);
         }
     }
 }

@@ -48,6 +48,8 @@ pub(crate) struct Part {
     pub(crate) inner: Vec<(usize, usize)>,
     pub(crate) bytes: usize,
     pub(crate) conversion: Conversion,
+    /// How many axes of the view, after the rows, have one index and are no axes of `field`.
+    pub(crate) fixed_axes: usize,
 }
 
 impl Element {
@@ -80,7 +82,7 @@ impl Element {
         let shape: batchwell_column::Shape = shape.collect();
         Dense::bytes_for(dtype, &shape)?;
         let field = Field::new(name, Kind::Dense(dtype, shape));
-        Ok(Part { field, offset: self.offset, inner, bytes, conversion })
+        Ok(Part { field, offset: self.offset, inner, bytes, conversion, fixed_axes: 0 })
     }
 
     /// The numbers in elements of `stride` bytes, with no copy where they are stored as served.

@@ -5,11 +5,13 @@
 
 mod assembled;
 mod chunk_map;
+mod chunk_source;
 mod copy;
 mod element;
 mod geometry;
 mod reader;
 mod sink;
+mod steps;
 mod stored;
 mod strings;
 mod table;
@@ -23,7 +25,8 @@ pub(crate) use assembled::Assemble;
 use batchwell_column::{DType, Field, Kind, Location, Result, ensure};
 use batchwell_engine::{ColumnOf, OneRow, Reader, Selection, Subset};
 use batchwell_store::Store;
-pub(crate) use chunk_map::{ChunkMap, NoChunks};
+pub(crate) use chunk_map::{ChunkMap, NoChunks, WholeFile};
+pub(crate) use chunk_source::{Accept, ChunkSource};
 pub(crate) use element::{Element, Meaning, Part};
 pub(crate) use stored::{Blocks, StoredArray};
 pub(crate) use strings::{Encoding, FixedStrings, Padding};

@@ -93,7 +93,7 @@ impl ArrayReader {
         }
         segments.sort_unstable_by_key(|segment| (segment.band, segment.row));
 
-        if !array.filters().is_empty() && array.stored_blocks() > 0 {
+        if array.is_encoded() && array.stored_blocks() > 0 {
             let label = || format!("{} at {}", array.name, array.block(0).address);
             caches = caches.on_disk(objects, array.block_bytes(), label, cx)?;
             if !keep && !caches.disk().is_some_and(|disk| disk.has_room_for(array.series)) {
@@ -162,7 +162,7 @@ impl ColumnReader for ArrayReader {
             row.dims[0].from,
         );
         // Where rows are interleaved in a block, reading one reads nearly all of it.
-        let encoded = !array.filters().is_empty() || span > stride && tiles.band_rows > 1;
+        let encoded = array.is_encoded() || span > stride && tiles.band_rows > 1;
         let block_rows = match encoded {
             true => tiles.band_rows.min(rows.len),
             false => (LEAST_READ_BYTES / stride.max(span) as f64).ceil() as u64,
@@ -196,9 +196,9 @@ impl ColumnReader for ArrayReader {
     ) -> Result<Option<(ColumnOf, u64)>> {
         let Geometry { array, tiles, parts } = &*self.geometry;
         let (mut view, mut part) = (tiles.view.clone(), parts[column].clone());
-        let (outer, inner) = region.split_at(view.len() - 1);
+        let (outer, inner) = region.split_at(view.len() - 1 - part.fixed_axes);
         let len = |range: &Range<u64>| range.end - range.start;
-        for (axis, range) in view[1..].iter_mut().zip(outer) {
+        for (axis, range) in view[1 + part.fixed_axes..].iter_mut().zip(outer) {
             (axis.start, axis.len) = (axis.start + range.start * axis.step, len(range));
         }
         for ((length, stride), range) in part.inner.iter_mut().zip(inner) {

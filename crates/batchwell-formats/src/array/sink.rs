@@ -210,13 +210,20 @@ impl Sink {
         Ok(is_filled)
     }
 
-    fn decode_block(&self, miss: &Miss<Self>, stored: &[u8], cx: &Context) -> Result<()> {
+    fn decode_block(&self, miss: &Miss<Self>, stored: Option<&[u8]>, cx: &Context) -> Result<()> {
         let (array, number) = (&self.geometry.array, miss.number);
-        let block = array.block(number);
         let decode = |into: &mut [u8]| {
             cx.count_decoded(into.len());
-            filters::decode(array.filters(), block.filter_mask, stored, into)
-                .map_err(|cause| self.damaged(number, cause))?;
+            match &array.blocks {
+                Blocks::Found(source) => source
+                    .decode(number, stored, into)
+                    .map_err(|cause| source.damaged(number, cause))?,
+                _ => {
+                    let skipped = array.block(number).filter_mask;
+                    filters::decode(array.filters(), skipped, stored.unwrap_or_default(), into)
+                        .map_err(|cause| self.damaged(number, cause))?
+                }
+            }
             self.caches.disk().inspect(|disk| disk.write(number, into));
             Ok(true)
         };
@@ -294,6 +301,14 @@ impl BlockSource for Sink {
     }
 
     fn decode(self: Arc<Self>, misses: Vec<Miss<Self>>, cx: &Context) -> BoxFuture<'_, Result<()>> {
+        if let Blocks::Found(source) = &self.geometry.array.blocks {
+            let (source, numbers) =
+                (source.clone(), misses.iter().map(|miss| miss.number).collect());
+            let accept = move |nth: usize, stored: Option<&[u8]>, cx: &Context| {
+                self.decode_block(&misses[nth], stored, cx)
+            };
+            return source.fetch(numbers, Arc::new(accept), cx.clone());
+        }
         async move {
             let (array, row_bytes) = (&self.geometry.array, self.geometry.stored_row_bytes());
             let (mut requests, mut gap_bytes) = (Vec::with_capacity(misses.len()), None);
@@ -328,7 +343,7 @@ impl BlockSink<Fetched> for Sink {
     fn accept(&self, fetched: &Fetched, bytes: &[u8], cx: &Context) -> Result<()> {
         let array = &self.geometry.array;
         match (fetched, &array.blocks) {
-            (Fetched::Whole(miss), _) => self.decode_block(miss, bytes, cx),
+            (Fetched::Whole(miss), _) => self.decode_block(miss, Some(bytes), cx),
             (Fetched::Partial(need, first_byte), _) => {
                 cx.count_decoded(bytes.len());
                 self.copy(need, self.boxes(need.tile, &array.strides), bytes, *first_byte)
@@ -337,9 +352,7 @@ impl BlockSink<Fetched> for Sink {
             (Fetched::Fill(need), Blocks::Listed { fill, .. }) => {
                 self.copy(need, self.boxes(need.tile, &vec![0; array.shape.len()]), fill, 0)
             }
-            (Fetched::Fill(_), Blocks::Plain(_)) => {
-                Err(error!(Internal, "a plain array has a gap"))
-            }
+            (Fetched::Fill(_), _) => Err(error!(Internal, "a plain array has a gap")),
         }
     }
 

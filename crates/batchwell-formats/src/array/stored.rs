@@ -7,7 +7,7 @@ use batchwell_engine::{BlockSeries, Fingerprint, Reader};
 use batchwell_store::{Objects, OneObject, Store};
 
 use super::{
-    Axis, Cells, ChunkMap, Part,
+    Axis, Cells, ChunkMap, ChunkSource, Part,
     chunk_map::{ChunkLocation, GridPoint},
     reader::ArrayReader,
 };
@@ -24,6 +24,8 @@ pub(crate) enum Blocks {
     Listed { chunks: Arc<dyn ChunkMap>, filters: Vec<Filter>, fill: Vec<u8> },
     /// One byte range of the file from this address, with the array's own strides.
     Plain(u64),
+    /// Chunks that are looked for when they are read.
+    Found(Arc<dyn ChunkSource>),
 }
 
 /// A grid of elements in blocks.
@@ -131,7 +133,8 @@ impl StoredArray {
         Self { is_chunked: true, ..self }
     }
 
-    fn new(
+    /// An array whose blocks have these strides.
+    pub(crate) fn new(
         name: &str,
         objects: Arc<dyn Objects>,
         shape: Vec<u64>,
@@ -179,8 +182,13 @@ impl StoredArray {
     pub(crate) fn filters(&self) -> &[Filter] {
         match &self.blocks {
             Blocks::Listed { filters, .. } => filters,
-            Blocks::Plain(_) => &[],
+            Blocks::Plain(_) | Blocks::Found(_) => &[],
         }
+    }
+
+    /// Whether a block can only be read whole.
+    pub(crate) fn is_encoded(&self) -> bool {
+        !self.filters().is_empty() || matches!(self.blocks, Blocks::Found(_))
     }
 
     /// The bytes from the first element of a box to the end of its last.
@@ -198,7 +206,7 @@ impl StoredArray {
     pub(crate) fn stored_blocks(&self) -> u64 {
         match &self.blocks {
             Blocks::Listed { chunks, .. } => chunks.count(),
-            Blocks::Plain(_) => self.grid.iter().product(),
+            Blocks::Plain(_) | Blocks::Found(_) => self.grid.iter().product(),
         }
     }
 
@@ -231,6 +239,7 @@ impl StoredArray {
     pub(crate) fn block(&self, number: u64) -> ChunkLocation {
         match &self.blocks {
             Blocks::Listed { chunks, .. } => chunks.locate(number),
+            Blocks::Found(_) => ChunkLocation::default(),
             Blocks::Plain(address) => {
                 let origin = self.offset_of(number);
                 let start: u64 =
@@ -269,6 +278,7 @@ impl StoredArray {
                     (block.object, block.range())
                 });
             }
+            Blocks::Found(source) => source.clone().describe(to),
             Blocks::Plain(_) if self.shape.contains(&0) => {}
             Blocks::Plain(address) => {
                 let end = address + self.span(self.shape.iter().copied());

@@ -3,4 +3,6 @@
 pub(crate) mod files;
 pub(crate) mod hdf5;
 pub(crate) mod netcdf3;
+pub(crate) mod nifti;
 pub(crate) mod npy;
+pub(crate) mod zarr;

@@ -35,15 +35,53 @@ pub(super) fn lzf(from: &[u8], to: &mut [u8]) -> Result<usize> {
 }
 
 pub(super) fn bzip2(from: &[u8], to: &mut [u8]) -> Result<usize> {
+    drain(bzip2::bufread::BzDecoder::new(from), to)
+}
+
+pub(super) fn xz(from: &[u8], to: &mut [u8]) -> Result<usize> {
+    drain(lzma_rust2::XzReader::new(from, true), to)
+}
+
+fn drain(decoder: impl Read, to: &mut [u8]) -> Result<usize> {
     check_room(to.len())?;
     let mut decoded = Vec::with_capacity(to.len() + 1);
-    let mut limited = bzip2::bufread::BzDecoder::new(from).take(to.len() as u64 + 1);
+    let mut limited = decoder.take(to.len() as u64 + 1);
     limited.read_to_end(&mut decoded).map_err(damaged)?;
     copy(&decoded, to)
 }
 
 pub(super) fn lz4_block(from: &[u8], to: &mut [u8]) -> Result<usize> {
     lz4_flex::block::decompress_into(from, to).map_err(damaged)
+}
+
+/// The framing of numcodecs: the decoded size in four bytes, and then one block.
+pub(super) fn lz4_after_size(from: &[u8], to: &mut [u8]) -> Result<usize> {
+    lz4_block(from.get(4..).unwrap_or_default(), to)
+}
+
+/// The size that `from` decodes to, by the header of the codec `name` or else by decoding it.
+pub(super) fn decoded_len(name: &str, from: &[u8]) -> Result<usize> {
+    const MOST_BYTES: u64 = 1 << 31;
+    let stated = |at: usize| {
+        let word = from.get(at..).and_then(<[u8]>::first_chunk);
+        word.map(|word| u32::from_le_bytes(*word).into()).ok_or_else(|| damaged("cut short"))
+    };
+    let counted = |decoder: &mut dyn Read| {
+        std::io::copy(&mut decoder.take(MOST_BYTES + 1), &mut std::io::sink()).map_err(damaged)
+    };
+    let len = match (name, zstd::zstd_safe::get_frame_content_size(from)) {
+        ("blosc", _) => stated(4)?,
+        ("lz4", _) => stated(0)?,
+        ("zstd", Ok(Some(len))) => len,
+        ("zstd", _) => counted(&mut zstd::Decoder::with_buffer(from).map_err(damaged)?)?,
+        ("gzip", _) => stated(from.len().saturating_sub(4))?,
+        ("zlib", _) => counted(&mut flate2::bufread::ZlibDecoder::new(from))?,
+        ("bzip2", _) => counted(&mut bzip2::bufread::BzDecoder::new(from))?,
+        ("lzma", _) => counted(&mut lzma_rust2::XzReader::new(from, true))?,
+        _ => from.len() as u64,
+    };
+    ensure!(len <= MOST_BYTES, Format, "it decodes to over 2 GiB, which is the limit");
+    Ok(len as usize)
 }
 
 /// HDF5's framing: the total and the block size, then each block after its size, all big-endian.

@@ -2,16 +2,20 @@
 
 mod bitshuffle;
 mod blosc;
+mod checksums;
 mod codecs;
 mod deflate;
 mod fletcher32;
+mod numeric;
 mod shuffle;
 
-use std::cell::RefCell;
+use std::{borrow::Cow, cell::RefCell};
 
-use batchwell_column::{Buffer, Context, Result, bail, ensure};
+use batchwell_column::{Buffer, Context, Result, bail, ensure, zeros};
+pub(crate) use checksums::Checksum;
 pub(crate) use fletcher32::fletcher32;
 use hdf5_reader::filters::{nbit, scaleoffset, szip};
+pub(crate) use numeric::{Change, Numeric};
 
 /// Blosc's number for a codec that would need a C++ compiler, and that few files use.
 const BLOSC_SNAPPY: u32 = 3;
@@ -37,6 +41,8 @@ pub(crate) enum Filter {
     /// One of HDF5's own codecs, with its name and settings.
     BuiltIn(&'static str, codecs::BuiltIn, Vec<u32>),
     Bitshuffle(bitshuffle::Bitshuffle),
+    Checksum(Checksum),
+    Numeric(Numeric),
 }
 
 impl Filter {
@@ -59,6 +65,25 @@ impl Filter {
         })
     }
 
+    /// The compressor that Zarr calls `name`.
+    pub(crate) fn compressor(name: &str) -> Option<Self> {
+        Some(match name {
+            "zlib" => Self::Zlib,
+            "gzip" => Self::Codec("gzip", deflate::gzip),
+            "blosc" => Self::Codec("blosc", blosc::undo),
+            "zstd" => Self::Codec("zstd", codecs::zstd),
+            "bz2" => Self::Codec("bzip2", codecs::bzip2),
+            "lz4" => Self::Codec("lz4", codecs::lz4_after_size),
+            "lzma" => Self::Codec("lzma", codecs::xz),
+            _ => return None,
+        })
+    }
+
+    /// The start of a whole gzip file, which may have several members, and more than is wanted.
+    pub(crate) fn gzip_file() -> Self {
+        Self::Codec("gzip", deflate::start_of_gzip)
+    }
+
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Zlib => "gzip",
@@ -68,6 +93,8 @@ impl Filter {
             Self::ZipMember { .. } => "crc32",
             Self::Codec(name, _) | Self::BuiltIn(name, ..) => name,
             Self::Bitshuffle(_) => "bitshuffle",
+            Self::Checksum(checksum) => checksum.name,
+            Self::Numeric(filter) => filter.name(),
         }
     }
 
@@ -75,6 +102,7 @@ impl Filter {
     fn unwrap<'a>(&self, bytes: &'a [u8]) -> Option<Result<&'a [u8]>> {
         match *self {
             Self::Fletcher32 => Some(fletcher32::verify(bytes)),
+            Self::Checksum(checksum) => Some(checksum.verify(bytes)),
             Self::ZipMember { header_bytes, crc } => {
                 Some(deflate::zip_member(bytes, header_bytes, crc))
             }
@@ -91,7 +119,10 @@ impl Filter {
             Self::Codec(_, undo) => undo(from, to),
             Self::BuiltIn(_, undo, settings) => codecs::built_in(*undo, settings, from, to),
             Self::Bitshuffle(filter) => filter.undo(from, to),
-            Self::Fletcher32 | Self::ZipMember { .. } => bail!(Internal, "nothing to decode"),
+            Self::Numeric(filter) => filter.undo(from, to),
+            Self::Fletcher32 | Self::ZipMember { .. } | Self::Checksum(_) => {
+                bail!(Internal, "nothing to decode")
+            }
         }
     }
 }
@@ -144,6 +175,21 @@ pub(crate) fn decode(
     })?;
     ensure!(len == block.len(), Format, "it decodes to {len} bytes, not {}", block.len());
     Ok(())
+}
+
+/// Undoes the filters of a Zarr chunk whose decoded size is not known, such as one of strings.
+pub(crate) fn decode_unsized<'a>(filters: &[Filter], stored: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+    filters.iter().rev().try_fold(Cow::Borrowed(stored), |bytes, filter| {
+        if let Some(inner) = filter.unwrap(&bytes) {
+            return Ok(Cow::Owned(inner?.into()));
+        }
+        let len = match filter {
+            Filter::Zlib => codecs::decoded_len("zlib", &bytes),
+            other => codecs::decoded_len(other.name(), &bytes),
+        };
+        let mut decoded = zeros(len.at(|| filter.name())?)?;
+        decode(std::slice::from_ref(filter), 0, &bytes, &mut decoded).map(|()| Cow::Owned(decoded))
+    })
 }
 
 fn undo_all(

@@ -32,6 +32,8 @@ pub struct Entry {
     pub filters: Vec<String>,
     /// Its bytes in the file.
     pub stored_bytes: u64,
+    /// Whether `stored_bytes` is 0 only because its chunks were not listed.
+    pub is_size_unknown: bool,
     /// Whether it is taken when no columns are named.
     pub is_default: bool,
 }
@@ -51,6 +53,7 @@ impl Entry {
             chunks,
             filters,
             stored_bytes: 0,
+            is_size_unknown: false,
             is_default,
         }
     }
@@ -68,6 +71,10 @@ pub struct CoordinatesAndConstants {
     pub dimensions: Vec<Vec<String>>,
     /// The times or numbers that put the rows of several files in order.
     pub coordinate: Option<ColumnOf>,
+    /// The same coordinate, with the values and the type that it is served with.
+    pub served_coordinate: Option<ColumnOf>,
+    /// The dimension that counts the rows.
+    pub row_dimension: Option<String>,
     /// The column that names each row, such as the barcodes of cells.
     pub row_names: Option<String>,
 }
@@ -161,6 +168,11 @@ pub trait Contents: Send + Sync {
     fn whole(&self, name: &str) -> Result<(ColumnOf, bool)> {
         let array = self.array(name)?;
         Ok((ColumnOf::new(array.reader(array.whole())?, 0), array.shape().is_empty()))
+    }
+
+    /// Reads an array of trajectories by steps, with a row for each step.
+    fn steps(&self, name: &str) -> Result<ColumnOf> {
+        self.array(name)?.steps()
     }
 
     /// The coordinates and constants that go with the named columns.

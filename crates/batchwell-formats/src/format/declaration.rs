@@ -37,7 +37,9 @@ pub enum OptionKind {
     Settings,
     /// A list of `[dimension, start, stop, step]`, where `start` and `stop` may be null.
     Region,
-    /// `"intersection"`, `"union"` or a list of names.
+    /// A list of `[dimension, "one" or "list" or "range", values]`. A range has two, which may be null.
+    Coords,
+    /// `"intersection"`, `"union"`, the name of a mask or a list of names.
     Genes,
     /// `true`, `false` or a list of names.
     Header,
@@ -63,7 +65,8 @@ pub struct OptionSpec {
     pub scope: OptionScope,
     /// The heading that the command line's help lists it under.
     pub heading: Option<&'static str>,
-    /// Its flag, where that is not the name with hyphens.
+    /// Its flag, where that is not the name with hyphens. A choice may have a flag for each of its
+    /// words; `|` then stands between the flags, and between their lines of help.
     pub long_flag: Option<&'static str>,
     /// Its one-letter flag.
     pub short_flag: Option<char>,

@@ -23,6 +23,11 @@ pub(crate) trait Group: Send + Sync {
 
     fn child(&self, name: &str) -> Result<Option<Node>>;
 
+    /// Whether the container itself names the dimensions of the arrays below this root group.
+    fn names_dimensions(&self) -> bool {
+        false
+    }
+
     /// The group or array at `path`.
     fn get(&self, path: &str) -> Result<Option<Node>> {
         let path = path.trim_start_matches('/');

@@ -22,5 +22,5 @@ pub use descriptor::extension;
 pub(crate) use descriptor::{Convention, Format, Match, Probe, Role};
 pub(crate) use group::{ArrayNode, Dimension, Group, Node, PlainArrays, Variable};
 pub use opener::Opener;
-pub use options::{FormatOptions, Hint, Slice};
+pub use options::{Coordinate, FormatOptions, Hint, Selector, Slice};
 pub use text_options::{Header, Stream, TextOptions};

@@ -4,7 +4,10 @@ use std::sync::{
     Arc, Mutex, PoisonError,
     atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use batchwell_column::{Result, ensure, text};
 use batchwell_store::{
@@ -24,6 +27,7 @@ pub struct Opener {
     scans: AtomicUsize,
     is_abandoned: AtomicBool,
     has_followed_links: AtomicBool,
+    dimensions: Mutex<BTreeSet<String>>,
 }
 
 /// A thousand files do not give a thousand warnings.
@@ -61,6 +65,7 @@ impl Opener {
             scans: 0.into(),
             is_abandoned: false.into(),
             has_followed_links: false.into(),
+            dimensions: Mutex::default(),
         }
     }
 
@@ -97,6 +102,11 @@ impl Opener {
     /// Whether any file has led to one that is in no manifest.
     pub fn has_followed_links(&self) -> bool {
         self.has_followed_links.load(Relaxed)
+    }
+
+    /// The names of the dimensions in all files that were opened.
+    pub fn dimensions(&self) -> std::sync::MutexGuard<'_, BTreeSet<String>> {
+        self.dimensions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The index that the small files share, while [`Opener::with_manifest`] runs.

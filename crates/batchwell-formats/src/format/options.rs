@@ -57,6 +57,40 @@ impl Slice {
     }
 }
 
+/// A value of a coordinate. A date is ISO 8601 text, which may stop after any of its parts.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(untagged)]
+#[expect(missing_docs)]
+pub enum Coordinate {
+    Number(f64),
+    Text(String),
+}
+
+impl From<f64> for Coordinate {
+    fn from(number: f64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<&str> for Coordinate {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+/// A part of a dimension, by the values of its coordinate.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Selector {
+    /// One value, which drops the axis.
+    One(Coordinate),
+    /// These values, in this order.
+    List(Vec<Coordinate>),
+    /// The values between two ends, which are included, in the order of the file.
+    Range(Option<Coordinate>, Option<Coordinate>),
+}
+
 /// The options that formats look at.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -71,6 +105,10 @@ pub struct FormatOptions {
     pub dim: Option<String>,
     /// NetCDF: the part of each named dimension to take.
     pub region: Vec<(String, Slice)>,
+    /// NetCDF: the part of each named dimension to take, by coordinate.
+    pub coords: Vec<(String, Selector)>,
+    /// NetCDF: whether the fields do not change in time, so that a time axis of one step is dropped.
+    pub is_static: bool,
     /// NetCDF: whether to give stored values, with no CF decoding.
     pub undecoded: bool,
     /// AnnData and 10x: the column of `var` that names the genes, in place of its index.
@@ -97,6 +135,8 @@ impl Default for FormatOptions {
             memory_bytes: 256 << 20,
             dim,
             region,
+            coords: Vec::new(),
+            is_static: false,
             undecoded,
             genes_by,
             expects_edges: false,

@@ -23,12 +23,12 @@ const REQUEST_BYTES: f64 = 1024.0 * 1024.0;
 
 /// Where the bytes of one cell are.
 #[derive(Clone, Debug)]
-pub(super) struct Member {
-    pub(super) object: u64,
-    pub(super) range: Range<u64>,
+pub(crate) struct Member {
+    pub(crate) object: u64,
+    pub(crate) range: Range<u64>,
     /// Its size once it is inflated, if it is deflated.
-    pub(super) inflated: Option<u64>,
-    pub(super) crc: Option<u32>,
+    pub(crate) inflated: Option<u64>,
+    pub(crate) crc: Option<u32>,
 }
 
 impl Member {

@@ -36,7 +36,9 @@ fn damaged(cause: ZipError) -> Error {
     error!(Format, "the archive is cut short or damaged ({cause})")
 }
 
-fn directory(file: &dyn ReadAt) -> Result<ZipArchive<BufReader<Stream<'_>>>> {
+type Directory<'a> = ZipArchive<BufReader<Stream<'a>>>;
+
+pub(crate) fn zip_directory(file: &dyn ReadAt) -> Result<Directory<'_>> {
     ZipArchive::new(BufReader::with_capacity(4096, Stream::new(file, 0))).map_err(damaged)
 }
 
@@ -49,7 +51,7 @@ pub(crate) fn is_zip_of_samples(store: &Arc<dyn Store>, opener: &Opener) -> Resu
     let index = opener.cache.get_or_build(key, |_| {
         let file = store.open(&Io::new())?;
         let has_arrays =
-            directory(&*file).map(|all| all.file_names().any(|name| name.ends_with(".npy")));
+            zip_directory(&*file).map(|all| all.file_names().any(|name| name.ends_with(".npy")));
         file.verify().and(has_arrays).map(|has_arrays| !has_arrays)
     })?;
     index.catalogue()
@@ -65,39 +67,52 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
     archive::open(store, &index, opener)
 }
 
+/// The path of a member that is no folder, and where its bytes are, unless it is a link.
+pub(crate) fn zip_member(
+    archive: &mut Directory<'_>,
+    nth: usize,
+    file_bytes: u64,
+) -> Result<Option<(String, Option<Member>)>> {
+    let entry = archive.by_index_raw(nth).map_err(damaged)?;
+    let path = entry.name().to_owned();
+    if entry.is_dir() || entry.is_symlink() {
+        return Ok(entry.is_symlink().then_some((path, None)));
+    }
+    let is_deflated = entry.compression() == CompressionMethod::DEFLATE;
+    ensure!(
+        (is_deflated || entry.compression() == CompressionMethod::STORE) && !entry.encrypted(),
+        Format,
+        reason = Unsupported,
+        "its member {path:?} is encrypted, or compressed with other than deflate; unpack the archive"
+    );
+    let (start, stored) = (entry.data_start().unwrap_or_default(), entry.compressed_size());
+    ensure!(
+        start.saturating_add(stored) <= file_bytes
+            && entry.size() <= stored.saturating_mul(MOST_DEFLATE_RATIO),
+        Format,
+        "the archive is damaged: its member {path:?} cannot have the size that it claims"
+    );
+    let member = Member {
+        object: 0,
+        range: start..start + stored,
+        inflated: is_deflated.then_some(entry.size()),
+        crc: Some(entry.crc32()),
+    };
+    Ok(Some((path, Some(member))))
+}
+
 fn build(file: &dyn ReadAt, writer: &mut IndexWriter, opener: &Opener) -> Result<Catalogue> {
-    let (mut archive, mut samples) = (directory(file)?, Samples::in_any_order());
+    let (mut archive, mut samples) = (zip_directory(file)?, Samples::in_any_order());
     for nth in 0..archive.len() {
         check_interrupt().and_then(|()| opener.check_wanted())?;
-        let entry = archive.by_index_raw(nth).map_err(damaged)?;
-        let path = entry.name().to_owned();
-        let Some(name) = split_name(&path).filter(|_| !entry.is_dir()) else { continue };
-        if entry.is_symlink() {
+        let Some((path, member)) = zip_member(&mut archive, nth, file.size())? else { continue };
+        let Some(name) = split_name(&path) else { continue };
+        let Some(member) = member else {
             samples.pass_over(&path);
             continue;
-        }
-        let is_deflated = entry.compression() == CompressionMethod::DEFLATE;
-        ensure!(
-            (is_deflated || entry.compression() == CompressionMethod::STORE) && !entry.encrypted(),
-            Format,
-            reason = Unsupported,
-            "its member {path:?} is encrypted, or compressed with other than deflate; unpack the archive"
-        );
-        let (start, stored) = (entry.data_start().unwrap_or_default(), entry.compressed_size());
-        ensure!(
-            start.saturating_add(stored) <= file.size()
-                && entry.size() <= stored.saturating_mul(MOST_DEFLATE_RATIO),
-            Format,
-            "the archive is damaged: its member {path:?} cannot have the size that it claims"
-        );
-        let member = Member {
-            object: 0,
-            range: start..start + stored,
-            inflated: is_deflated.then_some(entry.size()),
-            crc: Some(entry.crc32()),
         };
-        let raw = Stream::new(file, start).take(stored);
-        match is_deflated && last_part(&name.1) == "npy" {
+        let raw = Stream::new(file, member.range.start).take(member.range.end - member.range.start);
+        match member.inflated.is_some() && last_part(&name.1) == "npy" {
             true => samples.add(name, &member, DeflateDecoder::new(raw))?,
             false => samples.add(name, &member, raw)?,
         }

@@ -27,7 +27,7 @@ pub struct Manifest {
 
 /// A digest of a file's name and version.
 pub(super) fn identity(store: &dyn Store) -> u64 {
-    xxh3_64([store.name(), &store.version()].join("\0").as_bytes())
+    xxh3_64([store.name(), &store.quick_version()].join("\0").as_bytes())
 }
 
 impl Manifest {

@@ -23,6 +23,11 @@ pub trait Objects: Send + Sync + 'static {
     /// Text that differs between two sets of objects if any object does.
     fn version(&self) -> String;
 
+    /// See [`Store::quick_version`].
+    fn quick_version(&self) -> String {
+        self.version()
+    }
+
     /// The number of objects.
     fn count(&self) -> u64;
 
@@ -59,6 +64,10 @@ impl Objects for OneObject {
 
     fn version(&self) -> String {
         self.0.version()
+    }
+
+    fn quick_version(&self) -> String {
+        self.0.quick_version()
     }
 
     fn count(&self) -> u64 {

@@ -124,6 +124,27 @@ impl Remote {
         }
     }
 
+    /// The names of the folders directly in each of `folders`, which are empty or end in a slash.
+    pub(crate) fn folders_in(
+        &self,
+        root: &str,
+        folders: &[String],
+    ) -> Result<Option<Vec<Vec<String>>>> {
+        let bucket = Address::parse(root)?;
+        if bucket.is_http() {
+            return Ok(None);
+        }
+        let urls = || folders.iter().map(|folder| format!("{root}/{folder}"));
+        self.learn(&bucket, urls().map(|url| (url, false)).collect())?;
+        let known = self.known();
+        let inside = |url: String| {
+            let names = below(known.folders.range(url.clone()..), &url);
+            let names = names.filter_map(|name| name.strip_suffix('/'));
+            names.filter(|name| !name.contains('/')).map(String::from).collect()
+        };
+        Ok(Some(urls().map(inside).collect()))
+    }
+
     /// The objects below `folder` that match `pattern`.
     pub(super) fn matches(
         &self,

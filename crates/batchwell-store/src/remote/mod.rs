@@ -4,6 +4,7 @@ mod address;
 mod azure;
 mod clients;
 mod google;
+mod keys;
 mod listing;
 mod object;
 mod profile;

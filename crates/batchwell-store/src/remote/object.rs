@@ -34,7 +34,7 @@ struct Known {
 pub(super) struct Object(Arc<Known>);
 
 /// Listings and answers differ in the quotes around a tag, and in the precision of a time.
-fn version(meta: &ObjectMeta) -> String {
+pub(super) fn version(meta: &ObjectMeta) -> String {
     let tag =
         meta.e_tag.as_ref().map(|tag| tag.trim_start_matches("W/").trim_matches('"').to_owned());
     format!(

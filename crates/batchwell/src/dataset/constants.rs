@@ -1,8 +1,10 @@
 //! Arrays that do not run along the rows, such as a grid's latitudes or the annotations of genes.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use batchwell_column::{Buffers, Column, Context, Result, Span, bail, ensure, interleave, text};
+use batchwell_column::{
+    Buffers, Column, Context, DType, Field, Result, Span, bail, ensure, interleave, text,
+};
 use batchwell_engine::Scanner;
 use batchwell_formats::Contents;
 use batchwell_store::Store;
@@ -38,12 +40,17 @@ pub(crate) struct Constants {
     genes: Vec<(String, Arc<Column>)>,
 }
 
-fn read(contents: &dyn Contents, name: &str) -> Result<Constant> {
-    let (column, is_scalar) = contents.whole(name)?;
-    Ok(Constant { values: Scanner::all(&spell_out(column)?.alone()?)?, is_scalar })
+/// What the names of a matrix's gene annotations start with, before `var`.
+fn prefix_of(matrix: &str) -> &str {
+    matrix.find("layers/").map(|at| &matrix[..at]).or(matrix.strip_suffix('X')).unwrap_or_default()
 }
 
 impl Constants {
+    pub(crate) fn read(contents: &dyn Contents, name: &str) -> Result<Constant> {
+        let (column, is_scalar) = contents.whole(name)?;
+        Ok(Constant { values: Scanner::all(&spell_out(column)?.alone()?)?, is_scalar })
+    }
+
     pub(crate) fn new(
         files: impl Iterator<Item = (Arc<dyn Store>, Option<FileConstants>)>,
     ) -> Self {
@@ -65,15 +72,59 @@ impl Constants {
     pub(crate) fn axes(&self) -> Result<Vec<(String, Column)>> {
         self.axes
             .iter()
-            .map(|name| Ok((name.clone(), read(&*self.files[0].1, name)?.values)))
+            .map(|name| Ok((name.clone(), Self::read(&*self.files[0].1, name)?.values)))
             .collect()
     }
 
     /// Makes the gene annotations of the matrix `stored` follow the genes that it is served with.
     pub(crate) fn follow_genes(&mut self, stored: &str, genes: Option<Arc<Column>>) {
-        let prefix =
-            stored.strip_suffix('X').filter(|_| !stored.starts_with("layers/")).unwrap_or_default();
-        self.genes.extend(genes.map(|genes| (prefix.into(), genes)));
+        self.genes.extend(genes.map(|genes| (prefix_of(stored).into(), genes)));
+    }
+
+    /// The genes that `mask` marks, unless it belongs to another modality than the matrix `stored`.
+    pub(crate) fn marked_genes(&self, stored: &str, mask: &str) -> Result<Option<Vec<String>>> {
+        let prefix = mask.split_once("var/").map_or("", |(prefix, _)| prefix);
+        let is_known = self.names.iter().any(|name| name == mask);
+        let masks = || text::names(self.names.iter().filter(|name| name.contains("var/")));
+        ensure!(
+            is_known,
+            Key,
+            suggest = ["genes"],
+            "genes= names the mask {mask:?}, but the annotations that all files have are [{}]",
+            masks()
+        );
+        if prefix_of(stored).trim_end_matches("raw/") != prefix.trim_end_matches("raw/") {
+            return Ok(None);
+        }
+        let marked = |(store, contents): &(Arc<dyn Store>, Arc<dyn Contents>)| {
+            let read = |name: &str| Self::read(&**contents, name).in_file(|| store.name());
+            let (flags, names) = (read(mask)?.values, read(&format!("{prefix}var_names"))?.values);
+            let Some(flags) = flags.dense().ok().filter(|flags| flags.dtype() == DType::Bool)
+            else {
+                bail!(
+                    Type,
+                    file = store.name(),
+                    suggest = ["genes"],
+                    "{mask:?} does not hold booleans, so it is no mask; pass the names of the genes"
+                );
+            };
+            let names = names.strings()?.iter().zip(flags.bytes()).filter(|(_, flag)| **flag != 0);
+            Ok(names
+                .map(|(name, _)| String::from_utf8_lossy(name).into_owned())
+                .collect::<Vec<_>>())
+        };
+        let first = marked(&self.files[0])?;
+        for file in &self.files[1..] {
+            ensure!(
+                HashSet::<&String>::from_iter(&marked(file)?) == HashSet::from_iter(&first),
+                Value,
+                file = file.0.name(),
+                suggest = ["genes"],
+                "its {mask:?} marks other genes than that of {}; pass the names of the genes",
+                self.files[0].0.name()
+            );
+        }
+        Ok(Some(first))
     }
 
     fn differs(&self, name: &str, files: [usize; 2]) -> batchwell_column::Error {
@@ -87,7 +138,7 @@ impl Constants {
 
     fn get(&self, name: &str) -> Result<Constant> {
         let own = |nth: usize, name: &str| {
-            read(&*self.files[nth].1, name).in_file(|| self.files[nth].0.name())
+            Self::read(&*self.files[nth].1, name).in_file(|| self.files[nth].0.name())
         };
         let is_of = |prefix: &str| {
             name.strip_prefix(prefix)
@@ -102,6 +153,9 @@ impl Constants {
             }
             return Ok(first);
         };
+        if name.ends_with("var_names") {
+            return Ok(Constant { values: Column::clone(genes), is_scalar: false });
+        }
         let (mut columns, mut spans) = (Vec::<Column>::new(), vec![None::<Span>; genes.rows()]);
         for part in 0..self.files.len() {
             columns.push(own(part, name)?.values);
@@ -128,7 +182,11 @@ impl Constants {
                 }
             }
         }
-        let spans: Vec<Span> = spans.into_iter().flatten().collect();
+        let blank = Span { part: columns.len(), start: 0, len: 1 };
+        if spans.iter().any(Option::is_none) {
+            columns.push(Field::of(name, &columns[0]).blank()?);
+        }
+        let spans: Vec<Span> = spans.into_iter().map(|span| span.unwrap_or(blank)).collect();
         Ok(Constant {
             values: interleave(&columns.iter().collect::<Vec<_>>(), &spans, &Buffers::unpooled())?,
             is_scalar: false,

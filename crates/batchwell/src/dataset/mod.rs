@@ -63,6 +63,8 @@ pub(crate) struct Origin {
     pub(crate) options: String,
     /// Of each of the sources side by side.
     pub(crate) constants: Vec<Constants>,
+    /// The names of the dimensions in the files.
+    pub(crate) dimensions: std::collections::BTreeSet<String>,
     /// Why a shuffled split of one of those sources would leak, if it would.
     pub(crate) leak: Option<Leak>,
     /// The bad records that were left out, as far as they are listed, and how many there are.
@@ -87,6 +89,7 @@ impl Origin {
             all.listings.extend(&own.listings);
             all.warnings.extend(own.warnings.iter().cloned());
             all.constants.extend(own.constants.iter().cloned());
+            all.dimensions.extend(own.dimensions.iter().cloned());
             all.cache_dir = all.cache_dir.or(own.cache_dir.clone());
             all.options += &own.options;
             all.file_caches.extend(own.file_caches.iter().cloned());
@@ -135,7 +138,9 @@ impl Table {
     pub(crate) fn column(&self, name: &str) -> Result<&ColumnOf> {
         let all = || self.columns.iter().chain(&self.hidden);
         all().find(|column| column.field.name == name).ok_or_else(|| {
-            let known = text::names(all().map(|column| &column.field.name));
+            let mut seen = std::collections::HashSet::new();
+            let names = all().map(|column| &column.field.name).filter(|name| seen.insert(*name));
+            let known = text::names(names.collect::<Vec<_>>());
             error!(Key, "the dataset has no column {name:?}; it has {known}")
         })
     }
@@ -242,6 +247,14 @@ impl Dataset {
     /// Like [`Dataset::column_reader`], but pictures and sound stay encoded.
     pub(crate) fn encoded_reader(&self, name: &str) -> Result<Reader> {
         Ok(Subset::of(self.column(name)?.clone().alone()?, self.selection()))
+    }
+
+    /// The virtual columns, with the rows of this view.
+    pub(crate) fn hidden_columns(&self) -> Result<Vec<ColumnOf>> {
+        let selected = |column: &ColumnOf| {
+            Ok(ColumnOf::new(Subset::of(column.clone().alone()?, self.selection()), 0))
+        };
+        self.table().hidden.iter().map(selected).collect()
     }
 
     /// Whether some column is read as encoded pictures or sound.

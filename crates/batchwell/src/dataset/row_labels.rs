@@ -6,7 +6,7 @@ use batchwell_column::{Buffers, Column, DType, Dense, Field, Kind, Result};
 use batchwell_engine::{
     ColumnOf, EndToEnd, Fingerprint, MapRows, Mapped, Reader, Selection, Subset,
 };
-use batchwell_formats::Contents;
+use batchwell_formats::{Contents, Labels};
 
 use super::{Dataset, spell_out, value::Value};
 
@@ -22,6 +22,8 @@ pub(crate) struct RowLabels {
     files: Arc<[RowLabel]>,
     /// The selections that lead from the rows of the files to those of the table.
     selections: Vec<Arc<Selection>>,
+    /// How many of those were made as the files were opened, and so by no view.
+    at_opening: usize,
 }
 
 /// Turns numbers into float64, and times into seconds.
@@ -66,7 +68,40 @@ impl RowLabels {
     pub(crate) const SECONDS: &str = "seconds since 1970";
 
     pub(crate) fn new(files: Arc<[RowLabel]>) -> Self {
-        Self { files, selections: Vec::new() }
+        Self { files, selections: Vec::new(), at_opening: 0 }
+    }
+
+    /// The same labels, for rows that no view has selected yet.
+    pub(crate) fn opened(self) -> Self {
+        Self { at_opening: self.selections.len(), ..self }
+    }
+
+    /// The name of the coordinate, if the labels are one.
+    pub(crate) fn coordinate_name(&self) -> Option<String> {
+        if let RowLabel::Coordinate(column) = &self.files[0] {
+            Some(column.field.name.clone())
+        } else {
+            None
+        }
+    }
+
+    /// Reads the coordinate, if the labels are one.
+    pub(crate) fn coordinate(&self) -> Result<Option<Labels>> {
+        let own = |label: &RowLabel| {
+            if let RowLabel::Coordinate(column) = label {
+                Some(ColumnOf::clone(column))
+            } else {
+                None
+            }
+        };
+        let Some(parts) = self.files.iter().map(own).collect::<Option<Vec<_>>>() else {
+            return Ok(None);
+        };
+        Ok(Some(
+            self.selections
+                .iter()
+                .fold(Labels::read(&parts)?, |all, rows| all.take(rows.runs().flatten())),
+        ))
     }
 
     /// Whether these are the names of cells, and not a coordinate.
@@ -76,7 +111,7 @@ impl RowLabels {
 
     /// Whether a view has left out or reordered rows.
     pub(crate) fn are_selected(&self) -> bool {
-        !self.selections.is_empty()
+        self.selections.len() > self.at_opening
     }
 
     /// A reader of the labels, unless the files label their rows in different ways.

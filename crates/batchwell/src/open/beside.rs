@@ -31,7 +31,7 @@ impl Open {
         let mut warnings = Vec::new();
         for spec in Self::options() {
             // Beside a path, an option that says how to parse a file is plainly meant for that one.
-            let is_meant = ["region", "genes", "dense"].contains(&spec.name)
+            let is_meant = ["region", "coords", "constants", "genes", "dense"].contains(&spec.name)
                 || !has_paths && (!spec.formats.is_empty() || FOR_ANY_FILE.contains(&spec.name));
             if is_meant && self.get(spec.name)? != Self::new().get(spec.name)? {
                 warnings.push(format!(
@@ -47,11 +47,13 @@ impl Open {
     /// columns are called `name/column`.
     pub(super) fn beside(&self, sources: Vec<(String, Source)>) -> Result<Dataset> {
         ensure!(!sources.is_empty(), Value, "no sources were given");
-        let mut plain = Self { columns: None, types: Default::default(), ..self.clone() };
+        let mut plain =
+            Self { columns: None, types: Default::default(), has_neighbours: true, ..self.clone() };
         plain.format.expects_media |= self.has_media_types();
         let mut warnings = self.unapplied_options(&sources)?;
         // With region=, one grid is plainly meant for all sources.
-        let has_region = self.get("region")? != Self::new().get("region")?;
+        let has_region = self.named_dimensions().next().is_some();
+        let has_paths = sources.iter().any(|(_, source)| !matches!(source, Source::Dataset(_)));
         let may_differ =
             |(_, source): &(_, Source)| matches!(source, Source::Dataset(_)) && !has_region;
         let may_differ: Vec<bool> = sources.iter().map(may_differ).collect();
@@ -87,6 +89,12 @@ impl Open {
         let datasets: Vec<(Dataset, String)> =
             sources.into_iter().map(open).collect::<Result<_>>()?;
         let first = &datasets[0].0;
+        if has_paths && !self.has_neighbours {
+            let known = datasets
+                .iter()
+                .flat_map(|(dataset, _)| dataset.table().origin.dimensions.iter().cloned());
+            self.check_dimensions(&known.collect(), "the sources have")?;
+        }
         let rows_of = |(dataset, name): &(Dataset, String)| {
             format!("{name:?} ({}) has {}", text::list(dataset.files().take(3)), dataset.len())
         };
@@ -117,9 +125,14 @@ impl Open {
                 column.renamed(name)
             }));
         }
-        let hidden =
-            first.table().hidden.iter().map(|column| first.column_reader(&column.field.name));
-        let hidden = hidden.map(|reader| Ok(ColumnOf::new(reader?, 0))).collect::<Result<_>>()?;
+        let mut hidden = first.hidden_columns()?;
+        let coordinate = row_labels.as_ref().and_then(|labels| labels.coordinate_name());
+        if let Some(name) =
+            coordinate.filter(|name| hidden.iter().all(|own| own.field.name != *name))
+        {
+            let found = datasets.iter().find_map(|(dataset, _)| dataset.column_reader(&name).ok());
+            hidden.extend(found.map(|reader| ColumnOf::new(reader, 0)));
+        }
         let cuts: BTreeSet<u64> = datasets.iter().flat_map(|(dataset, _)| dataset.cuts()).collect();
 
         let mut table = Table {

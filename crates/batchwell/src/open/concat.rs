@@ -22,9 +22,10 @@ fn agreeing(name: &str, parts: &[(PartName, &Dataset)], opener: &Opener) -> Resu
     let mut columns: Vec<ColumnOf> = columns.collect::<Result<_>>()?;
     let mut across: Across<'_> = parts.iter().map(|(part, _)| part).zip(&mut columns).collect();
     untyped::unify(&mut across)?;
+    super::calendars::unify(&mut across)?;
     categories::unify_class_names(&mut across, opener)?;
     categories::unify(&mut across, opener)?;
-    genes::unify(&mut across, None, opener)?;
+    genes::unify(&mut across, None, false, opener)?;
     widen::unify(&mut across)?;
     let mut field = agree::field(&across, opener)?;
     field.filler = columns.iter().find_map(|column| column.field.filler);

@@ -144,6 +144,13 @@ impl Coordinates {
     }
 }
 
+/// The least and the greatest value of a file's row coordinate.
+pub(super) fn span(file: &File) -> Result<Option<(f64, f64)>> {
+    let coordinate =
+        file.comparable_coordinate().cloned().map(RowCoordinate::of).transpose()?.flatten();
+    Ok(coordinate.map(|RowCoordinate { first, last, .. }| (first.min(last), first.max(last))))
+}
+
 /// Whether two columns are equal, apart from float32 rounding.
 pub(super) fn is_near(a: &Column, b: &Column) -> bool {
     let numbers = |column: &Column| column.dense().and_then(|dense| dense.to_vec::<f64>()).ok();
@@ -266,8 +273,8 @@ pub(super) fn put_in_order(files: &mut [File], opener: &Opener) -> Result<()> {
         if steps != NO_STEPS && !coordinate.is_even(steps) {
             let (least, greatest) = (coordinate.step(steps.0), coordinate.step(steps.1));
             warning.get_or_insert(format!(
-                "{file}: the steps of {name:?} are uneven, from {least} to {greatest}; windows count rows, and so pass over gaps. \
-                 check_coordinates=False silences this"
+                "{file}: the steps of {name:?} are uneven, from {least} to {greatest}; windows count rows, and so pass over gaps, \
+                 unless their offsets are durations such as \"-6h\". check_coordinates=False silences this"
             ));
         }
     }

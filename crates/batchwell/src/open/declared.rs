@@ -50,21 +50,41 @@ const GENES: Accessor<Open> = Accessor {
         Some(Genes::Intersection) => json!("intersection"),
         Some(Genes::Union) => json!("union"),
         Some(Genes::Named(names)) => json!(names),
+        Some(Genes::Mask(name)) => json!(name),
     },
     set: |open, value| {
         open.genes = match value {
             Value::Null => None,
             word if word == "intersection" => Some(Genes::Intersection),
             word if word == "union" => Some(Genes::Union),
+            Value::String(name) if name.contains("var/") => Some(Genes::Mask(name)),
             names => Some(Genes::Named(from_value(names)?)),
         };
         Ok(())
     },
 };
 
+const MISSING_GENES: Accessor<Open> = Accessor {
+    get: |open| open.fills_missing_genes.then_some("zero").into(),
+    set: |open, value| is_choice(value, "zero").map(|fills| open.fills_missing_genes = fills),
+};
+
 const ROWS: Accessor<Open> = Accessor {
-    get: |open| open.rows_are_files.then_some("file").into(),
-    set: |open, value| is_choice(value, "file").map(|are_files| open.rows_are_files = are_files),
+    get: |open| {
+        open.rows_are_files.then_some("file").or(open.rows_are_steps.then_some("steps")).into()
+    },
+    set: |open, value| {
+        open.rows_are_steps = value == "steps";
+        is_choice(value, "file").map(|are_files| open.rows_are_files = are_files)
+    },
+};
+
+const CONSTANTS: Accessor<Open> = Accessor {
+    get: |open| open.constants.iter().map(|file| path_to_value(file)).collect(),
+    set: |open, value| {
+        let files = from_value::<Vec<Value>>(value)?.into_iter().map(path_from_value);
+        files.collect::<serde_json::Result<_>>().map(|files| open.constants = files)
+    },
 };
 
 const OPTIONS: &[Declare] = &[
@@ -91,10 +111,14 @@ const OPTIONS: &[Declare] = &[
     Declare::new("index", OptionKind::Path, INDEX)
         .help("Take indexes from the file or object that `index --out` wrote")
         .value_name("PLACE"),
-    Declare::new("rows", OptionKind::Choice(&["file"]), ROWS)
+    Declare::new("rows", OptionKind::Choice(&["file", "steps"]), ROWS)
         .scope(OptionScope::Dataset)
-        .help("Make each file one row")
-        .long_flag("row-per-file"),
+        .help("Make each file one row|Make a row of each step of arrays of trajectories by steps")
+        .long_flag("row-per-file|row-per-step"),
+    Declare::new("constants", OptionKind::Paths, CONSTANTS)
+        .scope(OptionScope::Dataset)
+        .help("Add the fields of this file, which have no rows, to the constants")
+        .value_name("FILE"),
     Declare::new("partitions", OptionKind::Boolean, option_field!(partitions))
         .scope(OptionScope::Dataset)
         .help("Whether the names of Hive's folders, such as day=2024-01-31, become columns"),
@@ -114,7 +138,10 @@ const OPTIONS: &[Declare] = &[
         .long_flag("no-check-coordinates"),
     Declare::new("genes", OptionKind::Genes, GENES)
         .scope(OptionScope::Dataset)
-        .help("Match genes by name: intersection, union, or names with commas between them"),
+        .help("Match genes by name: intersection, union, a mask in var/, or names with commas between them"),
+    Declare::new("missing_genes", OptionKind::Choice(&["zero"]), MISSING_GENES)
+        .scope(OptionScope::Dataset)
+        .help("Serve 0 for a gene that a file lacks, even if no file has it"),
 ];
 
 fn optional_path(value: Value) -> serde_json::Result<Option<PathBuf>> {

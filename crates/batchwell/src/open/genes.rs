@@ -24,6 +24,8 @@ pub enum Genes {
     Intersection,
     /// Those of any file, sorted unless all files have the same.
     Union,
+    /// Those that this column of booleans marks, such as `var/highly_variable`.
+    Mask(String),
 }
 
 /// The genes to serve, given each file's name and genes.
@@ -56,7 +58,7 @@ fn choose(lists: &[(&PartName, &Strings)], genes: Option<&Genes>) -> Result<Stri
             .collect::<BTreeSet<_>>()
             .into_iter()
             .collect(),
-        None => {
+        None | Some(Genes::Mask(_)) => {
             let theirs: HashSet<&[u8]> = first.iter().collect();
             if let Some((part, own)) = others().find(|(_, own)| *own != theirs) {
                 let apart: BTreeSet<&[u8]> = own.symmetric_difference(&theirs).copied().collect();
@@ -85,6 +87,7 @@ fn choose(lists: &[(&PartName, &Strings)], genes: Option<&Genes>) -> Result<Stri
 pub(super) fn unify(
     across: &mut Across<'_>,
     genes: Option<&Genes>,
+    fills_zeros: bool,
     opener: &Opener,
 ) -> Result<bool> {
     let Some(own) =
@@ -120,19 +123,30 @@ pub(super) fn unify(
             lacking.push(format!("{part} lacks {} of the {width} genes in genes=", width - found));
         }
         if *list != wanted {
-            (**column, is_moved) =
-                (reindexed(column.clone(), positions, (width, found), is_any_sparse)?, true);
+            (**column, is_moved) = (
+                reindexed(column.clone(), positions, (width, found), is_any_sparse || fills_zeros)?,
+                true,
+            );
         }
         column.field.genes = Some(shared.clone());
     }
+    let (name, has_any) = (&across[0].1.field.name, is_found.contains(&true));
     let nowhere =
         shown(wanted.iter().zip(is_found).filter(|(_, is_found)| !is_found).map(|(gene, _)| gene));
     ensure!(
+        has_any,
+        Key,
+        suggest = ["genes", "genes_by"],
+        "genes= names {nowhere}, which no file has in {name:?}; if the files name their genes in another way, pass genes_by="
+    );
+    if fills_zeros {
+        return Ok(is_moved);
+    }
+    ensure!(
         nowhere.is_empty(),
         Key,
-        suggest = ["genes"],
-        "genes= names {nowhere}, which no file has in {:?}",
-        across[0].1.field.name
+        suggest = ["genes", "missing_genes"],
+        "genes= names {nowhere}, which no file has in {name:?}; missing_genes=\"zero\" serves zeros for them"
     );
     if let (Some(Genes::Named(_)), false) = (genes, lacking.is_empty()) {
         opener.warn(format!(

@@ -2,15 +2,15 @@
 
 use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
-use batchwell_column::{Field, Kind, Result, ensure};
-use batchwell_engine::{Beside, ColumnOf, EndToEnd, OneRow, Reader};
-use batchwell_formats::{OpenedFile, Opener, captures};
+use batchwell_column::{Context, Field, Kind, Result, ensure};
+use batchwell_engine::{Beside, ColumnOf, EndToEnd, OneRow, Reader, Selection};
+use batchwell_formats::{InferredTypes, OpenedFile, Opener, captures, is_named_as_scan};
 use batchwell_store::{Manifest, Threads, default_threads};
 
 use super::{
-    agree, categories,
+    agree, calendars, categories,
     columns::Names,
-    coordinates, densify, genes,
+    coordinates, densify, dimensions, genes,
     listing::{self, Listed},
     lists,
     parts::{Across, File, Part, Taker},
@@ -46,25 +46,29 @@ pub(super) fn virtual_columns(files: &[(&str, u64)], episodes: &[(&str, u64)]) -
 
 /// The virtual columns, and the rows at which episodes begin.
 fn files_and_episodes(files: &[File]) -> (Vec<ColumnOf>, Arc<[u64]>) {
-    let label = |(file, part): (&File, &Part)| match &part.episode {
-        Some(episode) if files.len() == 1 => episode.clone(),
-        Some(episode) => format!("{}:{episode}", file.store.name()),
-        None => file.store.name().into(),
-    };
-    let labels: Vec<String> = parts(files).map(label).collect();
+    let (mut row, mut cuts, mut episodes) = (0u64, Vec::new(), Vec::new());
+    for (file, part) in parts(files) {
+        let own: Vec<(Option<String>, u64)> = match part.steps.filter(|&steps| steps > 0) {
+            Some(steps) => {
+                (0..part.rows() / steps).map(|nth| (Some(nth.to_string()), steps)).collect()
+            }
+            None => vec![(part.episode.clone(), part.rows())],
+        };
+        for (episode, rows) in own {
+            cuts.extend(episode.as_ref().map(|_| row));
+            row = row.saturating_add(rows);
+            let label = match episode {
+                Some(episode) if files.len() == 1 => episode,
+                Some(episode) => format!("{}:{episode}", file.store.name()),
+                None => file.store.name().into(),
+            };
+            episodes.push((label, rows));
+        }
+    }
     let columns = virtual_columns(
         &files.iter().map(|file| (file.store.name(), file.rows())).collect::<Vec<_>>(),
-        &labels
-            .iter()
-            .zip(parts(files))
-            .map(|(label, (_, part))| (&**label, part.rows()))
-            .collect::<Vec<_>>(),
+        &episodes.iter().map(|(label, rows)| (&**label, *rows)).collect::<Vec<_>>(),
     );
-    let (mut row, mut cuts) = (0u64, Vec::new());
-    for (_, part) in parts(files) {
-        cuts.extend(part.episode.as_ref().map(|_| row));
-        row = row.saturating_add(part.rows());
-    }
     (columns, cuts.into())
 }
 
@@ -76,6 +80,37 @@ pub(super) struct Joined {
     pub(super) cuts: Arc<[u64]>,
     pub(super) row_labels: Option<RowLabels>,
     pub(super) origin: Origin,
+}
+
+impl Joined {
+    pub(super) fn dataset(self, selection: Option<Arc<Selection>>) -> Result<Dataset> {
+        let Self { columns, hidden, cuts, row_labels, origin } = self;
+        Dataset::new(Table { hidden, cuts, row_labels, ..Table::new(columns, origin) }, selection)
+    }
+
+    /// A table of `columns`, with the virtual columns, sequences and labels of `dataset`.
+    pub(super) fn with_rows_of(
+        dataset: &Dataset,
+        columns: Vec<ColumnOf>,
+        origin: Origin,
+    ) -> Result<Self> {
+        let row_labels = dataset.row_labels().map(RowLabels::opened);
+        Ok(Self {
+            columns,
+            hidden: dataset.hidden_columns()?,
+            cuts: dataset.cuts().into(),
+            row_labels,
+            origin,
+        })
+    }
+
+    fn keeping(self, rows: Option<Arc<Selection>>) -> Result<Self> {
+        if rows.is_none() {
+            return Ok(self);
+        }
+        let view = self.dataset(rows)?;
+        Self::with_rows_of(&view, ColumnOf::all(view.reader()), Origin::of_both([&view]))
+    }
 }
 
 impl Open {
@@ -91,16 +126,35 @@ impl Open {
     ) -> Result<(Joined, Option<Summary>)> {
         let (opener, own) = (&taker.opener, taker.clone());
         let mut opened = self.each_in(manifest, threads, opener, |file| file)?;
+        if !self.has_neighbours {
+            let owner = if opened.len() == 1 { "the file has" } else { "the files have" };
+            self.check_dimensions(&opener.dimensions(), owner)
+                .in_file(|| opened[0].store.name())?;
+        }
         let inferred = OpenedFile::share_schemas(&mut opened);
         let has_one_format = opened.iter().all(|file| file.format == opened[0].format);
         let mut files =
             Threads::new("batchwell-open", threads).map(opened, move |file| own.take(file))?;
         files.iter_mut().zip(sources).for_each(|(file, source)| file.source = *source);
         let key = key.filter(|_| has_one_format && summary::are_alike(&files, taker));
+        if self.are_split_by_variable(&files)? {
+            return Ok((self.join_variables(files, taker)?, None));
+        }
+        self.join_files(files, taker, key.map(|key| (key, &inferred[..])))
+    }
 
+    /// Puts files end to end. `alike` has the key of their summary, and the types that they share.
+    pub(super) fn join_files(
+        &self,
+        mut files: Vec<File>,
+        taker: &Taker,
+        alike: Option<(u128, &[Arc<dyn InferredTypes>])>,
+    ) -> Result<(Joined, Option<Summary>)> {
+        let opener = &taker.opener;
         coordinates::put_in_order(&mut files, opener)?;
+        let chosen = self.chosen_rows(&files)?;
         let aligned = self.align(&mut files, taker)?;
-        let key = key.filter(|_| !aligned.has_partitions);
+        let alike = alike.filter(|_| !aligned.has_partitions);
         let labels = files.iter_mut().map(|file| file.row_label.take()).collect::<Option<_>>();
         types::check_names(
             &self.types,
@@ -112,7 +166,7 @@ impl Open {
         let fields = self.reconcile(&mut files, &aligned.names, &mut constants, opener)?;
 
         let (mut hidden, cuts) = files_and_episodes(&files);
-        hidden.extend(aligned.hidden);
+        hidden.extend(aligned.hidden.into_iter().chain(dimensions::row_coordinate(&files, opener)));
         let count = files.iter().map(|file| file.skipped.1).sum();
         let origin = Origin {
             stores: files.iter().map(|file| file.store.clone()).collect(),
@@ -134,20 +188,21 @@ impl Open {
         };
         if parts.len() == 1 {
             joined.columns = parts.remove(0).columns;
-            return Ok((joined, None));
+            return Ok((joined.keeping(chosen)?, None));
         }
         let rows: Vec<u64> = parts.iter().map(Part::rows).collect();
         let readers = parts.into_iter().map(|part| Beside::new(part.rows(), part.columns));
         let all = EndToEnd::new(fields, readers.collect::<Result<_>>()?)?;
-        let all: Reader = Arc::new(match key {
-            Some(key) => all.known_as(key),
+        let all: Reader = Arc::new(match alike {
+            Some((key, _)) => all.known_as(key),
             None if aligned.has_partitions => all.describing_used_parts(),
             None => all,
         });
-        let summary =
-            key.map(|key| Summary::new(key, &*all, rows, &inferred, &joined.origin.warnings));
+        let summary = alike.map(|(key, inferred)| {
+            Summary::new(key, &*all, rows, inferred, &joined.origin.warnings)
+        });
         joined.columns = ColumnOf::all(&all);
-        Ok((joined, summary))
+        Ok((joined.keeping(chosen)?, summary))
     }
 
     /// Joins the files of `paths`. Without `columns=`, one called `preferred` is taken alone.
@@ -157,6 +212,13 @@ impl Open {
         };
         let opener = self.opener()?;
         let Listed { files: listings, text_partitions } = listing::list(paths, self, &opener)?;
+        if !self.rows_are_files
+            && !self.rows_are_steps
+            && self.format.format.is_none()
+            && listings.iter().flatten().all(|file| is_named_as_scan(file))
+        {
+            return self.clone().rows_are_files(true).join(paths, preferred);
+        }
         let listing_warnings = opener.take_warnings();
         let sources: Vec<usize> = listings
             .iter()
@@ -173,7 +235,7 @@ impl Open {
         };
         let threads = super::threads_for(paths, default_threads());
         let files = listings.into_iter().flatten().collect();
-        let ((joined, summary), shared_index) =
+        let ((mut joined, summary), shared_index) =
             opener.with_manifest(files, threads, |manifest| {
                 let key = summary::key(manifest, &taker)?;
                 let summary = key.and_then(|key| opener.shared_index()?.summary::<Summary>(key));
@@ -186,6 +248,7 @@ impl Open {
             shared.save_summary(summary.key, &summary);
         }
 
+        self.add_static_fields(&mut joined, &opener)?;
         let Joined { mut columns, hidden, cuts, row_labels, origin } = joined;
         columns = columns.into_iter().map(probed).collect::<Result<_>>()?;
         if self.dense {
@@ -202,14 +265,14 @@ impl Open {
                 cache: opener.cache_for_later(),
                 options: self.value_options(),
             })],
+            dimensions: opener.dimensions().clone(),
             shared_index,
             warnings,
             cache_dir: self.cache_dir.clone(),
             options: self.value_options(),
             ..origin
         };
-        let dataset =
-            Dataset::new(Table { hidden, cuts, row_labels, ..Table::new(columns, origin) }, None)?;
+        let dataset = Joined { columns, hidden, cuts, row_labels, origin }.dataset(None)?;
         let Some(names) = &self.columns else { return Ok(dataset) };
         let served = || dataset.fields().iter().map(|field| &field.name);
         let known: HashSet<&String> = served().collect();
@@ -272,10 +335,17 @@ impl Open {
         let mut fields = Vec::new();
         for (nth, (mut across, mut fillers)) in columns.into_iter().zip(fillers).enumerate() {
             untyped::unify(&mut across)?;
+            calendars::unify(&mut across)?;
             categories::unify_class_names(&mut across, opener)?;
             self.cast_classes(&mut across)?;
             categories::unify(&mut across, opener)?;
-            if genes::unify(&mut across, self.genes.as_ref(), opener)? {
+            let wanted = match &self.genes {
+                Some(genes::Genes::Mask(mask)) if across[0].1.field.genes.is_some() => {
+                    constants.marked_genes(&names[nth].1, mask)?.map(genes::Genes::Named)
+                }
+                other => other.clone(),
+            };
+            if genes::unify(&mut across, wanted.as_ref(), self.fills_missing_genes, opener)? {
                 constants.follow_genes(&names[nth].1, across[0].1.field.genes.clone());
             }
             let is_mixed = self.rows_are_files

@@ -4,6 +4,7 @@ mod agree;
 mod align;
 mod alignment_checks;
 mod beside;
+mod calendars;
 mod categories;
 mod codes;
 mod columns;
@@ -12,6 +13,7 @@ mod coordinates;
 mod declared;
 mod dense_lists;
 mod densify;
+mod dimensions;
 mod edges;
 mod episodes;
 mod genes;
@@ -25,9 +27,12 @@ mod parts;
 mod portable;
 mod reindex;
 mod source;
+mod static_fields;
+mod steps;
 mod summary;
 mod types;
 mod untyped;
+mod variables;
 mod widen;
 
 use std::{
@@ -127,7 +132,11 @@ impl Open {
         opener: &Arc<Opener>,
         work: impl Fn(Result<OpenedFile>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        let manifest = Arc::new(Manifest::of(opener.storage.clone(), vec![path.into()], 1)?);
+        let path = match &listing::zarr::find(path, opener)?[..] {
+            [store] => store.clone(),
+            _ => path.into(),
+        };
+        let manifest = Arc::new(Manifest::of(opener.storage.clone(), vec![path], 1)?);
         Ok(self.each_in(&manifest, 1, opener, work)?.remove(0))
     }
 

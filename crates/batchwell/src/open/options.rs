@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
-use batchwell_formats::{FormatOptions, Hint, Slice, TextOptions};
+use batchwell_formats::{FormatOptions, Hint, Selector, Slice, TextOptions};
 use batchwell_store::{Recorder, StorageOptions};
 
 use super::{
@@ -28,7 +28,13 @@ pub struct Open {
     pub(super) format: FormatOptions,
     pub(super) genes: Option<Genes>,
     pub(super) dense: bool,
+    pub(super) fills_missing_genes: bool,
     pub(super) rows_are_files: bool,
+    pub(super) rows_are_steps: bool,
+    /// The files of fields that have no rows.
+    pub(super) constants: Vec<PathBuf>,
+    /// Whether other sources lie beside this one, and may have the dimensions that it lacks.
+    pub(super) has_neighbours: bool,
     pub(super) ignores_coordinates: bool,
     pub(super) partitions: Option<bool>,
     pub(super) split: Option<String>,
@@ -126,6 +132,18 @@ impl Open {
         self
     }
 
+    /// NetCDF: takes a part of a dimension by the values of its coordinate.
+    pub fn coords(mut self, dimension: impl Into<String>, selector: Selector) -> Self {
+        self.format.coords.push((dimension.into(), selector));
+        self
+    }
+
+    /// Adds the arrays of this file to the constants, such as a mask of land and sea.
+    pub fn constants(mut self, file: impl Into<PathBuf>) -> Self {
+        self.constants.push(file.into());
+        self
+    }
+
     /// NetCDF: whether to decode by the CF conventions, as by default.
     pub fn decode(mut self, decode: bool) -> Self {
         self.format.undecoded = !decode;
@@ -140,6 +158,11 @@ impl Open {
     /// Which genes matrices have, matched by name.
     pub fn genes(self, genes: Genes) -> Self {
         Self { genes: Some(genes), ..self }
+    }
+
+    /// Whether a gene that a file lacks is 0 in its cells, even if no file has that gene.
+    pub fn missing_genes_as_zero(self, fills_missing_genes: bool) -> Self {
+        Self { fills_missing_genes, ..self }
     }
 
     /// Takes the names of genes from this column of `var`, such as `gene_ids`.
@@ -161,7 +184,12 @@ impl Open {
 
     /// Makes each file one row.
     pub fn rows_are_files(self, rows_are_files: bool) -> Self {
-        Self { rows_are_files, ..self }
+        Self { rows_are_files, rows_are_steps: self.rows_are_steps && !rows_are_files, ..self }
+    }
+
+    /// Counts rows along the first two axes, which are trajectories and their steps.
+    pub fn rows_are_steps(self, rows_are_steps: bool) -> Self {
+        Self { rows_are_steps, rows_are_files: self.rows_are_files && !rows_are_steps, ..self }
     }
 
     /// Calls `report` after each file, with the number of files that are done and their total.
@@ -192,7 +220,8 @@ impl Open {
         let casts: Vec<_> = self.types.iter().map(|(name, to)| (&**name, cast_key(to))).collect();
         let fingerprint_shows_casts = !self.format.text.skips_errors
             && self.types.iter().all(|(_, to)| matches!(to, Target::Type(Type::Number(_))));
-        self.format.values_key((!fingerprint_shows_casts).then_some(&casts))
+        let key = self.format.values_key((!fingerprint_shows_casts).then_some(&casts));
+        if self.fills_missing_genes { key + " missing_genes" } else { key }
     }
 
     /// What `types=` asks for, by the name in the file.

@@ -11,7 +11,7 @@ use super::{
     categories,
     columns::{self, Names},
     coordinates::Coordinates,
-    episodes,
+    episodes, steps,
 };
 use crate::{
     Open,
@@ -60,6 +60,8 @@ pub(super) struct Part {
     pub(super) columns: Vec<ColumnOf>,
     /// The rows in the file, which are known even if it has none of the wanted columns.
     pub(super) stored_rows: u64,
+    /// With `rows="steps"`, the rows of each trajectory.
+    pub(super) steps: Option<u64>,
 }
 
 impl Part {
@@ -84,6 +86,9 @@ pub(super) struct File {
     /// See [`Contents::implicit_columns`].
     pub(super) implicit: Vec<ColumnOf>,
     pub(super) row_label: Option<RowLabel>,
+    pub(super) row_dimension: Option<String>,
+    /// The coordinate of the rows as it is served.
+    pub(super) row_coordinate: Option<ColumnOf>,
     pub(super) is_plain_container: bool,
     pub(super) skipped: (Vec<Skipped>, u64),
     pub(super) coordinates: Coordinates,
@@ -93,6 +98,11 @@ pub(super) struct File {
 impl File {
     pub(super) fn rows(&self) -> u64 {
         self.parts.iter().map(Part::rows).sum()
+    }
+
+    /// The coordinate of the rows, in a form that can be compared with that of other files.
+    pub(super) fn comparable_coordinate(&self) -> Option<&ColumnOf> {
+        if let Some(RowLabel::Coordinate(column)) = &self.row_label { Some(column) } else { None }
     }
 }
 
@@ -116,6 +126,9 @@ impl Taker {
         let names = match (&self.named, self.preferred.as_ref().filter(has)) {
             (Some(names), _) => names,
             (None, Some(name)) => return Ok(vec![(None, vec![(name.clone(), name.clone())])]),
+            (None, None) if self.open.rows_are_steps => {
+                return Ok(vec![(None, steps::defaults(&*file.contents)?)]);
+            }
             (None, None) => {
                 let names = columns::defaults(file, &self.opener, self.open.rows_are_files)?;
                 return Ok(vec![(None, self.open.with_structs_as_media(file, names, true))]);
@@ -123,7 +136,10 @@ impl Taker {
         };
         let names = &self.open.with_structs_as_media(file, names.clone(), false);
         let matches = episodes::matches(names, &*file.contents)?;
-        if file.contents.is_plain_container() && matches.iter().any(Option::is_some) {
+        if file.contents.is_plain_container()
+            && !self.open.rows_are_steps
+            && matches.iter().any(Option::is_some)
+        {
             if !self.open.columns.iter().flatten().any(|(_, stored)| stored == "@episode") {
                 episodes::warn_of_siblings(names, &matches, &self.opener);
             }
@@ -137,7 +153,11 @@ impl Taker {
 
     fn part(&self, file: &OpenedFile, (episode, names): &(Option<String>, Names)) -> Result<Part> {
         let (mut columns, mut scalars) = (Vec::new(), Vec::new());
-        if self.open.rows_are_files {
+        let mut steps = None;
+        if self.open.rows_are_steps {
+            (columns, steps) = steps::columns(&*file.contents, names)
+                .map(|(columns, steps)| (columns, Some(steps)))?;
+        } else if self.open.rows_are_files {
             for (name, stored) in names {
                 let (column, is_scalar) = file.contents.whole(stored)?;
                 columns.push(column.renamed(name));
@@ -185,6 +205,7 @@ impl Taker {
         let stored_rows = columns.first().map_or(0, ColumnOf::rows);
         Ok(Part {
             stored_rows,
+            steps,
             episode: episode.clone(),
             name: PartName::File(file.store.clone(), episode.clone()),
             scalars,
@@ -214,7 +235,8 @@ impl Taker {
             part.stored_rows = *rows
                 .next()
                 .filter(|&first| rows.all(|other| other == first))
-                .ok_or_else(|| lacking[0].1.clone())?;
+                .ok_or_else(|| lacking[0].1.clone())?
+                * part.steps.unwrap_or(1);
         }
         Ok((part, lacking))
     }
@@ -260,18 +282,33 @@ impl Taker {
         let stored: Vec<String> =
             names.iter().filter(is_present).map(|(_, stored)| stored.clone()).collect();
         self.warn_of_values(&file, &parts[0], &stored);
-        let layout = if self.open.rows_are_files || stored.is_empty() {
-            CoordinatesAndConstants::default()
-        } else {
-            file.contents.coordinates_and_constants(&stored)?
-        };
+        let mut layout = CoordinatesAndConstants::default();
+        match stored.is_empty() {
+            _ if self.open.rows_are_files || self.open.rows_are_steps => {}
+            // The coordinate tells whether this file holds other variables for the same rows.
+            true => {
+                if let Ok(all) = file.contents.coordinates_and_constants(&[]) {
+                    (layout.coordinate, layout.served_coordinate, layout.row_dimension) =
+                        (all.coordinate, all.served_coordinate, all.row_dimension);
+                }
+            }
+            false => layout = file.contents.coordinates_and_constants(&stored)?,
+        }
         let coordinates = match self.open.ignores_coordinates {
             true => Coordinates::default(),
             false => Coordinates::read(&*file.contents, &layout, &stored, self.is_alone)?,
         };
         let (
             OpenedFile { store, contents, .. },
-            CoordinatesAndConstants { constants, axes, coordinate, row_names, .. },
+            CoordinatesAndConstants {
+                constants,
+                axes,
+                coordinate,
+                served_coordinate,
+                row_dimension,
+                row_names,
+                ..
+            },
         ) = (file, layout);
         let contents: Arc<dyn Contents> = contents.into();
         let named = row_names.map(|name| RowLabel::Names(contents.clone(), name));
@@ -283,6 +320,8 @@ impl Taker {
             lacking,
             implicit: contents.implicit_columns(),
             row_label: coordinate.map(|column| RowLabel::Coordinate(column.into())).or(named),
+            row_dimension,
+            row_coordinate: served_coordinate,
             is_plain_container: contents.is_plain_container(),
             skipped: contents.skipped(),
             coordinates,

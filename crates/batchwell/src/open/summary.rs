@@ -41,6 +41,7 @@ pub(super) fn key(manifest: &Manifest, taker: &Taker) -> Result<Option<u128>> {
     let is_local = |file| manifest.open(file).is_ok_and(|store| !store.is_remote());
     if taker.opener.shared_index().is_none()
         || taker.open.has_scanning_cast()
+        || taker.open.named_dimensions().next().is_some()
         || !(0..manifest.count()).all(is_local)
     {
         return Ok(None);
@@ -66,6 +67,7 @@ pub(super) fn are_alike(files: &[File], taker: &Taker) -> bool {
     let is_plain = |file: &File| {
         let [part] = &file.parts[..] else { return false };
         part.episode.is_none()
+            && part.steps.is_none()
             && file.lacking.is_empty()
             && file.constants.is_none()
             && file.row_label.is_none()

@@ -12,11 +12,11 @@ use batchwell_column::{
     text,
 };
 use batchwell_engine::{ColumnOf, Fingerprint, MapRows, Mapped};
-use batchwell_formats::Hint;
+use batchwell_formats::{Hint, ModelTime};
 use serde_json::Value;
 
 use super::{
-    categories,
+    calendars, categories,
     codes::{self, Categories},
     dense_lists,
     parts::{Across, PartName},
@@ -168,6 +168,13 @@ fn cast(column: ColumnOf, to: &Target, missing: &[String]) -> Result<ColumnOf> {
             "each row is a {}, which cannot be cast; give it bw.Image or bw.Audio, or \"bytes\" where its files are opened, and cast it in a plan",
             encoded.media.noun()
         );
+    }
+    match (ModelTime::of(&column.field), to) {
+        (Some(clock), Target::Type(Type::Text)) => return calendars::dates(column, clock, None),
+        (Some(clock), &Target::Type(Type::Number(DType::DateTime(unit)))) => {
+            return calendars::dates(column, clock, Some(unit));
+        }
+        _ => {}
     }
     let inner = match to {
         Target::Type(Type::Dense) => return Ok(column),

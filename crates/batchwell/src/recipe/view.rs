@@ -6,7 +6,7 @@ use batchwell_column::{Result, error};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, Dataset, PackOptions, Patches, Shares, SplitOptions, TokenOptions, Tokenizer,
+    Condition, Dataset, PackOptions, Patches, Shares, SplitOptions, Stack, TokenOptions, Tokenizer,
     Windows,
 };
 
@@ -33,6 +33,8 @@ pub enum View {
     Windows(Windows),
     /// [`Dataset::patches`].
     Patches(Patches),
+    /// [`Dataset::stack`].
+    Stack(Stack),
     /// [`Dataset::tokenize`].
     Tokenize(Tokenizer, TokenOptions),
     /// [`Dataset::pack_tokens`].
@@ -56,6 +58,7 @@ impl View {
             Self::Pack(columns, memory_bytes) => dataset.pack(columns, *memory_bytes),
             Self::Windows(how) => dataset.windows(how),
             Self::Patches(how) => dataset.patches(how),
+            Self::Stack(how) => dataset.stack(how),
             Self::Tokenize(tokenizer, options) => dataset.tokenize(tokenizer, options),
             Self::PackTokens(options) => dataset.pack_tokens(options),
         }

@@ -7,6 +7,7 @@ use batchwell_column::{
     packed::{Match, Pattern},
 };
 use batchwell_engine::{Reader, Scanner, Subset};
+use batchwell_formats::ModelTime;
 
 use crate::{
     Dataset, Literal,
@@ -99,7 +100,24 @@ impl Comparable {
 
     pub(crate) fn literal(&self, given: &Literal) -> Result<Literal> {
         let field = &self.reader.fields()[0];
-        let meant = given.meant_for(&field.kind);
+        let count = match (ModelTime::of(field), given) {
+            (Some(clock), Literal::Text(date)) => {
+                Some(clock.count_at(&String::from_utf8_lossy(date)))
+            }
+            (Some(clock), Literal::Time(nanoseconds)) => Some(clock.count_at_time(*nanoseconds)),
+            _ => None,
+        };
+        let no_date = || {
+            let calendar = field.calendar.unwrap_or_default();
+            error!(
+                Value,
+                "{:?} is in the {calendar} calendar, which has no date {}",
+                field.name,
+                given.value()
+            )
+        };
+        let count = count.map(|count| count.map(Literal::Float).ok_or_else(no_date)).transpose()?;
+        let meant = count.as_ref().unwrap_or(given).meant_for(&field.kind);
         ensure!(
             meant.family() == self.family,
             Type,
@@ -113,6 +131,14 @@ impl Comparable {
 
     pub(crate) fn check_like(&self, other: &Self) -> Result<()> {
         let [own, theirs] = [self, other].map(|of| &of.reader.fields()[0]);
+        ensure!(
+            ModelTime::of(own).zip(ModelTime::of(theirs)).is_none_or(|(own, theirs)| own == theirs),
+            Type,
+            suggest = ["types"],
+            "{:?} and {:?} count time from different dates, or in different units or calendars; open both as \"str\" with types= to compare their dates",
+            own.name,
+            theirs.name
+        );
         if self.family != other.family {
             bail!(
                 Type,

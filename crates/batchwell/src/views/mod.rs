@@ -7,6 +7,7 @@ mod keys;
 mod part_codes;
 mod patches;
 mod split;
+mod stack;
 mod subset;
 mod windows;
 
@@ -16,4 +17,5 @@ pub use join::Join;
 pub(crate) use part_codes::PartCodes;
 pub use patches::Patches;
 pub use split::{Shares, SplitOptions};
+pub use stack::Stack;
 pub use windows::Windows;

@@ -19,6 +19,7 @@ fn sample(kind: OptionKind, default: &Value) -> Value {
         OptionKind::Choice(words) => json!(words.last()),
         OptionKind::Columns | OptionKind::Types | OptionKind::Settings => json!([["a", "str"]]),
         OptionKind::Region => json!([["lat", -3, null, 2]]),
+        OptionKind::Coords => json!([["lat", "range", [1.5, null]], ["time", "one", ["2020"]]]),
         OptionKind::Lines => json!([[1, 3]]),
         OptionKind::Streams => json!([["a", true, 3], ["b", false, 4]]),
         _ => unreachable!("this test needs a sample of {kind:?}"),

@@ -15,7 +15,7 @@ const MOST_AXES: usize = 64;
 const MOST_ELEMENT_BYTES: usize = 1 << 31;
 
 /// Each field of an element by its column name, and the size of the element.
-type Fields = (Vec<(String, Result<Element>)>, usize);
+pub(crate) type Fields = (Vec<(String, Result<Element>)>, usize);
 
 /// An `.npz` index stores this type, so its layout is frozen.
 #[derive(Clone, Serialize, Deserialize)]
@@ -115,6 +115,20 @@ impl Header {
     pub(super) fn fields(&self, name: &str, file: &str) -> Result<Fields> {
         fields(&self.descr, name, file)
     }
+}
+
+/// Like [`Header::fields`], for a NumPy type that is written as JSON.
+pub(crate) fn fields_of_json(descr: &serde_json::Value, name: &str, file: &str) -> Result<Fields> {
+    fn literal(json: &serde_json::Value) -> Literal {
+        match (json, json.as_u64()) {
+            (serde_json::Value::String(text), _) => Literal::Text(text.clone()),
+            (serde_json::Value::Array(items), _) => {
+                Literal::Items(items.iter().map(literal).collect())
+            }
+            (_, number) => number.map_or(Literal::Bool(false), Literal::Number),
+        }
+    }
+    fields(&literal(descr), name, file)
 }
 
 fn fields(descr: &Literal, name: &str, file: &str) -> Result<Fields> {

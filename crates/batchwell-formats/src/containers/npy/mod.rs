@@ -9,7 +9,7 @@ use std::sync::Arc;
 use batchwell_column::{Context, Result, text};
 use batchwell_store::{Io, Store, Stream};
 use header::Header;
-pub(crate) use header::Numbers;
+pub(crate) use header::{Numbers, fields_of_json};
 
 use crate::{
     Array, Contents, Entry, Opener,

@@ -152,41 +152,61 @@ fn frame(root: &dyn Group, path: &str) -> Result<(Result<Item>, Items)> {
     ))
 }
 
+/// The columns and the constants of the AnnData whose paths start with `at`.
+fn items(root: &dyn Group, at: &str, opener: &Opener) -> Result<(Items, Items)> {
+    let path = |name: &str| format!("{at}{name}");
+    let ((cells, obs), (genes, var)) = (frame(root, &path("obs"))?, frame(root, &path("var"))?);
+    let genes = gene_names(genes, &var, opener);
+    let matrix = |path: &str, genes: &Result<Item>| {
+        Ok(Item::Genes(item(root, path, false)?.into(), genes.clone()?.into()))
+    };
+    let inside = |name: &str| {
+        let node = root.get(&path(name)).ok().flatten();
+        node.map_or(Ok(Vec::new()), |node| members(&node, &path(name)))
+    };
+
+    let (mut columns, x) = (Items::new(), root.get(&path("X")));
+    let mut constants = vec![(path("var_names"), genes.clone())];
+    if !matches!(x, Ok(None)) && !matches!(x, Ok(Some(Node::Array(x))) if x.shape().is_empty()) {
+        columns.push((path("X"), matrix(&path("X"), &genes)));
+    }
+    if let Some(raw) =
+        ["raw/", "raw."].map(path).into_iter().find(|raw| exists(root, &format!("{raw}X")))
+    {
+        let raw_genes = frame(root, &format!("{raw}var"))
+            .and_then(|(index, var)| gene_names(index, &var, opener));
+        columns.push((path("raw/X"), matrix(&format!("{raw}X"), &raw_genes)));
+        constants.push((path("raw/var_names"), raw_genes));
+    }
+    columns.extend(inside("layers")?.into_iter().map(|path| (path.clone(), matrix(&path, &genes))));
+    columns.push((path("obs_names"), cells));
+    columns.extend(obs);
+    for path in inside("obsm")? {
+        match frame(root, &path) {
+            Ok((_, members)) => columns.extend(members),
+            Err(_) => columns.push((path.clone(), item(root, &path, false))),
+        }
+    }
+    constants.extend(var);
+    Ok((columns, constants))
+}
+
 pub(in crate::conventions) fn open(
     root: Arc<dyn Group>,
     opener: &Arc<Opener>,
 ) -> Result<Box<dyn Contents>> {
-    let ((cells, obs), (genes, var)) = (frame(&*root, "obs")?, frame(&*root, "var")?);
-    let genes = gene_names(genes, &var, opener);
-    let matrix = |path: &str, genes: &Result<Item>| {
-        Ok(Item::Genes(item(&*root, path, false)?.into(), genes.clone()?.into()))
-    };
-    let inside = |path: &str| {
-        root.get(path).ok().flatten().map_or(Ok(Vec::new()), |node| members(&node, path))
-    };
-
-    let mut columns = Items::new();
-    let mut constants = vec![("var_names".to_owned(), genes.clone())];
-    if !matches!(root.get("X"), Ok(None))
-        && !matches!(root.get("X"), Ok(Some(Node::Array(x))) if x.shape().is_empty())
-    {
-        columns.push(("X".into(), matrix("X", &genes)));
-    }
-    if let Some(raw) = ["raw/", "raw."].into_iter().find(|raw| exists(&*root, &format!("{raw}X"))) {
-        let raw_genes = frame(&*root, &format!("{raw}var"))
-            .and_then(|(index, var)| gene_names(index, &var, opener));
-        columns.push(("raw/X".into(), matrix(&format!("{raw}X"), &raw_genes)));
-        constants.push(("raw/var_names".into(), raw_genes));
-    }
-    columns.extend(inside("layers")?.into_iter().map(|path| (path.clone(), matrix(&path, &genes))));
-    columns.push(("obs_names".into(), cells));
-    columns.extend(obs);
-    for path in inside("obsm")? {
-        match frame(&*root, &path) {
-            Ok((_, members)) => columns.extend(members),
-            Err(_) => columns.push((path.clone(), item(&*root, &path, false))),
+    let (mut columns, mut constants) = items(&*root, "", opener)?;
+    // MuData has an AnnData for each modality, which may have only some of the cells.
+    if let (Ok(Some(Node::Group(modalities))), true) = (root.get("mod"), exists(&*root, "obsmap")) {
+        for name in modalities.names()? {
+            let (own, genes) = items(&*root, &format!("mod/{name}/"), opener)?;
+            let cells = format!("obsmap/{name}");
+            let of_all_cells = |(path, item): (String, Result<Item>)| {
+                (path, item.map(|item| Item::OfSomeCells(item.into(), cells.clone())))
+            };
+            columns.extend(own.into_iter().map(of_all_cells));
+            constants.extend(genes);
         }
     }
-    constants.extend(var);
     Ok(Box::new(Annotated { root, opener: opener.clone(), columns, constants }))
 }

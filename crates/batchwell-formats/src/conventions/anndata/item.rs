@@ -5,7 +5,7 @@ use std::sync::Arc;
 use batchwell_column::{
     Cast, Column, Conversion, DType, Field, Kind, Recode, Result, ensure, error,
 };
-use batchwell_engine::{ColumnOf, Scanner};
+use batchwell_engine::{ColumnOf, EndToEnd, Repeated, Scanner, Selection, Subset};
 
 use super::nullable;
 use crate::{Array, Entry, Opener, format::Group, sparse::Compressed};
@@ -33,6 +33,8 @@ pub(super) enum Item {
     },
     /// A matrix, and the names of its genes.
     Genes(Box<Item>, Box<Item>),
+    /// A column of one modality, and the array with each cell's row in it from 1, or 0 for none.
+    OfSomeCells(Box<Item>, String),
 }
 
 fn find(root: &dyn Group, path: &str) -> Result<Array> {
@@ -57,6 +59,24 @@ fn values(column: ColumnOf) -> Result<Arc<Column>> {
     Scanner::all(&column.alone()?).map(Arc::new)
 }
 
+/// `rows` has each cell's row in `column`, counted from 1. A cell with 0 is missing.
+fn of_all_cells(column: ColumnOf, rows: Vec<u64>) -> Result<ColumnOf> {
+    let (count, field) = (column.rows(), column.field.clone());
+    if rows.iter().copied().eq(1..=count) {
+        return Ok(column);
+    }
+    ensure!(
+        rows.iter().all(|&row| row <= count),
+        Format,
+        "obsmap names a cell that {:?} lacks",
+        field.name
+    );
+    let blanks = Repeated::column(field.clone(), field.blank()?, [rows.len() as u64]);
+    let both = EndToEnd::new(vec![field], vec![column.alone()?, blanks.alone()?])?;
+    let rows = rows.iter().zip(count..).map(|(row, blank)| row.checked_sub(1).unwrap_or(blank));
+    Ok(ColumnOf::new(Subset::of(Arc::new(both), &Some(Selection::of_rows(rows).into())), 0))
+}
+
 impl Item {
     /// The paths of the arrays and sparse groups that the column is built from.
     pub(super) fn paths(&self) -> Vec<&str> {
@@ -64,7 +84,7 @@ impl Item {
             Self::Array(path) | Self::Series(path) | Self::Sparse { group: path, .. } => vec![path],
             Self::Category { codes: first, categories: second, .. }
             | Self::Nullable { values: first, mask: second } => vec![first, second],
-            Self::Genes(matrix, _) => matrix.paths(),
+            Self::Genes(inner, _) | Self::OfSomeCells(inner, _) => inner.paths(),
         }
     }
 
@@ -99,6 +119,11 @@ impl Item {
                 }
             }
             Self::Genes(matrix, _) => matrix.entry(root)?,
+            Self::OfSomeCells(inner, rows) => {
+                let (mut entry, cells) = (inner.entry(root)?, stored(rows)?.shape);
+                entry.shape.iter_mut().zip(cells).take(1).for_each(|(own, cells)| *own = cells);
+                entry
+            }
         })
     }
 
@@ -139,6 +164,10 @@ impl Item {
                     *by_column,
                     (root.store(), opener),
                 )
+            }
+            Self::OfSomeCells(inner, rows) => {
+                let rows = values(plain(root, rows)?)?.dense()?.to_vec::<u64>()?;
+                of_all_cells(inner.column(name, root, opener)?, rows)
             }
             Self::Genes(matrix, genes) => {
                 let (mut column, genes) =

@@ -9,8 +9,8 @@ use batchwell_column::{
 use batchwell_engine::{ColumnOf, Scanner};
 
 use super::{
-    Netcdf, missing,
-    time::{Clock, Times, UNWRITTEN, model_days},
+    ModelTime, Netcdf, missing,
+    time::{Clock, Times, UNWRITTEN},
 };
 use crate::{Array, Attribute, Attributes, format::Variable};
 
@@ -108,6 +108,12 @@ impl Convert for Unpack {
     }
 }
 
+/// Multiplies float64 values by `factor`, and adds `offset`.
+pub(crate) fn scaling(factor: f64, offset: f64) -> Conversion {
+    let packing = Some((factor, offset));
+    Conversion::of(Unpack { from: DType::F64, to: DType::F64, marks: Vec::new(), packing })
+}
+
 /// The values that mark a missing value, as bytes of `dtype`. A mark that the type cannot hold is
 /// ignored.
 fn marks(attributes: &Attributes, stored: DType, dtype: DType) -> Result<Vec<u8>> {
@@ -178,28 +184,21 @@ impl Netcdf {
         Some((text("units")?.to_owned(), text("calendar").unwrap_or("standard").to_lowercase()))
     }
 
-    /// Converts times in a model calendar to days since one origin, so that files can be compared.
-    pub(super) fn comparable(&self, column: ColumnOf, array: &Array) -> Result<ColumnOf> {
-        let counted =
-            self.clock_text(array).and_then(|(units, calendar)| model_days(&units, &calendar));
-        let Some((from, (packing, calendar))) = column
-            .field
-            .kind
-            .dtype()
-            .filter(|dtype| dtype.is_float() || dtype.is_integer())
-            .zip(counted)
+    /// Opens a whole coordinate. Times in a model calendar become days since one origin, so that
+    /// files can be compared.
+    pub(super) fn comparable(&self, coordinate: &Variable) -> Result<ColumnOf> {
+        let (column, _) = self.column(coordinate, Some(0), true, false)?;
+        let Some((clock, from)) = ModelTime::of(&column.field).zip(column.field.kind.dtype())
         else {
             return Ok(column);
         };
-        let mut field = column.field.with_kind(Kind::scalar(DType::F64));
-        field.units = Some(format!("days since 0001-01-01, in the {calendar} calendar"));
-        let days = Conversion::of(Unpack {
-            from: DType::F64,
-            to: DType::F64,
-            marks: Vec::new(),
-            packing: Some(packing),
-        });
-        Ok(column.converted(&Cast::between(from, DType::F64)?.then(&days), field))
+        let (mut field, (factor, offset)) =
+            (column.field.with_kind(Kind::scalar(DType::F64)), clock.to_days());
+        field.units = field
+            .calendar
+            .map(|calendar| format!("days since 0001-01-01, in the {calendar} calendar"));
+        Ok(column
+            .converted(&Cast::between(from, DType::F64)?.then(&scaling(factor, offset)), field))
     }
 
     /// Decodes the stored values in `column` by the attributes of `array`. With `warns`, times that
@@ -264,17 +263,30 @@ impl Netcdf {
                         .then(&Conversion::of(Times { clock, whole_marks: None }));
                     return Ok(column.converted(&times, typed(clock.dtype()).marking_missing()));
                 }
-                Err(reason) if warns => self
-                    .opener
-                    .warn(format!("{:?} stays in {units:?}, as numbers: {reason}", array.name())),
+                Err(reason) if warns && self.opener.options.hint(array.name()).is_none() => {
+                    let advice = ModelTime::parse(units, calendar).map(|_| {
+                        format!("; filters and coords= take dates all the same, and types={{{:?}: \"str\"}} serves them", array.name())
+                    });
+                    self.opener.warn(format!(
+                        "{:?} stays in {units:?}, as numbers: {reason}{}",
+                        array.name(),
+                        advice.unwrap_or_default()
+                    ))
+                }
                 Err(_) => {}
             }
         }
         let (conversion, mut field) = match (marks.is_empty(), packing) {
             (true, None) => (Conversion::default(), typed(from)),
             (true, Some(_)) => (unpacked(to), typed(to)),
+            (false, None) if marks == from.missing_value() && from.is_float() => {
+                (Conversion::default(), typed(from).marking_missing())
+            }
             (false, _) => (unpacked(to), typed(to).marking_missing()),
         };
+        let clock =
+            clock_text.as_ref().and_then(|(units, calendar)| ModelTime::parse(units, calendar));
+        field.calendar = clock.and_then(|clock| clock.calendar.0);
         field.units = clock_text.map(|(units, _)| units);
         missing::durations(column.converted(&conversion, field))
     }

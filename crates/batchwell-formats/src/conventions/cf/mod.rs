@@ -1,17 +1,27 @@
 //! The NetCDF data model and the CF conventions: named dimensions, coordinates and decoding.
 
+mod calendar;
 mod decode;
+mod labels;
 mod missing;
+mod select;
 mod time;
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use batchwell_column::{Context, Kind, Location, Result, bail, ensure, text};
 use batchwell_engine::ColumnOf;
 use batchwell_store::Io;
+pub use calendar::ModelTime;
+pub(crate) use decode::scaling;
+pub use labels::Labels;
+use select::Chosen;
 
 use crate::{
-    Array, Axis, Contents, CoordinatesAndConstants, Entry, Opener,
+    Array, Axis, Contents, CoordinatesAndConstants, Entry, Opener, Selector,
     containers::{hdf5, netcdf3},
     format::{Convention, Dimension, Format, Group, Role, Variable, extension, no_such_column},
 };
@@ -31,6 +41,7 @@ pub(crate) const FORMAT: Format = Format {
         recognises: |root, path, options| {
             options.dim.is_some()
                 || EXTENSIONS.contains(&&*extension(path))
+                || root.names_dimensions()
                 || hdf5::is_netcdf4(root)
         },
         open,
@@ -58,6 +69,8 @@ struct Netcdf {
     file: String,
     variables: Vec<Variable>,
     opener: Arc<Opener>,
+    /// What `coords=` takes of each coordinate, by its name, once that was read.
+    chosen: Mutex<HashMap<String, Chosen>>,
 }
 
 pub(super) fn open(root: Arc<dyn Group>, opener: &Arc<Opener>) -> Result<Box<dyn Contents>> {
@@ -66,8 +79,8 @@ pub(super) fn open(root: Arc<dyn Group>, opener: &Arc<Opener>) -> Result<Box<dyn
         variables.iter().flat_map(|v| &v.dimensions).map(|d| &*d.name).collect();
     known.sort_unstable();
     known.dedup();
-    let options = &opener.options;
-    for name in options.dim.iter().chain(options.region.iter().map(|(name, _)| name)) {
+    opener.dimensions().extend(known.iter().map(|name| name.to_string()));
+    if let Some(name) = &opener.options.dim {
         ensure!(
             known.contains(&&**name),
             Key,
@@ -75,7 +88,16 @@ pub(super) fn open(root: Arc<dyn Group>, opener: &Arc<Opener>) -> Result<Box<dyn
             text::names(&known)
         );
     }
-    Ok(Box::new(Netcdf { file: root.store().name().into(), variables, opener: opener.clone() }))
+    Ok(Box::new(Netcdf {
+        file: root.store().name().into(),
+        variables,
+        opener: opener.clone(),
+        chosen: Mutex::default(),
+    }))
+}
+
+fn is_time(dimension: &Dimension) -> bool {
+    ["time", "valid_time"].contains(&&*dimension.name.to_lowercase())
 }
 
 impl Netcdf {
@@ -111,12 +133,9 @@ impl Netcdf {
             dimensions
                 .filter(|dimension| named.iter().all(|v| v.axis_of(&dimension.name).is_some()))
         };
-        let is_time = |dimension: &&Dimension| {
-            ["time", "valid_time"].contains(&&*dimension.name.to_lowercase())
-        };
         let found = shared()
             .find(|d| d.is_unlimited)
-            .or_else(|| shared().find(is_time))
+            .or_else(|| shared().find(|d| is_time(d)))
             .or_else(|| shared().next());
         let any = || by_size.first()?.dimensions.first();
         self.opener.options.dim.as_deref().or(found.or_else(any).map(|dimension| &*dimension.name))
@@ -144,31 +163,83 @@ impl Netcdf {
         Ok(view)
     }
 
-    /// Opens the variable with `row_axis` as its rows. The flag is true if it has no axis left for
+    /// What `coords=` takes of one axis of a variable.
+    fn chosen(&self, variable: &Variable, axis: usize) -> Result<Option<Chosen>> {
+        let (options, dimension) = (&self.opener.options, &variable.dimensions[axis]);
+        if options.is_static && is_time(dimension) && variable.entry.shape[axis] == 1 {
+            return Ok(Some(Chosen { indices: [0].into(), is_dropped: true }));
+        }
+        let Some((name, selector)) =
+            options.coords.iter().find(|(name, _)| *name == dimension.name)
+        else {
+            return Ok(None);
+        };
+        ensure!(
+            options.region.iter().all(|(other, _)| other != name),
+            Value,
+            suggest = ["coords", "region"],
+            "coords= and region= both name {name:?}; use one of them"
+        );
+        let fits = |own: &&Variable| own.entry.shape == [variable.entry.shape[axis]];
+        let Some(coordinate) = self.coordinate(variable, name).filter(fits) else {
+            bail!(
+                Key,
+                suggest = ["coords", "region"],
+                "{name:?} has no coordinate for coords= to look in; region= takes its indices"
+            );
+        };
+        let known = || self.chosen.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(chosen) = known().get(&coordinate.entry.name) {
+            return Ok(Some(chosen.clone()));
+        }
+        let indices = Labels::read(&[self.comparable(coordinate)?])?.select(selector)?;
+        let is_dropped = matches!(selector, Selector::One(_)) && indices.len() == 1;
+        let chosen = Chosen { indices: indices.into(), is_dropped };
+        known().insert(coordinate.entry.name.clone(), chosen.clone());
+        Ok(Some(chosen))
+    }
+
+    /// Opens the variable. Its rows lie along `row_axis`, which the dataset selects from once its
+    /// files are joined, or else along its first axis. The flag is true if it has no axis left for
     /// rows, and so is a single value.
     fn column(
         &self,
         variable: &Variable,
-        row_axis: usize,
+        row_axis: Option<usize>,
         decode: bool,
         warns: bool,
     ) -> Result<(ColumnOf, bool)> {
-        let name = &variable.entry.name;
-        let array = variable.open()?;
-        let view = self.view(variable, &array, row_axis)?;
-        let is_last_axis =
-            |view: &[Axis]| view[view.len() - 1].axis + 1 == variable.dimensions.len();
-        if decode && array.is_characters() && is_last_axis(&view) && (view.len() > 1 || !warns) {
-            let location = Location::of_column(&self.file, name);
-            let text = missing::transcoded(array.characters_as_text(&view, location)?, &array)?;
-            return Ok((missing::strings(text, array.attributes())?, view.len() == 1));
+        let (name, array) = (&variable.entry.name, variable.open()?);
+        let of_axis =
+            |axis| if Some(axis) == row_axis { Ok(None) } else { self.chosen(variable, axis) };
+        let chosen = (0..variable.dimensions.len()).map(of_axis).collect::<Result<Vec<_>>>()?;
+        let is_kept = |axis: &usize| chosen[*axis].as_ref().is_none_or(|own| !own.is_dropped);
+        let row_axis = row_axis.or((0..chosen.len()).find(is_kept));
+        let view = self.view(variable, &array, row_axis.unwrap_or(0))?;
+        let is_last_axis = view[view.len() - 1].axis + 1 == variable.dimensions.len();
+        if decode && array.is_characters() && is_last_axis && (view.len() > 1 || !warns) {
+            let (is_single, location) = (view.len() == 1, Location::of_column(&self.file, name));
+            let text = select::column(&array, view, &chosen, |view| {
+                array.characters_as_text(&view, location.clone())
+            })?;
+            return Ok((
+                missing::strings(missing::transcoded(text, &array)?, array.attributes())?,
+                is_single,
+            ));
         }
-        let stored = array.stepped(view)?;
+        let axes = view
+            .iter()
+            .skip(1)
+            .map(|own| own.axis)
+            .filter(|axis| *axis < chosen.len() && is_kept(axis));
+        let axes = axes.map(|axis| variable.dimensions[axis].name.clone()).collect();
+        let mut stored = select::column(&array, view, &chosen, |view| array.stepped(view))?;
+        stored.field.axes = Some(axes);
         let column = match decode {
             true => self.decode(stored, &array, warns).at(|| format!("{name:?}"))?,
             false => stored,
         };
-        Ok((column, variable.dimensions.is_empty()))
+        Ok((column, row_axis.is_none()))
     }
 
     fn named<'a>(&'a self, names: &[String]) -> Result<(Vec<&'a Variable>, &'a str)> {
@@ -199,7 +270,17 @@ impl Contents for Netcdf {
                 entry.chunks.iter_mut().for_each(|chunks| chunks[..=axis].rotate_right(1));
             }
             if let Ok(Kind::Dense(_, inner)) = &entry.kind {
-                let decoded = self.whole(&entry.name).map(|(column, _)| column.field.kind.dtype());
+                let decodes = !self.opener.options.undecoded;
+                let is_chosen = |axis: &usize| {
+                    self.opener
+                        .options
+                        .coords
+                        .iter()
+                        .any(|(name, _)| *name == variable.dimensions[*axis].name)
+                };
+                let decoded = self
+                    .column(variable, row_axis.filter(is_chosen), decodes, false)
+                    .map(|(column, _)| column.field.kind.dtype());
                 entry.kind = decoded.map(|dtype| {
                     dtype.map_or(Kind::Text, |dtype| Kind::Dense(dtype, inner.clone()))
                 });
@@ -236,13 +317,24 @@ impl Contents for Netcdf {
                     "{name:?} ({own}) lacks the rows' dimension {rows:?}; read it from ds.constants, or pass another dim="
                 );
             };
-            Ok(self.column(variable, axis, !options.undecoded, true)?.0)
+            Ok(self.column(variable, Some(axis), !options.undecoded, true)?.0)
         };
         named.iter().map(column).collect()
     }
 
     fn whole(&self, name: &str) -> Result<(ColumnOf, bool)> {
-        self.column(self.variable(name)?, 0, !self.opener.options.undecoded, false)
+        self.column(self.variable(name)?, None, !self.opener.options.undecoded, false)
+    }
+
+    fn steps(&self, name: &str) -> Result<ColumnOf> {
+        let (array, options) = (self.array(name)?, &self.opener.options);
+        ensure!(
+            options.coords.is_empty() && options.region.is_empty(),
+            Value,
+            suggest = ["rows"],
+            "rows=\"steps\" cannot be combined with coords= or region=; use patches()"
+        );
+        if options.undecoded { array.steps() } else { self.decode(array.steps()?, &array, true) }
     }
 
     fn coordinates_and_constants(&self, names: &[String]) -> Result<CoordinatesAndConstants> {
@@ -272,9 +364,13 @@ impl Contents for Netcdf {
                         .any(|name| name == constant.entry.name)
         };
         let name = |variable: &Variable| variable.entry.name.clone();
-        let coordinate = |variable: &Variable| {
-            self.comparable(self.column(variable, 0, true, false)?.0, &variable.open()?)
-        };
+        let all: Vec<&Variable> = self.variables.iter().collect();
+        let coordinate = (if named.is_empty() { &all } else { &named })
+            .iter()
+            .find_map(|variable| self.coordinate(variable, rows))
+            .filter(|variable| variable.entry.kind.is_ok());
+        let served =
+            |variable| self.column(variable, Some(0), !self.opener.options.undecoded, false);
         let dimensions = |variable: &&Variable| {
             let mut names: Vec<String> =
                 variable.dimensions.iter().map(|dimension| dimension.name.clone()).collect();
@@ -285,12 +381,9 @@ impl Contents for Netcdf {
             constants: constants().map(name).collect(),
             axes: constants().filter(is_axis).map(name).collect(),
             dimensions: named.iter().map(dimensions).collect(),
-            coordinate: named
-                .iter()
-                .find_map(|variable| self.coordinate(variable, rows))
-                .filter(|variable| variable.entry.kind.is_ok())
-                .map(coordinate)
-                .transpose()?,
+            coordinate: coordinate.map(|variable| self.comparable(variable)).transpose()?,
+            served_coordinate: coordinate.map(served).transpose()?.map(|(column, _)| column),
+            row_dimension: Some(rows.into()),
             row_names: None,
         })
     }

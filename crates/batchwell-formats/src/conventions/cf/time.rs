@@ -3,8 +3,8 @@
 use batchwell_column::{Convert, DType, NOT_A_TIME, Result, TimeUnit, error, map_scalars};
 use jiff::civil;
 
-const SECOND: i128 = 1_000_000_000;
-const DAY: i128 = 86_400 * SECOND;
+pub(super) const SECOND: i128 = 1_000_000_000;
+pub(super) const DAY: i128 = 86_400 * SECOND;
 /// 15 October 1582, in days since 1970. Before it, the standard calendar is the Julian one.
 const FIRST_GREGORIAN_DAY: i128 = -141_427;
 /// A count this large is NetCDF's default fill value, so the time is missing.
@@ -45,7 +45,7 @@ fn is_packed(text: &str, digits: usize) -> bool {
 }
 
 /// The year, month and day at the start of `text`, and the rest.
-fn date(text: &str) -> Option<([i128; 3], &str)> {
+pub(super) fn date(text: &str) -> Option<([i128; 3], &str)> {
     if let Some(month) = MONTHS.iter().position(|name| text.starts_with(name)) {
         let (day, rest) = text.split_once(' ')?.1.split_once(',')?;
         let (year, rest) = rest.trim_start().split_once(' ').unwrap_or((rest, ""));
@@ -88,7 +88,7 @@ fn clock_time(text: &str) -> Option<i128> {
 }
 
 /// A time of day with any zone, as nanoseconds from midnight UTC.
-fn time_of_day(text: &str) -> Option<i128> {
+pub(super) fn time_of_day(text: &str) -> Option<i128> {
     let text =
         text.trim().trim_end_matches("utc").trim_end_matches("gmt").trim_end_matches('z').trim();
     let (time, zone) = text.split_at(text.find(['+', '-', ' ']).unwrap_or(text.len()));
@@ -101,7 +101,7 @@ fn time_of_day(text: &str) -> Option<i128> {
 }
 
 /// Days since 1970.
-fn days([year, month, day]: [i128; 3], is_mixed: bool) -> Option<i128> {
+pub(super) fn days([year, month, day]: [i128; 3], is_mixed: bool) -> Option<i128> {
     let gregorian = |year: i128, day: i128| {
         let date =
             civil::Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?)
@@ -115,35 +115,6 @@ fn days([year, month, day]: [i128; 3], is_mixed: bool) -> Option<i128> {
     let centuries = (year - i128::from(month <= 2)).div_euclid(100);
     (year > 0 && (1..=31).contains(&day))
         .then_some(gregorian(year, 1)? + day - 1 + centuries - centuries.div_euclid(4) - 2)
-}
-
-/// Parses units in a model calendar, whose years all have one length. Returns the unit in days, the
-/// origin in days since year 1, and the calendar's name.
-pub(super) fn model_days(units: &str, calendar: &str) -> Option<((f64, f64), &'static str)> {
-    let (name, february) = match calendar {
-        "noleap" | "365_day" => ("noleap", 28),
-        "all_leap" | "366_day" => ("all_leap", 29),
-        "360_day" => ("360_day", 30),
-        _ => return None,
-    };
-    let months = if name == "360_day" {
-        [30; 12]
-    } else {
-        [31, february, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]
-    };
-    let lower = units.to_lowercase();
-    let (word, origin) = lower.split_once(" since ")?;
-    let ([year, month, day], rest) = date(origin.trim())?;
-    let before = |month: usize| Some(months.get(..month)?.iter().sum::<i128>());
-    let days =
-        (year - 1).checked_mul(before(12)?)? + before(usize::try_from(month - 1).ok()?)? + day - 1;
-    Some((
-        (
-            unit(word.trim())? as f64 / DAY as f64,
-            days as f64 + time_of_day(rest)? as f64 / DAY as f64,
-        ),
-        name,
-    ))
 }
 
 impl Clock {

@@ -1,11 +1,11 @@
 //! The options for NetCDF files.
 
-use serde_json::{from_value, json};
+use serde_json::{Value, from_value, json};
 
 use crate::{
     format::{
         declaration::{Accessor, Declaration, Effect, OptionKind, OptionScope},
-        options::{FormatOptions, Slice},
+        options::{FormatOptions, Selector, Slice},
     },
     option_field,
 };
@@ -31,6 +31,28 @@ const REGION: Accessor<FormatOptions> = Accessor {
     },
 };
 
+const COORDS: Accessor<FormatOptions> = Accessor {
+    get: |options| {
+        let part = |(name, selector): &(String, Selector)| match selector {
+            Selector::One(value) => json!([name, "one", [value]]),
+            Selector::List(values) => json!([name, "list", values]),
+            Selector::Range(low, high) => json!([name, "range", [low, high]]),
+        };
+        options.coords.iter().map(part).collect()
+    },
+    set: |options, value| {
+        let part = |(name, kind, values): (String, String, Value)| {
+            let values = if kind == "one" { values[0].clone() } else { values };
+            Ok((name, from_value(json!({ kind: values }))?))
+        };
+        options.coords = from_value::<Vec<_>>(value)?
+            .into_iter()
+            .map(part)
+            .collect::<serde_json::Result<_>>()?;
+        Ok(())
+    },
+};
+
 pub(super) const OPTIONS: &[Declare] = &[
     Declare::new("dim", OptionKind::Text, option_field!(dim))
         .only_for(NETCDF)
@@ -46,4 +68,9 @@ pub(super) const OPTIONS: &[Declare] = &[
         .help("NetCDF: take some indices of dimensions, as in lat=10:50")
         .value_name("DIM=START:STOP[:STEP]")
         .advised_value("DIM=START:STOP"),
+    Declare::new("coords", OptionKind::Coords, COORDS)
+        .only_for(NETCDF)
+        .scope(OptionScope::Dataset)
+        .help("NetCDF: take some values of coordinates, as in level=500|850 or lat=30..60")
+        .value_name("DIM=VALUES"),
 ];

@@ -9,6 +9,7 @@ mod delta;
 mod leftovers;
 mod media;
 mod splits;
+pub(super) mod zarr;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,7 +19,7 @@ use std::{
 
 use batchwell_column::{ErrorKind, Result, ensure, text};
 use batchwell_formats::{Opener, is_named_as_text};
-use batchwell_store::{Listing, in_parallel, pattern_root};
+use batchwell_store::{Listing, in_parallel, pattern_root, url_of};
 
 use crate::Open;
 
@@ -107,6 +108,16 @@ pub(super) fn list(paths: &[PathBuf], open: &Open, opener: &Opener) -> Result<Li
     if open.format.format.as_deref() != Some("files") {
         leave_out_empty(&mut files, opener);
     }
+    if !open.constants.is_empty() {
+        let absolute = |path: &PathBuf| {
+            url_of(path).map_or_else(|| path.canonicalize().ok(), |_| Some(path.clone()))
+        };
+        let fixed: Vec<PathBuf> = open.constants.iter().filter_map(absolute).collect();
+        for files in files.iter_mut().filter(|files| files.len() > 1) {
+            files.retain(|file| absolute(file).is_none_or(|file| !fixed.contains(&file)));
+        }
+        ensure!(files.iter().any(|files| !files.is_empty()), Value, "constants= names every file");
+    }
     let text_partitions = text_partitions.into_inner().unwrap_or_else(PoisonError::into_inner);
     Ok(Listed { files, text_partitions })
 }
@@ -122,6 +133,11 @@ fn exists(path: &Path, opener: &Opener) -> Result<bool> {
 
 /// The files of one path, and its [`Listed::text_partitions`].
 fn files_of(source: &Path, open: &Open, opener: &Opener) -> Result<(Vec<PathBuf>, Vec<String>)> {
+    let stores = zarr::find(source, opener)?;
+    if let Some(first) = stores.first() {
+        open.split.iter().try_for_each(|split| splits::check_named(first, split))?;
+        return Ok((stores, Vec::new()));
+    }
     let listing = match media::find(source, open, opener)? {
         media::Found::Media(set) => return Ok((vec![set], Vec::new())),
         media::Found::Other(listing) => listing.map_or_else(|| opener.storage.list(source), Ok)?,
@@ -144,6 +160,9 @@ fn files_of(source: &Path, open: &Open, opener: &Opener) -> Result<(Vec<PathBuf>
     delta::keep_live(&mut found)?;
     if is_folder && (was_empty || !found.files.is_empty()) {
         choice::keep_data(&mut found, open.format.format.as_deref())?;
+        if open.format.format.is_none() {
+            zarr::check_none_among(&found.files, source)?;
+        }
     }
     ensure!(
         !found.files.is_empty(),

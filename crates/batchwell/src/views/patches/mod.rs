@@ -1,19 +1,20 @@
 //! Rows that are random boxes of another dataset's rows.
 
+mod foreground;
 mod pictures;
+mod placer;
 mod reader;
 
 use std::{ops::Range, sync::Arc};
 
-use batchwell_column::{DType, Dense, Field, Kind, Result, Shape, ensure, error, text};
-use batchwell_engine::{
-    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target,
-};
+use batchwell_column::{Field, Kind, Result, Shape, ensure, error, text};
+use batchwell_engine::Reader;
+use batchwell_formats::is_named_as_scan;
 use batchwell_order::Key;
-use futures_util::FutureExt;
+use placer::{Placer, Places};
 
 use crate::Dataset;
-use crate::dataset::{Cover, Derived, Leak, at_anchors};
+use crate::dataset::{Cover, Derived, at_anchors};
 
 /// How patches are cut.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -23,12 +24,45 @@ pub struct Patches {
     seed: u64,
     first_axes: bool,
     columns: Option<Vec<String>>,
+    #[serde(default)]
+    pad: bool,
+    /// A mask, and the share of the patches that are centred on it.
+    #[serde(default)]
+    around: Option<(String, f64)>,
+    /// For tiles, the share of each that the next one covers too.
+    #[serde(default)]
+    overlap: Option<f64>,
 }
 
 impl Patches {
     /// One patch of this shape from each row, along the last axes of every column that has enough.
     pub fn new(shape: impl Into<Vec<usize>>) -> Self {
-        Self { shape: shape.into(), per_row: 1, seed: 0, first_axes: false, columns: None }
+        Self {
+            shape: shape.into(),
+            per_row: 1,
+            seed: 0,
+            first_axes: false,
+            columns: None,
+            pad: false,
+            around: None,
+            overlap: None,
+        }
+    }
+
+    /// Tiles of this shape that cover each row, in place of random patches. Neighbours share at
+    /// least `overlap` of their length, and a row that is too small is padded.
+    pub fn tiles(shape: impl Into<Vec<usize>>, overlap: f64) -> Self {
+        Self { pad: true, overlap: Some(overlap), ..Self::new(shape) }
+    }
+
+    /// Fills a row that is smaller than a patch with zeros at its end, which are marked as missing.
+    pub fn pad(self, pad: bool) -> Self {
+        Self { pad, ..self }
+    }
+
+    /// Centres this share of the patches on a value of `mask` that is not 0.
+    pub fn around(self, mask: impl Into<String>, share: f64) -> Self {
+        Self { around: Some((mask.into(), share)), ..self }
     }
 
     /// The patches from each row.
@@ -64,99 +98,6 @@ impl Patches {
     }
 }
 
-/// Where patches lie.
-struct Placer {
-    how: Patches,
-    /// A column that is cut. All have the same lengths along the cut axes.
-    leader: Reader,
-    /// Differs for patches of patches.
-    key: Key,
-}
-
-impl Placer {
-    fn origin(&self, patch: u64, epoch: u64) -> Vec<u64> {
-        let row = self.leader.row_shape(0, self.anchor(patch)).unwrap_or_default();
-        let key = self.key.with(epoch).with(patch);
-        let room = row[self.how.axes(row.len())]
-            .iter()
-            .zip(&self.how.shape)
-            .map(|(len, wanted)| (len - wanted + 1) as u64);
-        room.zip(0..).map(|(room, axis)| key.with(axis).below(room)).collect()
-    }
-
-    /// The box of a row of this shape.
-    fn region(&self, row: &Shape, origin: &[u64]) -> Vec<Range<u64>> {
-        let mut region: Vec<Range<u64>> = row.iter().map(|&len| 0..len as u64).collect();
-        for (axis, (&start, &len)) in
-            self.how.axes(row.len()).zip(origin.iter().zip(&self.how.shape))
-        {
-            region[axis] = start..start + len as u64;
-        }
-        region
-    }
-}
-
-impl Cover for Placer {
-    fn rows(&self) -> u64 {
-        self.leader.rows() * self.how.per_row
-    }
-
-    fn anchor(&self, patch: u64) -> u64 {
-        patch / self.how.per_row
-    }
-
-    fn span(&self, patch: u64) -> Range<u64> {
-        self.anchor(patch)..self.anchor(patch) + 1
-    }
-
-    fn leak(&self) -> Option<Leak> {
-        (self.how.per_row > 1).then_some(|| error!(Value, suggest = ["by"], "a shuffled split would put patches of one row in several parts; split before patches(), or pass by="))
-    }
-
-    fn describe(&self, to: &mut Fingerprint) {
-        to.numbers(&[self.how.per_row, self.how.seed, self.how.first_axes.into()]);
-    }
-}
-
-/// The virtual column with the first corner of each patch.
-struct Origins(Arc<Placer>, [Field; 1]);
-
-impl ColumnReader for Origins {
-    fn fields(&self) -> &[Field] {
-        &self.1
-    }
-
-    fn rows(&self) -> u64 {
-        self.0.rows()
-    }
-
-    fn cost(&self, _: usize) -> Cost {
-        Cost::free(8.0 * self.0.how.shape.len() as f64)
-    }
-
-    fn describe(&self, _: usize, to: &mut Fingerprint) {
-        self.0.describe(to);
-    }
-
-    fn read<'a>(
-        &'a self,
-        picks: &'a Picks,
-        targets: &'a [Target],
-        cx: &'a Context,
-    ) -> BoxFuture<'a, Result<()>> {
-        let origins: Vec<i64> = picks
-            .each()
-            .flat_map(|(patch, _)| self.0.origin(patch, cx.epoch()))
-            .map(|at| at as i64)
-            .collect();
-        let origins = Dense::from_slice(&origins).reshaped(picks.rows(), &[self.0.how.shape.len()]);
-        std::future::ready(
-            origins.and_then(|origins| Target::put_all(targets, picks, origins.into())),
-        )
-        .boxed()
-    }
-}
-
 /// The shape of a row of the one column of `reader`, if its rows are arrays.
 fn shape_of(reader: &Reader, row: u64) -> Option<Shape> {
     match &reader.fields()[0] {
@@ -177,7 +118,9 @@ fn shape_of(reader: &Reader, row: u64) -> Option<Shape> {
 }
 
 /// Refuses columns that have no room for a patch, or in which one origin would mean different places.
-fn check(cut: &[&Reader], how: &Patches) -> Result<()> {
+/// Returns whether some row must be padded.
+fn check(cut: &[&Reader], how: &Patches) -> Result<bool> {
+    let mut is_padded = false;
     let varies = cut.iter().any(|reader| reader.fields()[0].rows_are_arrays);
     let (first, wanted) = (&cut[0].fields()[0].name, text::shape(&how.shape));
     for row in 0..if varies { cut[0].rows() } else { 1 } {
@@ -194,11 +137,12 @@ fn check(cut: &[&Reader], how: &Patches) -> Result<()> {
                 "{found}, and of {first:?} {}; say which to cut with columns=, or which axes with axes=",
                 text::shape(&theirs)
             );
+            is_padded |= lengths(&own).iter().zip(&how.shape).any(|(len, wanted)| len < wanted);
             ensure!(
-                lengths(&own).iter().zip(&how.shape).all(|(len, wanted)| len >= wanted),
+                how.pad || !is_padded,
                 Value,
-                suggest = ["axes"],
-                "{found}, too small for a patch of {wanted}; leave it out with subset, or say which axes with axes="
+                suggest = ["axes", "pad"],
+                "{found}, too small for a patch of {wanted}; pass pad=True, leave it out with subset, or say which axes with axes="
             );
             ensure!(
                 how.of(&own) == how.of(&shape(reader, 0)),
@@ -207,10 +151,51 @@ fn check(cut: &[&Reader], how: &Patches) -> Result<()> {
             );
         }
     }
-    Ok(())
+    Ok(is_padded)
 }
 
 impl Dataset {
+    fn places(&self, how: &Patches, leader: &Reader) -> Result<Places> {
+        if let Some(overlap) = how.overlap {
+            ensure!(
+                (0.0..1.0).contains(&overlap),
+                Value,
+                suggest = ["overlap"],
+                "overlap must be at least 0 and below 1, not {overlap}"
+            );
+            ensure!(
+                how.per_row == 1 && how.around.is_none(),
+                Value,
+                "tiles take neither per_row nor around"
+            );
+            return Ok(Places::grid(how, overlap, leader));
+        }
+        let Some((name, share)) = &how.around else { return Ok(Places::Anywhere) };
+        ensure!(
+            (0.0..=1.0).contains(share),
+            Value,
+            suggest = ["share"],
+            "share must be from 0 to 1, not {share}"
+        );
+        let mask = self.measured_reader(name)?;
+        let has_axes = shape_of(&mask, 0).is_some_and(|shape| shape.len() >= how.shape.len());
+        ensure!(
+            has_axes,
+            Value,
+            suggest = ["around"],
+            "around= needs a mask with the axes that are cut, and {name:?} is {}",
+            mask.fields()[0].type_name()
+        );
+        check(&[leader, &mask], how)?;
+        Ok(Places::Around(self.foreground(&mask)?, mask, *share))
+    }
+
+    /// A view whose rows are tiles that cover these rows; see [`Patches::tiles`]. The columns `@row`
+    /// and `@origin` say where each lies.
+    pub fn tiles(&self, shape: impl Into<Vec<usize>>, overlap: f64) -> Result<Self> {
+        self.patches(&Patches::tiles(shape, overlap))
+    }
+
     /// A view with `per_row` random patches of each row, which lie elsewhere in each epoch.
     pub fn patches(&self, how: &Patches) -> Result<Self> {
         let rank = how.shape.len();
@@ -263,11 +248,14 @@ impl Dataset {
             Value,
             "a patch of a window of pictures needs three lengths: frames, height and width"
         );
-        check(&cut, how)?;
+        let is_padded = check(&cut, how)?;
 
         let placer = Arc::new(Placer {
             how: how.clone(),
             leader: (*leader).clone(),
+            places: self.places(how, leader)?,
+            is_padded,
+            is_of_scans: self.paths().any(is_named_as_scan),
             key: Key::new(how.seed, "patch").with(
                 std::iter::successors(self.table().derived.as_ref(), |derived| {
                     derived.base.table().derived.as_ref()
@@ -283,12 +271,12 @@ impl Dataset {
             };
             Ok((column, reader.fields()[0].name.clone()))
         };
-        let sources = readers.iter().map(column).collect::<Result<_>>()?;
-        let origins = Origins(
-            placer,
-            [Field::new("@origin", Kind::Dense(DType::I64, [rank].into_iter().collect()))],
-        );
-        Derived { base: self.clone(), cover, sources }
-            .dataset(vec![ColumnOf::only(origins)], Arc::default())
+        let mut sources: Vec<_> = readers.iter().map(column).collect::<Result<_>>()?;
+        let hidden = placer.columns();
+        if how.overlap.is_some() {
+            sources.retain(|(_, name)| hidden.iter().all(|own| own.field.name != *name));
+            sources.extend(hidden.iter().map(|own| (own.clone(), own.field.name.clone())));
+        }
+        Derived { base: self.clone(), cover, sources }.dataset(hidden, Arc::default())
     }
 }

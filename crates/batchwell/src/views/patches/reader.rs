@@ -4,7 +4,8 @@ use std::{ops::Range, sync::Arc};
 
 use batchwell_column::{Column, DType, Dense, Field, Kind, Result, Shape, Values, bail};
 use batchwell_engine::{
-    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, read_only,
+    BoxFuture, ColumnOf, ColumnReader, Context, Cost, Fingerprint, Picks, Reader, Target, Wanted,
+    read_only,
 };
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 
@@ -32,12 +33,22 @@ pub(super) fn column(source: Reader, placer: Arc<Placer>, shape: &Shape) -> Resu
         whole.with_kind(Kind::Dense(whole.kind.dtype().unwrap_or(DType::U8), patch.clone()));
     (field.mask_shape, field.rows_are_arrays, field.genes) =
         (patch[..whole.mask_shape.len()].into(), false, None);
+    if placer.is_padded {
+        field.mask_shape = patch;
+    }
     if whole.marks_missing {
         field = field.marking_missing();
     }
     let probe = match source.rows() {
         0 => None,
-        _ => source.crop(0, 0, &placer.region(shape, &placer.origin(0, 0)))?,
+        _ => {
+            let region = placer.region(shape, &placer.origin(0, 0)).into_iter().zip(shape);
+            source.crop(
+                0,
+                0,
+                &region.map(|(own, &len)| own.start..own.end.min(len as u64)).collect::<Vec<_>>(),
+            )?
+        }
     };
     let touched_bytes = match probe.map(|(part, _)| part.reader.cost(part.column)) {
         Some(cost) if cost.encoded => cost.band_bytes,
@@ -47,24 +58,36 @@ pub(super) fn column(source: Reader, placer: Arc<Placer>, shape: &Shape) -> Resu
     Ok(ColumnOf::only(Patched(Arc::new(Cutter { source, placer, field: [field], touched_bytes }))))
 }
 
-/// Appends the box `region` of an array of `shape`, whose values are `size` bytes each.
-fn copy_box(from: &[u8], shape: &[usize], region: &[Range<u64>], size: usize, to: &mut Vec<u8>) {
+/// Appends the box `region` of an array of `shape`, whose values are `size` bytes each. What lies
+/// past the array's end is made of the byte `fill`.
+fn copy_box(
+    from: &[u8],
+    shape: &[usize],
+    region: &[Range<u64>],
+    (size, fill): (usize, u8),
+    to: &mut Vec<u8>,
+) {
     let Some((range, inner)) = region.split_first() else {
         return to.extend_from_slice(&from[..size]);
     };
     let stride = shape[1..].iter().product::<usize>() * size;
+    let end = to.len()
+        + region.iter().map(|own| (own.end - own.start) as usize).product::<usize>() * size;
+    let inside = range.start as usize..shape[0].min(range.end as usize);
     match inner.is_empty() {
-        true => {
-            to.extend_from_slice(&from[range.start as usize * stride..range.end as usize * stride])
-        }
-        false => range
-            .clone()
-            .for_each(|at| copy_box(&from[at as usize * stride..], &shape[1..], inner, size, to)),
+        true => to.extend_from_slice(&from[inside.start * stride..inside.end * stride]),
+        false => inside
+            .for_each(|at| copy_box(&from[at * stride..], &shape[1..], inner, (size, fill), to)),
     }
+    to.resize(end, fill);
+}
+
+fn reaches_past(region: &[Range<u64>], shape: &[usize]) -> bool {
+    region.iter().zip(shape).any(|(own, &len)| own.end > len as u64)
 }
 
 /// The numbers of one row, in C order.
-fn numbers(values: &Values, rows: Range<usize>) -> Result<&[u8]> {
+pub(super) fn numbers(values: &Values, rows: Range<usize>) -> Result<&[u8]> {
     match values {
         Values::Dense(dense) => {
             Ok(&dense.bytes()[rows.start * dense.row_bytes()..rows.end * dense.row_bytes()])
@@ -100,16 +123,29 @@ impl Cutter {
         for &(patch, slot) in patches {
             let (row, shape, region) = self.place(patch, cx);
             let nth = rows.partition_point(|&known| known < row);
-            let cut = |from: &[u8], dtype: DType, to: &Shape| {
+            let cut = |from: &[u8], dtype: DType, to: &Shape, fill: u8| {
                 let mut bytes = Vec::with_capacity(Dense::bytes_for(dtype, to)?);
-                copy_box(from, &shape[..to.len()], &region[..to.len()], dtype.size(), &mut bytes);
+                copy_box(
+                    from,
+                    &shape[..to.len()],
+                    &region[..to.len()],
+                    (dtype.size(), fill),
+                    &mut bytes,
+                );
                 Dense::new(dtype, 1, to, batchwell_column::Buffer::copy_of(&bytes))
             };
-            let values = cut(numbers(&whole.values, nth..nth + 1)?, *dtype, patch_shape)?.into();
-            let missing = whole
+            let values = cut(numbers(&whole.values, nth..nth + 1)?, *dtype, patch_shape, 0)?.into();
+            let own = whole
                 .missing
                 .as_ref()
-                .map(|mask| cut(&mask.bytes()[nth * mask.row_bytes()..], DType::Bool, mask_shape));
+                .map(|mask| &mask.bytes()[nth * mask.row_bytes()..][..mask.row_bytes()]);
+            let missing = own.or(reaches_past(&region, &shape).then_some(&[0])).map(|flags| {
+                // With padding, a patch has a flag for each value, where its row may have fewer.
+                let each = shape[..mask_shape.len()].iter().product::<usize>() / flags.len().max(1);
+                let flags: Vec<u8> =
+                    flags.iter().flat_map(|&flag| std::iter::repeat_n(flag, each)).collect();
+                cut(&flags, DType::Bool, mask_shape, 1)
+            });
             let mut place = Picks::default();
             place.push(patch..patch + 1, slot);
             Target::put_all(targets, &place, Column { values, missing: missing.transpose()? })?;
@@ -123,13 +159,39 @@ impl Cutter {
         targets: &[Target],
         cx: &Context,
     ) -> Result<()> {
-        let (row, _, region) = self.place(patch, cx);
-        let Some((part, row)) = self.source.crop(0, row, &region)? else {
+        let (row, shape, region) = self.place(patch, cx);
+        let part =
+            if reaches_past(&region, &shape) { None } else { self.source.crop(0, row, &region)? };
+        let Some((part, row)) = part else {
             return self.cut_from_rows(&[(patch, slot)], targets, cx).await;
         };
         let mut place = Picks::default();
         place.push(row..row + 1, slot);
         part.alone()?.read(&place, targets, cx).await
+    }
+
+    /// Whether each row is one block, so that its patches are best read one after another.
+    fn is_gzipped_scan(&self) -> bool {
+        self.placer.is_of_scans && self.source.cost(0).encoded
+    }
+
+    /// Reads patches of one row from the same decoded block, without laying out the whole row.
+    async fn read_together(
+        &self,
+        patches: &[(u64, usize)],
+        targets: &[Target],
+        cx: &Context,
+    ) -> Result<()> {
+        let cx = if targets[0].wanted.keep { cx.clone() } else { cx.with_own_cache(u64::MAX / 4) };
+        let keeping = |target: &Target| Target {
+            wanted: Wanted { keep: true, ..target.wanted },
+            ..target.clone()
+        };
+        let targets: Vec<Target> = targets.iter().map(keeping).collect();
+        for &patch in patches {
+            self.read_alone(patch, &targets, &cx).await?;
+        }
+        Ok(())
     }
 
     /// Whether `patches` patches, of `rows` rows that share blocks, are best cut from whole rows.
@@ -147,6 +209,14 @@ impl Cutter {
         let (source, mut patches, mut alone) =
             (self.source.cost(0), picks.each().collect::<Vec<_>>(), Vec::new());
         patches.sort_unstable();
+        if self.is_gzipped_scan() {
+            for of_row in
+                patches.chunk_by(|a, b| self.placer.anchor(a.0) == self.placer.anchor(b.0))
+            {
+                self.read_together(of_row, targets, cx).await?;
+            }
+            return Ok(());
+        }
         let rows = source.block_rows.min((WHOLE_BYTES / source.row_bytes) as u64).max(1);
         let group = |&(patch, _): &(u64, usize)| self.placer.anchor(patch) / rows;
         for together in patches.chunk_by(|a, b| group(a) == group(b)) {
@@ -177,8 +247,10 @@ impl ColumnReader for Patched {
     fn cost(&self, _: usize) -> Cost {
         let (source, row_bytes) =
             (self.0.source.cost(0), self.0.field[0].kind.dense_bytes().unwrap_or(0) as f64);
-        let sharing = source.block_rows.saturating_mul(self.0.placer.how.per_row);
-        let block_rows = if source.encoded && self.0.prefers_rows(sharing, source.block_rows) {
+        let sharing = source.block_rows.saturating_mul(self.0.placer.per_row());
+        let block_rows = if self.0.is_gzipped_scan()
+            || source.encoded && self.0.prefers_rows(sharing, source.block_rows)
+        {
             sharing
         } else {
             1

@@ -1,5 +1,6 @@
 //! Rows that are each several neighbouring rows of another dataset.
 
+mod durations;
 mod offsets;
 mod reader;
 
@@ -25,6 +26,9 @@ pub struct Windows {
     stride: u64,
     pad: bool,
     within: Option<String>,
+    /// Whether the offsets are nanoseconds.
+    #[serde(default)]
+    in_time: bool,
 }
 
 impl Windows {
@@ -41,7 +45,14 @@ impl Windows {
             stride: 1,
             pad: false,
             within: None,
+            in_time: false,
         }
+    }
+
+    /// Like [`Windows::of_outputs`], with offsets in nanoseconds. A window is left out where one of
+    /// its times is absent.
+    pub fn of_durations(outputs: impl IntoIterator<Item = (String, String, Vec<i64>)>) -> Self {
+        Self { in_time: true, ..Self::of_outputs(outputs) }
     }
 
     /// The rows from one anchor to the next; 1 by default.
@@ -146,8 +157,8 @@ impl Dataset {
         Ok(episodes.runs.iter().any(|(rows, _)| cuts.binary_search(&rows.start).is_err()))
     }
 
-    /// A view whose rows are windows over these rows.
-    pub fn windows(&self, how: &Windows) -> Result<Self> {
+    /// The windows that cross none of `cuts`.
+    fn windows_between(&self, cuts: &[u64], how: &Windows) -> Result<(Self, Arc<Anchors>)> {
         ensure!(how.stride > 0, Value, "stride must be at least 1");
         let listed = |(name, column, offsets): &(String, String, Vec<i64>)| {
             (name.clone(), column.clone(), Offsets::listed(offsets))
@@ -182,23 +193,6 @@ impl Dataset {
         let (lead, tail) =
             if how.pad { (0, 0) } else { (reach.0.min(0).unsigned_abs(), reach.1.max(0) as u64) };
 
-        let mut cuts = self.cuts();
-        if let Some(name) = &how.within {
-            cuts.extend(self.groups(name)?.runs.iter().map(|(rows, _)| rows.start));
-        }
-        cuts.extend([0, self.len()]);
-        cuts.sort_unstable();
-        let crosses_episodes =
-            reach != (0, 0) && how.within.is_none() && self.episodes_cross(&cuts)?;
-        let span = reach.1.max(0).abs_diff(reach.0.min(0)) + 1;
-        let in_short_runs: u64 = self
-            .selection()
-            .iter()
-            .filter(|rows| rows.runs().len() > 1)
-            .flat_map(|rows| rows.runs())
-            .map(|rows| rows.end - rows.start)
-            .filter(|&len| len < span)
-            .sum();
         let sequences: Vec<Range<u64>> = cuts
             .windows(2)
             .map(|ends| ends[0]..ends[1])
@@ -215,8 +209,40 @@ impl Dataset {
             .into_iter()
             .zip(outputs.into_iter().map(|(_, source, _)| source))
             .collect();
-        let view =
-            Derived { base: self.clone(), cover: anchors, sources }.dataset(Vec::new(), starts)?;
+        let view = Derived { base: self.clone(), cover: anchors.clone(), sources }
+            .dataset(Vec::new(), starts)?;
+        Ok((view, anchors))
+    }
+
+    /// `cuts` in order, with the ends of the rows and the start of each run of `within`.
+    fn all_cuts(&self, mut cuts: Vec<u64>, how: &Windows) -> Result<Vec<u64>> {
+        if let Some(name) = &how.within {
+            cuts.extend(self.groups(name)?.runs.iter().map(|(rows, _)| rows.start));
+        }
+        cuts.extend([0, self.len()]);
+        cuts.sort_unstable();
+        Ok(cuts)
+    }
+
+    /// A view whose rows are windows over these rows.
+    pub fn windows(&self, how: &Windows) -> Result<Self> {
+        if how.in_time {
+            return self.windows_in_time(how);
+        }
+        let cuts = self.all_cuts(self.cuts(), how)?;
+        let (view, anchors) = self.windows_between(&cuts, how)?;
+        let reach = anchors.reach;
+        let crosses_episodes =
+            reach != (0, 0) && how.within.is_none() && self.episodes_cross(&cuts)?;
+        let span = reach.1.max(0).abs_diff(reach.0.min(0)) + 1;
+        let in_short_runs: u64 = self
+            .selection()
+            .iter()
+            .filter(|rows| rows.runs().len() > 1)
+            .flat_map(|rows| rows.runs())
+            .map(|rows| rows.end - rows.start)
+            .filter(|&len| len < span)
+            .sum();
         if crosses_episodes {
             return Ok(view.noting("these files seem to be episodes, and windows run from one into the next; within=\"@episode\" keeps each in its own".into()));
         }
