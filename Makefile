@@ -7,7 +7,7 @@ export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/pycache
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: s3-server demo test test-setup test-dgl test-install fuzz lint bench build debug-build format
+.PHONY: s3-server demo test test-setup test-dgl test-lerobot test-install fuzz lint bench build debug-build format
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -53,6 +53,15 @@ fuzz: .venv/test debug-build
 test-dgl: .bench/dgl/ready build
 	PYTHONPATH=python DGLBACKEND=pytorch .bench/dgl/bin/python tests/dgl_check.py
 
+# Each release of lerobot writes one version of its format.
+test-lerobot: .bench/lerobot-0.3.3/ready .bench/lerobot-0.4.4/ready build
+	for peer in .bench/lerobot-*/; do $(BIN)/python tests/lerobot_check.py $$peer/bin/python || exit; done
+
+.bench/lerobot-%/ready: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) lerobot==$*
+	touch $@
+
 .bench/dgl/ready: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python 3.11 $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D) dgl==2.1.0 torch==2.2.1 torchdata==0.7.1 \
@@ -69,6 +78,12 @@ test-dgl: .bench/dgl/ready build
 .bench/tokens/ready: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D) 'torch<2.16' datasets 'tokenizers>=1.0.1'
+	touch $@
+
+# torchcodec has no FFmpeg of its own, and finds conda-forge's beside its Python.
+.bench/video/ready: | $(BIN)/uv
+	micromamba create --quiet -y -p $(CURDIR)/$(@D) -c conda-forge python=3.12 'ffmpeg=8'
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python 'torch<2.16' torchcodec 'av<19' numpy
 	touch $@
 
 # DALI has a CPU pipeline, but only in its wheels for CUDA.

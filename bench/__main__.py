@@ -18,6 +18,7 @@ from . import (
     steady,
     strings,
     training,
+    video,
 )
 from .publish import publish
 from .race import RESULTS
@@ -47,6 +48,7 @@ SECTIONS = {
     "tokens": [language.tokens, language.mixture],
     "pictures and sound": [media.photos, media.photo_shards, media.sound, media.large_folder],
     "zarr and scans": [grids.weather, grids.weather_bucket, grids.scans],
+    "video": [video.video],
     "graphs and training": [
         graphs.graph,
         graphs.compact,

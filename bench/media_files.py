@@ -65,3 +65,17 @@ def small_photos(path: Path, rng: np.random.Generator) -> None:
         Image.fromarray(rng.integers(0, 256, (8, 8, 3), np.uint8)).save(first)
         for other in others:
             other.hardlink_to(first)
+
+
+def video(codec: str, options: dict[str, str], path: Path, _: np.random.Generator) -> None:
+    """3,000 frames of 640 x 480 pixels, in which the view wanders over a photograph."""
+    import av
+
+    scene = np.asarray(photographs()[4].resize((1110, 750), Image.Resampling.LANCZOS))
+    with av.open(str(path), "w", format="mp4") as file:
+        stream = file.add_stream(codec, 30, options=options, width=640, height=480)
+        for nth in range(3000):
+            top, left = int(130 * (1 + np.cos(nth / 45))), int(230 * (1 + np.sin(nth / 70)))
+            view = scene[top : top + 480, left : left + 640].copy()
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(view)))
+        file.mux(stream.encode())

@@ -50,6 +50,7 @@ def _versions() -> list[str]:
     here = "h5py torch hidefix scdataset datasets pyarrow vortex-data numpy pandas scipy"
     here += " tensorstore nibabel"
     others = {"annbatch": "annbatch", "pyg": "torch-geometric pyg-lib", "dgl": "dgl"}
+    others["video"] = "av torchcodec"
     others["tokens"] = "tokenizers"
     others["media"] = "torchvision pillow simplejpeg webdataset nvidia-dali-cuda120 soundfile soxr"
     pythons = {sys.executable: here} | {

@@ -182,6 +182,12 @@ WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "weather_v2.zarr": partial(grid_files.weather, version=2),
     "weather_v3.zarr": partial(grid_files.weather, version=3, shards=(80, *grid_files.GRID)),
     "scans": grid_files.scans,
+    "clips_h264.mp4": partial(
+        media_files.video, "libx264", {"g": "30", "crf": "23", "preset": "veryfast"}
+    ),
+    "robot_av1.mp4": partial(
+        media_files.video, "libsvtav1", {"g": "2", "crf": "30", "preset": "12"}
+    ),
     "photos": media_files.photos,
     "photo_shards": lambda path, _: media_files.shards_of(workload("photos"), path),
     "clips_wav": partial(media_files.clips, "wav"),

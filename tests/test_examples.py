@@ -31,3 +31,8 @@ def test_graphsage_learns_cora(corpus):
 def test_classify_images_learns():
     command = [sys.executable, "-W", "error::UserWarning", EXAMPLES / "classify_images.py"]
     assert float(subprocess.check_output(command).split()[-1]) >= 0.95
+
+
+def test_the_robot_policy_learns():
+    command = [sys.executable, "-W", "error::UserWarning", EXAMPLES / "robot_policy.py"]
+    assert float(subprocess.check_output(command).split()[-1]) >= 10

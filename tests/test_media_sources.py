@@ -341,3 +341,34 @@ def test_memory_stays_within_the_budget_with_very_mixed_sizes(tmp_path, has_plan
     """
     # The large pictures are 400 MB together. The rest is what the caller and the code hold.
     assert int(run_python(code, tmp_path, has_plan)) < (32 + 32) << 20
+
+
+def test_archives_that_seem_incomplete_give_a_warning(tmp_path):
+    picture, label = encoded(photo(0)), b"7"
+    write_tar(tmp_path / "apart.tar", {"0.png": picture, "1.png": picture, "0.cls": label})
+    with pytest.warns(bw.Warning, match='1 of its 3 samples have no member that ends in "png"'):
+        bw.open(tmp_path / "apart.tar")
+    write_tar(path := tmp_path / "a.tar", {"README.md": b"notes", "0.png": picture})
+    assert bw.open(path).columns == ["__key__", "png"]
+    path.write_bytes(path.read_bytes() + bytes(50_000))
+    with pytest.warns(bw.Warning, match="members may be lost"):
+        bw.open(path)
+
+
+def test_a_zip_of_pictures_may_have_arrays_too(tmp_path):
+    np.save(tmp_path / "0.npy", np.arange(3))
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as file:
+        file.write(tmp_path / "0.npy", "0.npy")
+        file.writestr("0.png", encoded(photo(0)))
+    assert bw.open(tmp_path / "a.zip").columns == ["__key__", "npy", "png"]
+
+
+def test_one_crop_for_pictures_of_two_sizes_is_refused(tmp_path):
+    write_tar(tmp_path / "a.tar", {"0.png": encoded(photo(0)), "0.seg.png": encoded(photo(0)[::2])})
+
+    def crop(columns):
+        both = bw.ops.random_resized_crop([columns["png"], columns["seg.png"]], 8)
+        return dict(zip(["png", "seg.png"], both, strict=True))
+
+    with pytest.raises(bw.Error, match=r"0\.seg\.png.*resize them to one size"):
+        list(bw.Loader(bw.open(tmp_path / "a.tar"), 1, transform=bw.plan(crop)))

@@ -9,7 +9,7 @@ for batch in bw.Loader(bw.open("train.h5"), 256, shuffle=True):
 from importlib import import_module
 from typing import Any
 
-from . import errors, models, ops
+from . import _video, errors, models, ops
 from ._array import Array, array
 from ._batch import Batch
 from ._compact import CompactIds, compact_ids
@@ -96,6 +96,8 @@ __all__ = [
     "ops",
     "plan",
 ]
+
+_video.find_ffmpeg()
 
 
 def __getattr__(name: str) -> Any:

@@ -187,6 +187,19 @@ class Dataset:
         keys = tuple(_check.text("on", name) for name in names)
         return self._view("join", other, keys, how == "inner")
 
+    def episodes(
+        self, *, ends: str | Iterable[str] | None = None, by: str | None = None
+    ) -> "Dataset":
+        """A view of the same rows as episodes, which no window leaves.
+
+        An episode ends with each row in which one of the columns `ends` is true, or else wherever
+        the column `by` changes. `@episode` numbers them, and `@step` counts the rows of each.
+        """
+        if (ends is None) == (by is None):
+            raise ArgumentError('episodes() takes either ends="terminals" or by="episode_index"')
+        names = [] if ends is None else [name for name, _ in _check.columns(ends)]
+        return self._view("episodes", names, None if by is None else _check.text("by", by))
+
     def windows(
         self,
         length: int | Mapping[str, tuple[str, Iterable[Any]]],

@@ -22,6 +22,7 @@ mod tables;
 mod text;
 mod tokens;
 mod unpacked;
+mod video;
 
 pub use array::{Array, Axis};
 pub use attribute::{Attribute, Attributes};
@@ -41,7 +42,8 @@ pub use members::{AUDIO, IMAGES, encoded_cells};
 pub use pattern::captures;
 pub use registry::{
     OpenedFile, format_names, is_named_as_archive, is_named_as_data, is_named_as_scan,
-    is_named_as_text, may_be_zarr,
+    is_named_as_text, is_named_as_video, may_be_zarr,
 };
 pub use tables::arrow::from_arrow;
 pub use unpacked::{Unpacked, UnpackedWriter};
+pub use video::{LEROBOT, VIDEO};

@@ -12,7 +12,7 @@ use crate::{
     format::{Format, Match, PlainArrays, Probe, Role, extension},
     members,
     tables::{arrow, parquet},
-    text, tokens,
+    text, tokens, video,
 };
 
 /// Of the formats that match a file equally well, the first in this list reads it.
@@ -27,6 +27,8 @@ const FORMATS: &[Format] = &[
     hdf5::FORMAT,
     zarr::FORMAT,
     nifti::FORMAT,
+    video::FORMAT,
+    video::LEROBOT_FORMAT,
     tokens::FORMAT,
     members::TAR,
     members::ZIP,
@@ -74,6 +76,11 @@ pub fn is_named_as_archive(path: &Path) -> bool {
 /// Whether a file has the extension of a NIfTI scan, or of the header of one.
 pub fn is_named_as_scan(path: &Path) -> bool {
     nifti::FORMAT.is_named_like(path)
+}
+
+/// Whether a file has the extension of a video.
+pub fn is_named_as_video(path: &Path) -> bool {
+    video::FORMAT.is_named_like(path)
 }
 
 /// Whether a Zarr store may be opened under this value of `format=`.

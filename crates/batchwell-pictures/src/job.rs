@@ -55,6 +55,10 @@ impl Job {
                 Action::Resize(size, _) if self.is_mask => Action::Resize(size, Filter::Nearest),
                 other => other,
             }));
+            // A first resize to the size that the picture has would keep a later crop from the source.
+            if matches!(self.actions[..], [Action::Resize(size, _)] if size == self.source_size) {
+                self.actions.clear();
+            }
         }
         (self.size, self.pixel) = (step.size_after(Some(self.size)).unwrap_or(self.size), pixel);
         Ok(())

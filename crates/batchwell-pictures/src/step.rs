@@ -263,7 +263,8 @@ impl Step {
     pub(crate) fn actions(&self, key: Key, whole: Size, pixel: Pixel) -> Result<Vec<Action>> {
         let mut draws = Draws { key, count: 0 };
         let happens = |chance: f64| key.fraction() < chance;
-        let after = self.size_after(Some(whole)).unwrap_or(whole).checked()?;
+        let after = self.size_after(Some(whole)).unwrap_or(whole).checked();
+        let after = after.map_err(|failure| batchwell_column::error!(Value, "{failure}"))?;
         Ok(match self {
             Self::Resize { filter, .. } | Self::ResizeShorter { filter, .. } => {
                 vec![Action::Resize(after, *filter)]

@@ -274,6 +274,11 @@ impl Dataset {
         self.view(py, |dataset| dataset.patches(&how))
     }
 
+    fn episodes(&self, py: Python<'_>, ends: Vec<String>, by: Option<String>) -> PyResult<Self> {
+        let how = by.map_or(batchwell::Episodes::Ends(ends), batchwell::Episodes::By);
+        self.view(py, |dataset| dataset.episodes(&how))
+    }
+
     fn tiles(
         &self,
         py: Python<'_>,

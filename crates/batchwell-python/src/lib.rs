@@ -55,6 +55,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(strings::strings_search, module)?)?;
     module.add_class::<open::Open>()?;
     module.add_function(wrap_pyfunction!(open::open_options, module)?)?;
+    module.add_function(wrap_pyfunction!(open::set_ffmpeg_folder, module)?)?;
     module.add_function(wrap_pyfunction!(memory::from_columns, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(strings::strings_to_arrow, module)?)?;

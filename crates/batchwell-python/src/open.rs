@@ -49,6 +49,11 @@ fn option_value(of: &Bound<'_, PyAny>, has_paths: bool) -> PyResult<Value> {
     })
 }
 
+#[pyfunction]
+pub(crate) fn set_ffmpeg_folder(folder: PathBuf) {
+    batchwell::set_ffmpeg_folder(folder);
+}
+
 /// A JSON object with the kind and the default of each option that users can give, by name.
 #[pyfunction]
 pub(crate) fn open_options(py: Python<'_>) -> PyResult<String> {

@@ -56,6 +56,7 @@ pub use batchwell_store::{
 };
 pub use batchwell_tape as tape;
 pub use batchwell_tokens::{Encode, Tokenizer, TokenizerFiles};
+pub use batchwell_video::set_ffmpeg_folder;
 pub use dataset::{Constant, Dataset, Literal, ReadCost};
 pub use graph::{
     Direction, EdgeType, Graph, GraphOptions, LinkSeeds, NodeSeeds, NodeType, Sampling,
@@ -75,7 +76,9 @@ pub use train::{
     Architecture, Fit, Inputs, Metric, Model, ModelOptions, Progress, Task, batch_inputs,
 };
 pub use verify::{Damage, Verdict};
-pub use views::{Comparison, Condition, Join, Patches, Shares, SplitOptions, Stack, Windows};
+pub use views::{
+    Comparison, Condition, Episodes, Join, Patches, Shares, SplitOptions, Stack, Windows,
+};
 
 /// Runs the examples of the Rust guide as doctests.
 #[cfg(doctest)]

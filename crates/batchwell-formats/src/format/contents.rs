@@ -145,6 +145,11 @@ pub trait Contents: Send + Sync {
         false
     }
 
+    /// How many samples of an archive have no member for this column.
+    fn absent_members(&self, _name: &str) -> u64 {
+        0
+    }
+
     /// The bad records that were left out, up to the limit of the list, and their total number.
     fn skipped(&self) -> (Vec<Skipped>, u64) {
         Default::default()

@@ -117,6 +117,8 @@ pub struct FormatOptions {
     pub expects_edges: bool,
     /// Whether some column is asked for as pictures or sound, which `on_error` then applies to.
     pub expects_media: bool,
+    /// The columns that are asked for as pictures, by the name in the file.
+    pub images: Vec<(String, batchwell_column::media::Image)>,
     /// For text formats.
     pub text: TextOptions,
     /// The types that are asked for, by the name in the file. They guide formats whose types are found.
@@ -141,6 +143,7 @@ impl Default for FormatOptions {
             genes_by,
             expects_edges: false,
             expects_media: false,
+            images: Vec::new(),
             text,
             types,
             hints: Arc::default(),

@@ -17,6 +17,8 @@ use crate::{Array, Contents, Entry, InferredTypes, Opener, format::no_such_colum
 
 const KEY: &str = "__key__";
 const FOLDER: &str = "__folder__";
+/// Tar pads an archive to a multiple of 10 KiB.
+const USUAL_GAP_BYTES: u64 = 16 << 10;
 
 /// The endings of one or more archives, in the order of their first appearance.
 #[derive(Clone, Serialize, Deserialize)]
@@ -113,7 +115,15 @@ pub(super) fn open(
     index: &Index,
     opener: &Arc<Opener>,
 ) -> Result<Box<dyn Contents>> {
-    let Catalogue { key_ends, keys, columns, passed_over, unpacked } = index.catalogue()?;
+    let Catalogue { key_ends, keys, columns, passed_over, unpacked, longest_gap: (start, len) } =
+        index.catalogue()?;
+    if len > USUAL_GAP_BYTES {
+        opener.warn(format!(
+            "{}: it has {} of zeros from byte {start} on, which is more than tar pads with; members may be lost, as after an interrupted download",
+            store.name(),
+            text::bytes(len)
+        ));
+    }
     if !passed_over.is_empty() {
         let names = text::names(&passed_over);
         opener.warn(format!(
@@ -217,6 +227,12 @@ impl Contents for Archive {
             .chain(self.endings.0.iter().map(of_ending))
             .chain([folder])
             .collect()
+    }
+
+    fn absent_members(&self, name: &str) -> u64 {
+        let present = |cells: &Table| cells.chunks(CELL_WORDS).filter_map(member_of).count() as u64;
+        let is_ending = self.endings.0.iter().any(|(known, _)| known == name);
+        if is_ending { self.keys.rows() - self.cells(name).map_or(0, present) } else { 0 }
     }
 
     fn inferred_types(&self) -> Option<&dyn InferredTypes> {

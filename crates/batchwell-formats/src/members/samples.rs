@@ -35,6 +35,8 @@ pub(super) struct Catalogue {
     pub(super) passed_over: Vec<String>,
     /// For a compressed tar file, the compression, and the bytes of the copy in the index's bulk.
     pub(super) unpacked: Option<(String, u64)>,
+    /// The place and the length of the longest run of zeros outside the members.
+    pub(super) longest_gap: (u64, u64),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -54,7 +56,7 @@ pub(super) fn member_of(cell: &[u64]) -> Option<Member> {
     })
 }
 
-/// The key and the ending of a member, unless it is hidden or has no ending.
+/// The key and the ending of a member, unless it is hidden, is a note or has no ending.
 pub(super) fn split_name(path: &str) -> Option<(&str, String)> {
     let is_hidden =
         |part: &str| part.starts_with('.') && !matches!(part, "." | "..") || part == "__MACOSX";
@@ -66,7 +68,10 @@ pub(super) fn split_name(path: &str) -> Option<(&str, String)> {
     }
     let start = path.rfind('/').map_or(0, |slash| slash + 1);
     let dot = start + path[start..].find('.')?;
-    (dot + 1 < path.len()).then(|| (&path[..dot], path[dot + 1..].to_lowercase()))
+    let is_note = ["readme", "license", "licence"]
+        .iter()
+        .any(|own| path[start..dot].eq_ignore_ascii_case(own));
+    (dot + 1 < path.len() && !is_note).then(|| (&path[..dot], path[dot + 1..].to_lowercase()))
 }
 
 #[derive(Default)]
@@ -78,6 +83,7 @@ pub(super) struct Samples {
     columns: Vec<Ending<Vec<u64>>>,
     passed_over: Vec<String>,
     pub(super) unpacked: Option<(String, u64)>,
+    pub(super) longest_gap: (u64, u64),
 }
 
 impl Samples {
@@ -88,6 +94,12 @@ impl Samples {
 
     pub(super) fn pass_over(&mut self, path: &str) {
         self.passed_over.extend((self.passed_over.len() < 21).then(|| path.into()));
+    }
+
+    pub(super) fn note_gap(&mut self, start: u64, end: u64) {
+        if end.saturating_sub(start) > self.longest_gap.1 {
+            self.longest_gap = (start, end - start);
+        }
     }
 
     fn row(&mut self, key: &str) -> usize {
@@ -150,7 +162,7 @@ impl Samples {
     }
 
     pub(super) fn finish(self, writer: &mut IndexWriter) -> Catalogue {
-        let Self { keys, key_ends, columns, passed_over, unpacked, .. } = self;
+        let Self { keys, key_ends, columns, passed_over, unpacked, longest_gap, .. } = self;
         let (keys, key_ends) =
             (writer.table(&bytemuck::pod_collect_to_vec(&keys)), writer.table(&key_ends));
         let saved = |Ending { name, cells, arrays }: Ending<Vec<u64>>| Ending {
@@ -164,6 +176,7 @@ impl Samples {
             columns: columns.into_iter().map(saved).collect(),
             passed_over,
             unpacked,
+            longest_gap,
         }
     }
 }

@@ -110,6 +110,8 @@ fn build(file: &dyn ReadAt, writer: &mut IndexWriter, opener: &Opener) -> Result
         "the archive is cut short: it has {size} bytes, and its members and its end mark need {}; copy it again",
         scan.end.saturating_add(BLOCK_BYTES)
     );
+    let end = scan.end;
+    samples.note_gap(end, size);
     samples.unpacked = compression.map(|name| (name.into(), size));
     Ok(samples.finish(writer))
 }
@@ -138,6 +140,7 @@ impl Scan<'_> {
             } else {
                 entry.size()
             };
+            self.samples.note_gap(self.end, start);
             self.end = start
                 .saturating_add(stored)
                 .checked_next_multiple_of(BLOCK_BYTES)

@@ -42,7 +42,8 @@ pub(crate) fn zip_directory(file: &dyn ReadAt) -> Result<Directory<'_>> {
     ZipArchive::new(BufReader::with_capacity(4096, Stream::new(file, 0))).map_err(damaged)
 }
 
-/// A zip file that has `.npy` members is NumPy's archive of arrays, whatever its name is.
+/// A zip file that has `.npy` members and no pictures or sound is NumPy's archive of arrays,
+/// whatever its name is.
 pub(crate) fn is_zip_of_samples(store: &Arc<dyn Store>, opener: &Opener) -> Result<bool> {
     if !ZIP.is_named_like(store.path()) {
         return Ok(false);
@@ -50,8 +51,12 @@ pub(crate) fn is_zip_of_samples(store: &Arc<dyn Store>, opener: &Opener) -> Resu
     let key = IndexKey { source: &**store, kind: "zip without arrays", revision: 1 };
     let index = opener.cache.get_or_build(key, |_| {
         let file = store.open(&Io::new())?;
-        let has_arrays =
-            zip_directory(&*file).map(|all| all.file_names().any(|name| name.ends_with(".npy")));
+        let is_media = |name: &str| {
+            name.rsplit('.').next().and_then(batchwell_column::media::Media::for_ending).is_some()
+        };
+        let has_arrays = zip_directory(&*file).map(|all| {
+            all.file_names().any(|name| name.ends_with(".npy")) && !all.file_names().any(is_media)
+        });
         file.verify().and(has_arrays).map(|has_arrays| !has_arrays)
     })?;
     index.catalogue()

@@ -1,6 +1,7 @@
 //! The formats of pictures. Each reads a header, and decodes the first frame or page.
 
 mod bmp;
+mod frame;
 mod jpeg;
 mod png;
 mod tiff;
@@ -9,6 +10,7 @@ mod webp;
 use std::fmt::Display;
 
 use batchwell_column::{Error, Result, bail, ensure, error};
+pub use frame::{HeldFrame, Planes};
 
 use crate::{Picture, Pixel, Rect, Size, convert::Colors, orientation::Orientation};
 
@@ -47,6 +49,7 @@ pub(crate) enum Codec {
     WebP,
     Tiff,
     Bmp,
+    Frame,
 }
 
 /// Formats that are not read, each with the place and the bytes of its signature.
@@ -71,6 +74,7 @@ impl Codec {
             [0x89, b'P', b'N', b'G', ..] => Self::Png,
             [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => Self::Tiff,
             [b'B', b'M', ..] => Self::Bmp,
+            _ if has(0, frame::MAGIC) => Self::Frame,
             _ if has(0, b"RIFF") && has(8, b"WEBP") => Self::WebP,
             _ => match OTHERS.iter().find(|(_, at, magic)| has(*at, magic)) {
                 Some((what, ..)) => bail!(
@@ -90,6 +94,7 @@ impl Codec {
             Self::WebP => "WebP",
             Self::Tiff => "TIFF",
             Self::Bmp => "BMP",
+            Self::Frame => "video frame",
         }
     }
 
@@ -100,12 +105,14 @@ impl Codec {
             Self::WebP => webp::header(bytes),
             Self::Tiff => tiff::header(bytes),
             Self::Bmp => bmp::header(bytes),
+            Self::Frame => frame::header(bytes),
         }
     }
 
     pub(crate) fn decode(self, bytes: &[u8], request: &Request) -> Result<Decoded> {
         request.part_of(match self {
             Self::Jpeg => return jpeg::decode(bytes, request),
+            Self::Frame => return frame::decode(bytes, request),
             Self::Png => png::decode(bytes, request.wants_colors)?,
             Self::WebP => webp::decode(bytes)?,
             Self::Tiff => tiff::decode(bytes)?,

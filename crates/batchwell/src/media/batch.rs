@@ -140,6 +140,7 @@ impl BatchDecoder {
         cx: &Context,
     ) -> Result<Vec<Failure>> {
         let (fields, mut decoded, mut failures) = (batch.fields.clone(), Vec::new(), Vec::new());
+        let mut crops = HashMap::new();
         for (nth, field) in fields.iter().enumerate() {
             let Some(encoded) = &field.encoded else { continue };
             let source =
@@ -148,6 +149,7 @@ impl BatchDecoder {
                 Decoding::new(field, source.clone(), &self.augmentation(field, run), cx.buffers());
             let decoding =
                 Arc::new(decoding.map_err(|failure| failure.at(format!("{:?}", field.name)))?);
+            decoding.check_crops(&mut crops)?;
             for failure in self.decode_column(&decoding, source.values.bytes(), cx).await? {
                 if !(self.may_skip
                     && encoded.skips_errors

@@ -1,6 +1,6 @@
 //! One column on its way from encoded cells to the values that are served.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use batchwell_column::{
     Buffers, Column, DType, Error, Field, Kind, Ragged, Result, Strings, Values, bail,
@@ -21,6 +21,11 @@ const USUAL_GROWTH: f64 = 8.0;
 pub(super) trait CellDecoder: Send + Sync {
     /// About the memory that one cell needs while it is decoded.
     fn working_bytes(&self, nth: usize, cell: Cell<'_>) -> usize;
+
+    /// The stream of each random crop of a picture, and the size that it is drawn for.
+    fn crops(&self, _nth: usize) -> &[(u64, Size)] {
+        &[]
+    }
 
     /// `cell` is `None` if it is missing. The error does not name the file.
     fn decode(&self, nth: usize, cell: Option<Cell<'_>>) -> Result<()>;
@@ -125,6 +130,24 @@ impl Decoding {
 
     pub(super) fn working_bytes(&self, nth: usize) -> usize {
         self.cell(nth).map_or(0, |cell| self.decoder.working_bytes(nth, cell))
+    }
+
+    /// Refuses a crop that is drawn for pictures of different sizes, which it would not cut alike.
+    /// `seen` has the size for each stream and row so far.
+    pub(super) fn check_crops(&self, seen: &mut HashMap<(u64, usize), Size>) -> Result<()> {
+        for (nth, &row) in self.rows.iter().enumerate() {
+            for &(stream, size) in self.decoder.crops(nth) {
+                let other = *seen.entry((stream, row)).or_insert(size);
+                if let Some(cell) = self.cell(nth).filter(|_| other != size) {
+                    bail!(
+                        Value,
+                        file = cell.name(),
+                        "it is {size}, and random_resized_crop is to cut it like a picture that is {other}; resize them to one size first"
+                    );
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The error names the file.

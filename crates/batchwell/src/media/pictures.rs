@@ -29,6 +29,8 @@ struct Planned {
     /// From the picture that the disk cache holds, which has the column's own size.
     from_cache: Job,
     working_bytes: usize,
+    /// The stream of each random crop, and the size that it is drawn for.
+    crops: Vec<(u64, Size)>,
 }
 
 /// The results of a column's pictures, before any is decoded.
@@ -91,10 +93,19 @@ impl Layout {
             if file.may_shrink() {
                 whole.allow_shrinking();
             }
-            for (step, key) in steps().zip(&keys) {
+            let mut crops = Vec::new();
+            for ((step, stream), key) in how.steps.iter().zip(&keys) {
+                crops.extend(
+                    matches!(step, Step::RandomResizedCrop { .. }).then(|| (*stream, whole.size())),
+                );
                 whole.push(step, key(row)).and_then(|()| from_cache.push(step, key(row)))?;
             }
-            Ok(Planned { working_bytes: file.working_bytes(whole.shrink()), whole, from_cache })
+            Ok(Planned {
+                working_bytes: file.working_bytes(whole.shrink()),
+                whole,
+                from_cache,
+                crops,
+            })
         };
         let plans: Vec<_> = cells
             .iter()
@@ -143,6 +154,10 @@ impl Pictures {
 impl CellDecoder for Pictures {
     fn working_bytes(&self, nth: usize, _: Cell<'_>) -> usize {
         self.layout.plans[nth].iter().flatten().map(|plan| plan.working_bytes).sum()
+    }
+
+    fn crops(&self, nth: usize) -> &[(u64, Size)] {
+        self.layout.plans[nth].iter().flatten().next().map_or(&[], |plan| &plan.crops)
     }
 
     fn decode(&self, nth: usize, cell: Option<Cell<'_>>) -> Result<()> {

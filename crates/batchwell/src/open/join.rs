@@ -15,21 +15,20 @@ use super::{
     lists,
     parts::{Across, File, Part, Taker},
     summary::{self, Summary},
-    types, untyped, widen,
+    types, untyped, videos, widen,
 };
 use crate::{
     Dataset, Open,
     dataset::Constants,
     dataset::{FileCache, Origin, RowLabels, Table},
     media::probed,
-    views::PartCodes,
+    views::{EPISODE, PartCodes, STEP},
 };
 
 const FILE: &str = "@file";
-const EPISODE: &str = "@episode";
 
-fn is_virtual(name: &str) -> bool {
-    [FILE, EPISODE].contains(&name)
+pub(super) fn is_virtual(name: &str) -> bool {
+    [FILE, EPISODE, STEP].contains(&name)
 }
 
 fn parts(files: &[File]) -> impl Iterator<Item = (&File, &Part)> {
@@ -41,6 +40,7 @@ pub(super) fn virtual_columns(files: &[(&str, u64)], episodes: &[(&str, u64)]) -
     vec![
         PartCodes::column(FILE, files.iter().copied()),
         PartCodes::column(EPISODE, episodes.iter().copied()),
+        PartCodes::steps(episodes.iter().map(|(_, rows)| *rows)),
     ]
 }
 
@@ -55,7 +55,7 @@ fn files_and_episodes(files: &[File]) -> (Vec<ColumnOf>, Arc<[u64]>) {
             None => vec![(part.episode.clone(), part.rows())],
         };
         for (episode, rows) in own {
-            cuts.extend(episode.as_ref().map(|_| row));
+            cuts.extend((episode.is_some() || file.is_video && rows > 0).then_some(row));
             row = row.saturating_add(rows);
             let label = match episode {
                 Some(episode) if files.len() == 1 => episode,
@@ -136,6 +136,7 @@ impl Open {
         let mut files =
             Threads::new("batchwell-open", threads).map(opened, move |file| own.take(file))?;
         files.iter_mut().zip(sources).for_each(|(file, source)| file.source = *source);
+        videos::add_labels(&mut files, taker)?;
         let key = key.filter(|_| has_one_format && summary::are_alike(&files, taker));
         if self.are_split_by_variable(&files)? {
             return Ok((self.join_variables(files, taker)?, None));
@@ -207,6 +208,9 @@ impl Open {
 
     /// Joins the files of `paths`. Without `columns=`, one called `preferred` is taken alone.
     pub(super) fn join(&self, paths: &[PathBuf], preferred: Option<&str>) -> Result<Dataset> {
+        if self.format.format.as_deref() == Some(batchwell_formats::LEROBOT) {
+            return self.lerobot(paths);
+        }
         let stored = |names: &Names| -> Names {
             names.iter().filter(|(_, stored)| !is_virtual(stored)).cloned().collect()
         };
@@ -336,6 +340,7 @@ impl Open {
         for (nth, (mut across, mut fillers)) in columns.into_iter().zip(fillers).enumerate() {
             untyped::unify(&mut across)?;
             calendars::unify(&mut across)?;
+            videos::unify_sizes(&mut across);
             categories::unify_class_names(&mut across, opener)?;
             self.cast_classes(&mut across)?;
             categories::unify(&mut across, opener)?;

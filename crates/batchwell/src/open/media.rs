@@ -75,8 +75,12 @@ impl Open {
     }
 
     /// Like [`Open::as_media`], for a column whose file is no longer at hand.
-    pub(super) fn cast_to_media(&self, mut column: ColumnOf, media: Media) -> Result<ColumnOf> {
+    pub(super) fn cast_to_media(&self, mut column: ColumnOf, mut media: Media) -> Result<ColumnOf> {
         if let Some(encoded) = column.field.encoded.as_deref() {
+            // The frames of a video are known to have one size.
+            if let (Media::Image(new), Media::Image(old)) = (&mut media, encoded.media) {
+                new.size = new.size.or(old.size.filter(|_| old.orient == new.orient));
+            }
             let skips_errors = encoded.skips_errors || self.format.text.skips_errors;
             column.field.encoded =
                 Some(Encoded { media, skips_errors, samples: None, ..encoded.clone() }.into());

@@ -18,6 +18,7 @@ mod edges;
 mod episodes;
 mod genes;
 mod join;
+mod lerobot;
 mod listing;
 mod lists;
 mod media;
@@ -33,6 +34,7 @@ mod summary;
 mod types;
 mod untyped;
 mod variables;
+mod videos;
 mod widen;
 
 use std::{
@@ -87,6 +89,7 @@ impl Open {
     pub(crate) fn opener(&self) -> Result<Arc<Opener>> {
         let mut options = self.format.clone();
         options.types.extend(self.hints());
+        options.images.extend(self.images());
         options.expects_media |= self.has_media_types();
         let (mut cache, storage) = (
             IndexCache::new(self.cache_dir.as_deref()),

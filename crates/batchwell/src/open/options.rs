@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
+use batchwell_column::media::{Image, Media};
 use batchwell_formats::{FormatOptions, Hint, Selector, Slice, TextOptions};
 use batchwell_store::{Recorder, StorageOptions};
 
@@ -225,11 +226,29 @@ impl Open {
     }
 
     /// What `types=` asks for, by the name in the file.
-    pub(super) fn hints(&self) -> impl Iterator<Item = (String, Hint)> {
+    fn stored_types(&self) -> impl Iterator<Item = (String, &Target)> {
         let renamed = self.columns.iter().flatten().rev().map(|(new, stored)| (new, stored));
         let renamed: HashMap<&String, &String> = renamed.collect();
-        let stored = move |name: &String| renamed.get(name).copied().unwrap_or(name).clone();
-        self.types.iter().filter_map(move |(name, to)| Some((stored(name), to.hint()?)))
+        self.types
+            .iter()
+            .map(move |(name, to)| (renamed.get(name).copied().unwrap_or(name).clone(), to))
+    }
+
+    pub(super) fn hints(&self) -> impl Iterator<Item = (String, Hint)> {
+        self.stored_types().filter_map(|(name, to)| Some((name, to.hint()?)))
+    }
+
+    /// The columns that are asked for as pictures, unless they are taken twice and so may differ.
+    pub(super) fn images(&self) -> impl Iterator<Item = (String, Image)> {
+        let is_once = |name: &String| {
+            self.columns.iter().flatten().filter(|(_, stored)| stored == name).count() <= 1
+        };
+        self.stored_types().filter_map(move |(name, to)| match to {
+            Target::Type(Type::Media(Media::Image(image))) if is_once(&name) => {
+                Some((name, *image))
+            }
+            _ => None,
+        })
     }
 }
 

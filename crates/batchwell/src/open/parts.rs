@@ -90,6 +90,8 @@ pub(super) struct File {
     /// The coordinate of the rows as it is served.
     pub(super) row_coordinate: Option<ColumnOf>,
     pub(super) is_plain_container: bool,
+    /// A video is an episode.
+    pub(super) is_video: bool,
     pub(super) skipped: (Vec<Skipped>, u64),
     pub(super) coordinates: Coordinates,
     pub(super) constants: Option<FileConstants>,
@@ -253,6 +255,21 @@ impl Taker {
                 text::names(borrowed)
             ));
         }
+        let absent =
+            |name| Some((name, file.contents.absent_members(name))).filter(|(_, count)| *count > 0);
+        if let Some((name, count)) = stored
+            .iter()
+            .map(String::as_str)
+            .find_map(absent)
+            .filter(|_| !self.open.fills_missing_columns)
+        {
+            self.opener.warn(format!(
+                "{}: {count} of its {} samples have no member that ends in {name:?}, so zeros are served there, and batch.missing marks them. \
+                 The members of a sample must follow each other, as `tar --sort=name` writes them; missing_columns=\"null\" silences this",
+                file.store.name(),
+                part.rows()
+            ));
+        }
         if file.format == "csv" && self.open.format.text.na_values.is_empty() {
             let found =
                 part.columns.iter().filter(|column| self.open.finds_categories(&column.field.name));
@@ -299,7 +316,7 @@ impl Taker {
             false => Coordinates::read(&*file.contents, &layout, &stored, self.is_alone)?,
         };
         let (
-            OpenedFile { store, contents, .. },
+            OpenedFile { store, contents, format },
             CoordinatesAndConstants {
                 constants,
                 axes,
@@ -322,6 +339,7 @@ impl Taker {
             row_label: coordinate.map(|column| RowLabel::Coordinate(column.into())).or(named),
             row_dimension,
             row_coordinate: served_coordinate,
+            is_video: format == batchwell_formats::VIDEO,
             is_plain_container: contents.is_plain_container(),
             skipped: contents.skipped(),
             coordinates,

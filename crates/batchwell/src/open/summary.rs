@@ -68,6 +68,7 @@ pub(super) fn are_alike(files: &[File], taker: &Taker) -> bool {
         let [part] = &file.parts[..] else { return false };
         part.episode.is_none()
             && part.steps.is_none()
+            && !file.is_video
             && file.lacking.is_empty()
             && file.constants.is_none()
             && file.row_label.is_none()

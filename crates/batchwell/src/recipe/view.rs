@@ -6,8 +6,8 @@ use batchwell_column::{Result, error};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, Dataset, PackOptions, Patches, Shares, SplitOptions, Stack, TokenOptions, Tokenizer,
-    Windows,
+    Condition, Dataset, Episodes, PackOptions, Patches, Shares, SplitOptions, Stack, TokenOptions,
+    Tokenizer, Windows,
 };
 
 /// The arguments of a method of [`Dataset`] that makes a view.
@@ -29,6 +29,8 @@ pub enum View {
     Filter(Condition),
     /// [`Dataset::pack`].
     Pack(Vec<String>, Option<u64>),
+    /// [`Dataset::episodes`].
+    Episodes(Episodes),
     /// [`Dataset::windows`].
     Windows(Windows),
     /// [`Dataset::patches`].
@@ -56,6 +58,7 @@ impl View {
             }
             Self::Filter(condition) => dataset.filter(condition),
             Self::Pack(columns, memory_bytes) => dataset.pack(columns, *memory_bytes),
+            Self::Episodes(how) => dataset.episodes(how),
             Self::Windows(how) => dataset.windows(how),
             Self::Patches(how) => dataset.patches(how),
             Self::Stack(how) => dataset.stack(how),

@@ -1,5 +1,6 @@
 //! Views: datasets that are made of another's rows, with no copy of the data.
 
+mod episodes;
 mod filter;
 mod filter_categories;
 mod join;
@@ -11,10 +12,11 @@ mod stack;
 mod subset;
 mod windows;
 
+pub use episodes::Episodes;
 pub(crate) use filter::Comparable;
 pub use filter::{Comparison, Condition};
 pub use join::Join;
-pub(crate) use part_codes::PartCodes;
+pub(crate) use part_codes::{EPISODE, PartCodes, STEP};
 pub use patches::Patches;
 pub use split::{Shares, SplitOptions};
 pub use stack::Stack;

@@ -28,7 +28,7 @@ impl FormatOptions {
     }
 
     /// Refuses an option that `format` would ignore.
-    pub(crate) fn check_for(&self, format: &str) -> Result<()> {
+    pub fn check_for(&self, format: &str) -> Result<()> {
         for option in Self::declarations() {
             let (name, formats) = (option.spec.name, option.spec.formats);
             let is_taken = formats.is_empty()

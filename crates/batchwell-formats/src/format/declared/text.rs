@@ -12,8 +12,9 @@ use crate::{
 };
 
 const ANY_TEXT: &[&str] = &["jsonl", "csv", "text", "ctf", "edgelist"];
-const SKIPPING: &[&str] =
-    &["jsonl", "csv", "text", "ctf", "edgelist", "images", "audio", "tar", "zip"];
+const SKIPPING: &[&str] = &[
+    "jsonl", "csv", "text", "ctf", "edgelist", "images", "audio", "video", "lerobot", "tar", "zip",
+];
 const CSV: &[&str] = &["csv"];
 const SEPARATED: &[&str] = &["csv", "edgelist"];
 

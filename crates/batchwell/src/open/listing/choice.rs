@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use batchwell_column::{Result, ensure, text};
 use batchwell_formats::{
     extension, format_names, is_named_as_archive, is_named_as_data, is_named_as_scan,
-    is_named_as_text,
+    is_named_as_text, is_named_as_video,
 };
 
 use super::{Found, name_of};
@@ -40,6 +40,7 @@ fn rank(file: &Path, format: Option<&str>) -> Option<u8> {
         // Version 0.1.0 left archives out of a folder, whose rows must stay the same.
         _ if format.is_none() && is_named_as_archive(file) => Some(6),
         _ if format.is_none() && is_named_as_scan(file) => Some(7),
+        _ if format.is_none() && is_named_as_video(file) => Some(8),
         _ if !is_named_as_data(file, format) => None,
         // Version 0.1.0 left these out of a folder, whose rows must stay the same.
         _ if file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("xz")) => Some(5),
@@ -86,6 +87,7 @@ pub(super) fn keep_data(found: &mut Found<'_>, format: Option<&str>) -> Result<(
         let other_format = |file: &PathBuf| match is_named_as_archive(file) {
             true => Some(if extension(file) == "zip" { "zip" } else { "tar" }),
             false if is_named_as_scan(file) => Some("nifti"),
+            false if is_named_as_video(file) => Some(batchwell_formats::VIDEO),
             false => super::media::kind_of(file).map(|(name, _)| name),
         };
         let advice = others
