@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import runpy
 import warnings
 from pathlib import Path
 
@@ -19,6 +20,7 @@ import zarr
 from helpers import write_h5
 from media_helpers import encoded, photo, recording, write_files, write_tar
 from token_helpers import as_jsonl, numerals, random_documents
+from video_helpers import write_video
 
 from bench.language import write_megatron
 
@@ -129,3 +131,8 @@ def write():
     _tables()
     _media()
     write_language(Path())
+    for name in ("run", "walk"):
+        write_video(Path(f"clips/{name}/0.mp4"), range(50))
+    runpy.run_path(Path(__file__).parents[1] / "examples/robot_policy.py")["write"](
+        Path("pusht"), 2
+    )

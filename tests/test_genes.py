@@ -31,6 +31,9 @@ def test_genes_that_no_file_has_are_zero_if_asked(matrix, tmp_path):
     assert ds.constants["var/n"].tolist() == [3, None, 0]
     with pytest.raises(bw.errors.UnknownKeyError, match="genes_by"):
         bw.open(path, ["X"], genes=["y", "z"], missing_genes="zero")
+    cells("pqrs").write_h5ad(tmp_path / "b.h5ad")
+    with pytest.raises(bw.errors.UnknownKeyError, match=r"b\.h5ad.*none of its genes"):
+        bw.open(tmp_path, ["X"], genes=["a"], missing_genes="zero")
 
 
 def test_a_mask_picks_genes_and_a_file_may_lack_the_label(tmp_path):
@@ -63,3 +66,5 @@ def test_mudata_pairs_the_cells_of_its_modalities(name, tmp_path):
     assert found["rna"] == X[rows][:, [1, 3]].tolist()
     assert found["prot"] == [X[row].tolist() if row in (1, 2, 4) else None for row in rows]
     assert (ds.schema["rna"].genes, ds.schema["prot"].genes) == (["b", "d"], list("wxyz"))
+    with pytest.raises(bw.errors.ArgumentError, match="all modalities"):
+        bw.open(tmp_path / name, columns, genes=["a", "w"], missing_genes="zero")

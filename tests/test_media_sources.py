@@ -104,6 +104,7 @@ def test_a_folder_with_other_files(tmp_path):
         bw.open(tmp_path / "all/val")
 
 
+@pytest.mark.filterwarnings("ignore:.*samples have no member")
 def test_shards_from_webdataset_have_its_samples(tmp_path):
     with webdataset.ShardWriter(f"{tmp_path}/%d.tar", maxcount=10, verbose=0) as writer:
         for nth, picture in enumerate(PICTURES):
@@ -350,7 +351,7 @@ def test_archives_that_seem_incomplete_give_a_warning(tmp_path):
         bw.open(tmp_path / "apart.tar")
     write_tar(path := tmp_path / "a.tar", {"README.md": b"notes", "0.png": picture})
     assert bw.open(path).columns == ["__key__", "png"]
-    path.write_bytes(path.read_bytes() + bytes(50_000))
+    path.write_bytes(path.read_bytes() + bytes(51_200))
     with pytest.warns(bw.Warning, match="members may be lost"):
         bw.open(path)
 

@@ -114,3 +114,15 @@ def test_tiles_put_each_volume_together_again(scans, overlap):
     step = 8 * (1 - overlap)
     assert len(tiles) == (np.ceil((np.maximum(SHAPES, 8) - 8) / step) + 1).prod(1).sum()
     assert len(every_way(tiles.select(["@origin"]))["@origin"]) == len(tiles)
+
+
+def test_sidecars_are_passed_over_and_scans_stack_as_channels(scans, tmp_path):
+    (tmp_path / "image/0.json").write_text('{"EchoTime": 1}')
+    assert bw.open(tmp_path / "image").columns == ["volume", "affine"]
+    tiles = scans[0].tiles((8, 8, 8))
+    stacked = tiles.stack("x", ["image", "mask"])[:]["x"]
+    assert np.array_equal(stacked, np.stack([tiles[:]["image"], tiles[:]["mask"]], 1))
+    (last,) = (tmp_path / "mask").glob("2.*")
+    last.rename(last.with_name(last.name.replace("2", "7")))
+    with pytest.warns(bw.Warning, match=r"2\.nii.* is paired with .*7\.nii"):
+        bw.open({name: tmp_path / name for name in ("image", "mask")})

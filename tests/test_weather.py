@@ -275,3 +275,25 @@ def test_the_forecast_example_equals_xarray(era, source):
             np.testing.assert_allclose(batch["target"], steps[rows[:, None] + [5]], atol=1e-5)
             served += len(rows)
         assert served == len(steps) - 5
+
+
+def test_grids_and_channels_in_another_order_are_refused(era, tmp_path):
+    square = era[1].isel(lon=slice(6))
+    square[["t2m", "t"]].to_netcdf(rows := tmp_path / "rows.nc")
+    square[["land"]].transpose().to_netcdf(tmp_path / "turned.nc")
+    square[["land"]].rename(lat="y", lon="x").to_netcdf(tmp_path / "renamed.nc")
+    with pytest.raises(bw.Error, match="one grid"):
+        bw.open(rows, constants=tmp_path / "turned.nc").stack("x", ["t2m", "land"])
+    with pytest.raises(bw.Error, match="none of the axes"):
+        bw.open(rows, constants=tmp_path / "renamed.nc")
+    with pytest.raises(bw.Error, match="channels"):
+        bw.concat([bw.open(rows).stack("x", names) for names in (["t", "t2m"], ["t2m", "t"])])
+    with pytest.raises(bw.Error, match="another order"):
+        bw.concat([bw.open(rows, coords={"level": own}) for own in ([500, 850], [850, 500])])
+
+
+@pytest.mark.parametrize("last", ["6h", "12h"])
+def test_a_stride_in_time_keeps_its_phase_across_gaps(last):
+    hours = np.delete(6 * np.arange(16), 4)
+    ds = bw.from_arrays({"hour": hours, "time": np.datetime64("2020", "s") + hours.astype("m8[h]")})
+    assert ds.windows({"x": ("hour", ["0h", last])}, stride=4)[:]["x"][:, 0].tolist() == [0, 48, 72]

@@ -408,6 +408,12 @@ def test_a_store_that_changes_under_a_job_is_an_error_and_never_the_fill_value(t
     with pytest.raises(bw.StaleError, match="x/c/5/"):
         ds[20]
     assert (ds := bw.open(store)).stats("x").max == 1000
+    numbered(tmp_path / "new.zarr")
+    replaced = bw.open(store)
+    shutil.rmtree(store)
+    (tmp_path / "new.zarr").rename(store)
+    with pytest.raises(bw.StaleError, match="replaced"):
+        replaced[0]
     shutil.rmtree(store)
     with pytest.raises(bw.Error, match=r"a\.zarr"):
         ds[30]

@@ -19,7 +19,7 @@ mod sheet;
 mod step;
 mod write;
 
-pub use codecs::{HeldFrame, Planes};
+pub use codecs::{Chroma, HeldFrame, Planes};
 pub use file::File;
 pub use job::{Job, Source};
 pub use picture::{Picture, Pixel, Rect, Size};

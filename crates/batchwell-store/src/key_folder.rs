@@ -33,6 +33,8 @@ pub struct KeyFolder {
     disk_cache: Option<Arc<DiskCache>>,
     /// Seconds and nanoseconds since 1970.
     opened: (i64, i64),
+    /// Tells a local folder from another that is moved into its place.
+    identity: Option<u64>,
     version: Arc<OnceLock<String>>,
 }
 
@@ -54,6 +56,7 @@ impl KeyFolder {
             remote: url_of(folder).map(|_| storage.remote().cloned()).transpose()?,
             disk_cache: storage.disk_cache().cloned(),
             opened: (now.as_secs() as i64, now.subsec_nanos().into()),
+            identity: identity(&root),
             version: Arc::default(),
             root,
         })
@@ -70,7 +73,17 @@ impl KeyFolder {
             return remote.get(&self.name, key, &self.query, wanted);
         }
         let (path, opened, io) = (self.root.join(key), self.opened, io.view());
-        let read = move |io: &Io| read(&path, &wanted, opened, io).in_file(|| path.display());
+        let (root, known) = (self.root.clone(), self.identity);
+        let read = move |io: &Io| {
+            let found = read(&path, &wanted, opened, io).in_file(|| path.display())?;
+            ensure!(
+                identity(&root) == known,
+                Stale,
+                file = root.display(),
+                "it was replaced or deleted after it was opened; open it again"
+            );
+            Ok(found)
+        };
         async move { if io.is_quick() { read(&io) } else { io.in_background(read).await } }.boxed()
     }
 
@@ -107,6 +120,10 @@ impl KeyFolder {
         }
         Some(sum)
     }
+}
+
+fn identity(folder: &Path) -> Option<u64> {
+    folder.metadata().ok().map(|facts| os::inode(&facts))
 }
 
 fn read(path: &Path, wanted: &Wanted, opened: (i64, i64), io: &Io) -> Result<Option<Found>> {

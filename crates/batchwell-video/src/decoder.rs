@@ -61,6 +61,8 @@ pub struct Frame<'a> {
     pub matrix: Option<u8>,
     /// Whether its samples use their whole range, if the stream says.
     pub is_full_range: Option<bool>,
+    /// Whether its samples of colour lie on the left pixel of each pair, and not between the two.
+    pub is_left_sited: bool,
     /// Whether the decoder had to guess at some of it.
     pub is_damaged: bool,
 }
@@ -240,6 +242,7 @@ impl Decoder {
                     .then_some(raw.colorspace as u8),
             },
             is_full_range: (raw.color_range != 0).then_some(raw.color_range == 2),
+            is_left_sited: matches!(raw.chroma_location, 1 | 3 | 5),
             is_damaged: raw.flags & FRAME_IS_CORRUPT != 0 || raw.decode_error_flags != 0,
         }))
     }

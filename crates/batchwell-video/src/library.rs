@@ -48,7 +48,8 @@ pub(crate) struct RawFrame {
     pub(crate) color_range: c_int,
     primaries_and_transfer: [c_int; 2],
     pub(crate) colorspace: c_int,
-    before_error_flags: [u8; 24],
+    pub(crate) chroma_location: c_int,
+    before_error_flags: [u8; 20],
     pub(crate) decode_error_flags: c_int,
 }
 

@@ -175,6 +175,11 @@ pub trait Contents: Send + Sync {
         Ok((ColumnOf::new(array.reader(array.whole())?, 0), array.shape().is_empty()))
     }
 
+    /// The names of the axes that [`Contents::whole`] gives, if the format has them.
+    fn axis_names(&self, _name: &str) -> Option<Vec<String>> {
+        None
+    }
+
     /// Reads an array of trajectories by steps, with a row for each step.
     fn steps(&self, name: &str) -> Result<ColumnOf> {
         self.array(name)?.steps()

@@ -124,7 +124,6 @@ impl BlockSink<Attempt> for Reading {
         rows.sort_unstable();
         rows.dedup();
         let sample_of = |row: &u64| track.shown[*row as usize];
-        let _room = buffers.reserve(|| rows.len() * cells.bytes())?;
         let decoded = group::decode(
             (track, cells),
             (samples.clone(), bytes),

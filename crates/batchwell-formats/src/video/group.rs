@@ -15,7 +15,7 @@ use batchwell_column::{
 };
 use batchwell_engine::Context;
 use batchwell_order::Key;
-use batchwell_pictures::{File, Filter, HeldFrame, Job, Planes, Scratch, Size, Step};
+use batchwell_pictures::{Chroma, File, Filter, HeldFrame, Job, Planes, Scratch, Size, Step};
 use batchwell_video::{Codec, Decoder, Frame};
 
 use super::track::Track;
@@ -67,6 +67,7 @@ impl Cells {
         let expected = HeldFrame {
             size: own.size,
             planes: own.planes,
+            chroma: Chroma::Nearest,
             matrix,
             is_full_range,
             orientation: own.orientation,
@@ -110,6 +111,11 @@ impl Cells {
         );
         let held = HeldFrame {
             planes: frame.halvings.map_or(Planes::Grey, Planes::Three),
+            chroma: match frame.bits == 8 && size.height.is_multiple_of(2) {
+                true => Chroma::Nearest,
+                false if frame.is_left_sited => Chroma::BlendedFromLeft,
+                false => Chroma::Blended,
+            },
             matrix: frame.matrix.unwrap_or(self.expected.matrix),
             is_full_range: frame.is_full_range.unwrap_or(self.expected.is_full_range)
                 || frame.matrix == Some(0),

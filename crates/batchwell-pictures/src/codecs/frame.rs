@@ -21,6 +21,18 @@ pub enum Planes {
     Rgb,
 }
 
+/// How a pixel gets its colour, where there are fewer samples of colour than pixels. These are the
+/// ways of FFmpeg's own conversion, so that the frames are those that other tools give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chroma {
+    /// From the sample that covers it.
+    Nearest,
+    /// From the samples around it.
+    Blended,
+    /// Likewise, where each sample lies on the left pixel of its pair.
+    BlendedFromLeft,
+}
+
 /// What is known of a held frame beside its samples.
 #[derive(Clone, Copy, Debug)]
 pub struct HeldFrame {
@@ -28,6 +40,8 @@ pub struct HeldFrame {
     pub size: Size,
     /// Its layout.
     pub planes: Planes,
+    /// How its colours are spread.
+    pub chroma: Chroma,
     /// Its matrix, by the numbers of H.273. With 0, the planes are green, blue and red.
     pub matrix: u8,
     /// Whether black is 0 and white is 255.
@@ -41,7 +55,7 @@ type Factors = (i32, [i32; 5]);
 
 impl HeldFrame {
     /// The bytes before the samples.
-    pub const HEADER_BYTES: usize = 20;
+    pub const HEADER_BYTES: usize = 21;
 
     /// The size of each plane of colour.
     fn color_size(&self) -> Size {
@@ -73,7 +87,7 @@ impl HeldFrame {
                 &height,
                 &width,
                 &planes,
-                &[self.matrix, self.is_full_range.into(), self.orientation],
+                &[self.matrix, self.is_full_range.into(), self.orientation, self.chroma as u8],
             ]
             .concat(),
         );
@@ -84,8 +98,15 @@ impl HeldFrame {
         let parse = || {
             let (height, rest) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
             let (width, rest) = rest.split_first_chunk()?;
-            let &[planes @ ..=2, down @ ..=1, across @ ..=1, matrix, is_full, orientation] =
-                rest.first_chunk()?
+            let &[
+                planes @ ..=2,
+                down @ ..=1,
+                across @ ..=1,
+                matrix,
+                is_full,
+                orientation,
+                chroma @ ..=2,
+            ] = rest.first_chunk()?
             else {
                 return None;
             };
@@ -95,7 +116,9 @@ impl HeldFrame {
             );
             let planes =
                 [Planes::Grey, Planes::Three([down, across]), Planes::Rgb][usize::from(planes)];
-            Some(Self { size, planes, matrix, is_full_range: is_full == 1, orientation })
+            let chroma =
+                [Chroma::Nearest, Chroma::Blended, Chroma::BlendedFromLeft][usize::from(chroma)];
+            Some(Self { size, planes, chroma, matrix, is_full_range: is_full == 1, orientation })
         };
         parse()
             .filter(|own| own.bytes() == bytes.len())
@@ -164,11 +187,54 @@ fn double(samples: &[u8], out: &mut [u8]) {
         .for_each(|(pair, &sample)| *pair = [sample; 2]);
 }
 
+/// The two samples around `position` among `len`, and the 256ths that the second one counts.
+fn around(position: f64, len: usize) -> (usize, usize, u32) {
+    let position = position.clamp(0.0, len as f64 - 1.0);
+    (
+        position as usize,
+        (position as usize + 1).min(len - 1),
+        (position.fract() * 256.0).round() as u32,
+    )
+}
+
+/// Where the middle of a pixel lies among `samples` that cover `pixels`.
+fn middle(pixel: usize, samples: usize, pixels: usize) -> f64 {
+    (pixel as f64 + 0.5) * samples as f64 / pixels as f64 - 0.5
+}
+
+impl HeldFrame {
+    /// For each of some pixels in a line, the samples of colour that are blended.
+    fn columns(&self, pixels: std::ops::Range<usize>) -> Vec<(usize, usize, u32)> {
+        let (samples, width) = (self.color_size().width, self.size.width);
+        let shift =
+            if self.chroma == Chroma::BlendedFromLeft && samples < width { 0.25 } else { 0.0 };
+        // Both pixels of a pair get one colour, unless the pixels do not pair up.
+        let position = |x: usize| {
+            if 2 * samples == width { (x / 2) as f64 } else { middle(x, samples, width) }
+        };
+        pixels.map(|x| around(position(x) + shift, samples)).collect()
+    }
+
+    fn blend(&self, plane: &[u8], line: usize, columns: &[(usize, usize, u32)], out: &mut [u8]) {
+        let Size { height, width } = self.color_size();
+        let (upper, lower, down) = around(middle(line, height, self.size.height), height);
+        let at = |x: usize| {
+            u32::from(plane[upper * width + x]) * (256 - down)
+                + u32::from(plane[lower * width + x]) * down
+        };
+        for (to, &(left, right, across)) in out.iter_mut().zip(columns) {
+            *to = ((at(left) * (256 - across) + at(right) * across + (1 << 15)) >> 16) as u8;
+        }
+    }
+}
+
 pub(super) fn decode(bytes: &[u8], Request { part, .. }: &Request) -> Result<Decoded> {
     let (frame, samples) = (HeldFrame::parse(bytes)?, &bytes[HeldFrame::HEADER_BYTES..]);
     let (whole, color, factors, width) =
         (frame.size, frame.color_size(), frame.factors()?, part.size.width);
     let mut colors = [vec![128; width + 3], vec![128; width + 3]];
+    let is_blended = frame.chroma != Chroma::Nearest && color.area() > 0 && color != whole;
+    let columns = frame.columns(if is_blended { part.left..part.right() } else { 0..0 });
     let fill = |out: &mut [u8]| {
         for (line, out) in (part.top..).zip(out.chunks_exact_mut(3 * width.max(1))) {
             let (start, mut skipped) = (line * whole.width + part.left, 0);
@@ -178,7 +244,12 @@ pub(super) fn decode(bytes: &[u8], Request { part, .. }: &Request) -> Result<Dec
                     continue;
                 }
                 Planes::Grey => {}
-                // Each sample of colour serves all the pixels that it covers, as in FFmpeg's own conversion.
+                Planes::Three(_) if is_blended => {
+                    let planes = samples[whole.area()..].chunks_exact(color.area());
+                    planes
+                        .zip(&mut colors)
+                        .for_each(|(plane, to)| frame.blend(plane, line, &columns, to));
+                }
                 Planes::Three([down, across]) => {
                     skipped = part.left % (1 << across);
                     for (plane, to) in

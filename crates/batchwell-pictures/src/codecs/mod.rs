@@ -10,7 +10,7 @@ mod webp;
 use std::fmt::Display;
 
 use batchwell_column::{Error, Result, bail, ensure, error};
-pub use frame::{HeldFrame, Planes};
+pub use frame::{Chroma, HeldFrame, Planes};
 
 use crate::{Picture, Pixel, Rect, Size, convert::Colors, orientation::Orientation};
 

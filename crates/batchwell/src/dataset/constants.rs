@@ -206,6 +206,12 @@ impl Dataset {
         names
     }
 
+    /// The names of the axes of a constant, if its file has them.
+    pub(crate) fn axes_of_constant(&self, name: &str) -> Option<Vec<String>> {
+        let has_it = |source: &&Constants| source.names.iter().any(|known| known == name);
+        self.table().origin.constants.iter().find(has_it)?.files[0].1.axis_names(name)
+    }
+
     /// Reads an array that does not run along the rows. It must be the same in every file.
     pub fn constant(&self, name: &str) -> Result<Constant> {
         let sources = self

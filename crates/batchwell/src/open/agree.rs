@@ -32,6 +32,17 @@ pub(super) fn field(across: &Across<'_>, opener: &Opener) -> Result<Field> {
                 "{name:?} is {own}, but in {other} it is {theirs}; give it one type in types="
             )));
         }
+        if let Some((own, theirs)) = column
+            .field
+            .channels
+            .as_ref()
+            .zip(first.channels.as_ref())
+            .filter(|(own, theirs)| own != theirs)
+        {
+            let [own, theirs] =
+                [own, theirs].map(|names| batchwell_column::text::names(names.iter()));
+            return Err(part.locate(error!(Value, "{name:?} has the channels {own}, but in {other} it has {theirs}; stack the same columns in one order")));
+        }
         if kind != expected {
             let castable = expected.dtype().zip(kind.dtype()).and_then(|(a, b)| {
                 let reaches =

@@ -23,6 +23,55 @@ fn axes(dataset: &Dataset) -> Result<Vec<(String, Column)>> {
     Ok(sources.map(|source| source.axes()).collect::<Result<Vec<_>>>()?.concat())
 }
 
+/// Refuses datasets that go end to end, and that have the same values along an axis in other orders.
+pub(super) fn check_axis_orders(datasets: &[(String, &Dataset)]) -> Result<()> {
+    let sorted = |column: &Column| {
+        let mut values = column.dense().ok()?.to_vec::<f64>().ok()?;
+        values.sort_by(f64::total_cmp);
+        Some(values)
+    };
+    let first = axes(datasets[0].1)?;
+    for (source, dataset) in datasets.iter().skip(1).filter(|_| !first.is_empty()) {
+        for (name, own) in axes(dataset)? {
+            let is_reordered = |(known, theirs): &(String, Column)| {
+                *known == name
+                    && !is_near(&own, theirs)
+                    && sorted(&own).is_some_and(|own| Some(own) == sorted(theirs))
+            };
+            if first.iter().any(is_reordered) {
+                return Err(error!(
+                    Value,
+                    suggest = ["coords"],
+                    "{source} has the values of {name:?} in another order than {}; give both the same list in coords=",
+                    datasets[0].0
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A warning for scans side by side whose numbers match in some rows and not in others.
+fn mispaired(own: &Dataset, other: &Dataset) -> Option<String> {
+    let number = |file: &str| {
+        let mut runs = file.rsplit('/').next()?.split(|sign: char| !sign.is_ascii_digit());
+        runs.find_map(|run| run.parse::<u64>().ok())
+    };
+    let is_plain = |of: &Dataset| {
+        of.selection().is_none()
+            && of.files().len() as u64 == of.len()
+            && of.paths().all(batchwell_formats::is_named_as_scan)
+    };
+    let pairs = || own.files().zip(other.files());
+    let has_match = is_plain(own)
+        && is_plain(other)
+        && pairs().any(|(a, b)| number(a).is_some() && number(a) == number(b));
+    let (a, b) = pairs().find(|(a, b)| has_match && number(a) != number(b))?;
+    Some(format!(
+        "{a} is paired with {b}, since files side by side are paired by position; is a file missing? check_coordinates=False silences this"
+    ))
+}
+
 /// The name of the labels, and the first row at which they differ.
 fn first_difference(own: &RowLabels, other: &RowLabels) -> Result<Option<(String, u64)>> {
     let Some((own, other)) = own.reader()?.zip(other.reader()?) else { return Ok(None) };
@@ -56,6 +105,7 @@ pub(super) fn check(sources: &[(Dataset, String)], may_differ: &[bool]) -> Resul
         (0..sources.len()).flat_map(|later| (0..later).map(move |earlier| (later, earlier)))
     {
         let names = [&*sources[earlier].1, &*sources[later].1];
+        warnings.extend(mispaired(&sources[earlier].0, &sources[later].0));
         for (name, own) in &grids[later] {
             let mut theirs = grids[earlier].iter().filter(|(known, _)| known == name).peekable();
             if theirs.peek().is_some() && !theirs.any(|(_, theirs)| is_near(own, theirs)) {

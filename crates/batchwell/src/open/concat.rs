@@ -59,6 +59,7 @@ impl Dataset {
                 text::names(apart)
             );
         }
+        super::alignment_checks::check_axis_orders(given)?;
         let opener = Open::new().opener()?;
         let parts: Vec<_> = given
             .iter()

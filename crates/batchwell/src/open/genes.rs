@@ -119,6 +119,10 @@ pub(super) fn unify(
             .filter(|&&position| position >= 0)
             .inspect(|&&position| is_found[position as usize] = true)
             .count();
+        if found == 0 && fills_zeros {
+            let some = shown(list.iter().take(3));
+            return Err(part.locate(error!(Key, suggest = ["genes", "genes_by"], "none of its genes, such as {some}, is in genes=; if it names them in another way, pass genes_by=")));
+        }
         if found < width {
             lacking.push(format!("{part} lacks {} of the {width} genes in genes=", width - found));
         }

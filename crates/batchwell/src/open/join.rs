@@ -336,6 +336,17 @@ impl Open {
             suggest = ["genes"],
             "genes= needs a matrix with gene names, such as \"X\" in an AnnData file"
         );
+        let matrices =
+            names.iter().zip(&columns).filter(|(_, across)| across[0].1.field.genes.is_some());
+        let modalities: HashSet<_> = matrices
+            .filter_map(|((_, stored), _)| stored.strip_prefix("mod/")?.split('/').next())
+            .collect();
+        ensure!(
+            modalities.len() < 2 || !matches!(self.genes, Some(genes::Genes::Named(_))),
+            Value,
+            suggest = ["genes"],
+            "a list in genes= would apply to the matrices of all modalities; open each modality by itself, and put the datasets side by side"
+        );
         let mut fields = Vec::new();
         for (nth, (mut across, mut fillers)) in columns.into_iter().zip(fillers).enumerate() {
             untyped::unify(&mut across)?;

@@ -47,6 +47,18 @@ impl Open {
                     "its {name:?} differs from that of the rows, so the grids do not match; regrid it, or {SKIP_CHECK_ADVICE}"
                 );
             }
+            let own_axes = || names.iter().filter_map(|name| contents.axis_names(name)).flatten();
+            let is_apart = !axes.is_empty()
+                && own_axes().next().is_some()
+                && own_axes().all(|own| axes.iter().all(|(axis, _)| *axis != own));
+            ensure!(
+                self.ignores_coordinates || !is_apart,
+                Value,
+                file = store.name(),
+                suggest = ["constants", "check_coordinates"],
+                "it has none of the axes of the rows, which are {}, so its grid cannot be matched; rename its dimensions, or {SKIP_CHECK_ADVICE}",
+                batchwell_column::text::names(axes.iter().map(|(name, _)| name))
+            );
             let is_column = |name: &String| {
                 joined.columns.iter().chain(&joined.hidden).any(|own| own.field.name == *name)
             };

@@ -114,7 +114,11 @@ impl Dataset {
         }
         let has_gaps = values.as_slice::<f32>()?.iter().any(|value| value.is_nan());
         let (values, rows) = (Column::from(values), [self.table().rows]);
-        let field = Field::of(name, &values);
+        let mut field = Field::of(name, &values);
+        field.axes = self
+            .axes_of_constant(name)
+            .filter(|axes| axes.len() == shape_of(&field).len())
+            .map(Into::into);
         Ok(Repeated::column(if has_gaps { field.marking_missing() } else { field }, values, rows))
     }
 
@@ -134,8 +138,10 @@ impl Dataset {
             ),
         };
         let field = column.field.with_kind(column.field.kind.with_dtype(DType::F32));
-        // Padding repeats real values, and only its mask tells them apart.
-        match from.is_float() && self.table().derived.is_none() {
+        // A padded window repeats real values, which only its mask tells apart. A padded patch has zeros.
+        let is_patch = self.column("@origin").is_ok()
+            && column.field.mask_shape[..] == *shape_of(&column.field);
+        match from.is_float() && self.table().derived.is_none() || is_patch {
             true => Ok(column.converted(&Cast::between(from, DType::F32)?, field)),
             false => Mapped::column(column, field.marking_missing(), MissingAsNan),
         }
@@ -175,7 +181,11 @@ impl Dataset {
                 usual_grid_axes(&own.field).map(|own| least.min(own))
             })
         };
-        let rank = how.grid_axes.map_or_else(usual, Result::Ok)?;
+        let of_scans = self
+            .paths()
+            .any(batchwell_formats::is_named_as_scan)
+            .then(|| shape_of(&columns[0].field).len());
+        let rank = how.grid_axes.or(of_scans).map_or_else(usual, Result::Ok)?;
         let first = columns[0].field.clone();
         let grid = &shape_of(&first)[shape_of(&first).len().saturating_sub(rank)..];
         let grid_names = |field: &Field| {

@@ -326,6 +326,18 @@ impl Contents for Netcdf {
         self.column(self.variable(name)?, None, !self.opener.options.undecoded, false)
     }
 
+    fn axis_names(&self, name: &str) -> Option<Vec<String>> {
+        let variable = self.variable(name).ok()?;
+        let is_kept =
+            |axis: &usize| !matches!(self.chosen(variable, *axis), Ok(Some(own)) if own.is_dropped);
+        Some(
+            (0..variable.dimensions.len())
+                .filter(is_kept)
+                .map(|axis| variable.dimensions[axis].name.clone())
+                .collect(),
+        )
+    }
+
     fn steps(&self, name: &str) -> Result<ColumnOf> {
         let (array, options) = (self.array(name)?, &self.opener.options);
         ensure!(

@@ -50,7 +50,24 @@ fn rank(file: &Path, format: Option<&str>) -> Option<u8> {
     }
 }
 
+/// Leaves out the files that belong to a scan of the same name: its JSON, and the volume of a header.
+fn drop_companions(files: &mut Vec<PathBuf>) {
+    let stem = |file: &PathBuf| {
+        file.with_file_name(name_of(file).trim_end_matches(".gz")).with_extension("")
+    };
+    let scans: std::collections::HashSet<PathBuf> =
+        files.iter().filter(|file| is_named_as_scan(file)).map(stem).collect();
+    files.retain(|file| {
+        scans.is_empty()
+            || !["json", "img"].contains(&&*extension(file))
+            || !scans.contains(&stem(file))
+    });
+}
+
 pub(super) fn keep_data(found: &mut Found<'_>, format: Option<&str>) -> Result<()> {
+    if format.is_none() {
+        drop_companions(&mut found.files);
+    }
     let ranks: Vec<Option<u8>> = found.files.iter().map(|file| rank(file, format)).collect();
     let best = ranks.iter().flatten().min().copied();
     ensure!(

@@ -39,7 +39,7 @@ impl Dataset {
             (None, [name]) => Labels::read(&[ColumnOf::new(self.column_reader(name)?, 0)])?,
             (None, []) => bail!(
                 Value,
-                "offsets that are durations need a time for each row, and no column holds dates; count the offsets in rows"
+                "offsets that are durations need a time for each row, and no column holds dates; take the times as a column too, or count the offsets in rows"
             ),
             (None, _) => bail!(
                 Value,
@@ -109,17 +109,36 @@ impl Dataset {
                 offsets.iter().map(|&offset| (i128::from(offset) / step) as i64).collect(),
             )
         };
-        let by_rows = Windows::of_outputs(how.outputs.iter().map(in_rows)).stride(how.stride);
+        // A stride must keep its phase across gaps, so with any it is applied last.
+        let is_even = rows.len() == times.len()
+            && cuts
+                .iter()
+                .filter(|&&cut| cut < self.len())
+                .collect::<std::collections::BTreeSet<_>>()
+                .len()
+                + 1
+                == starts.len();
+        let by_rows = Windows::of_outputs(how.outputs.iter().map(in_rows)).stride(if is_even {
+            how.stride
+        } else {
+            how.stride.min(1)
+        });
         let even = if rows.len() == times.len() { self.clone() } else { self.subset(&rows)? };
         let (mut view, anchors) = even.windows_between(&starts, &by_rows)?;
-        if rows.len() > times.len() {
+        if !is_even {
+            let (lead, period) = (offsets().fold(0, i128::min), step * i128::from(how.stride));
             let is_present = |place: usize| place == 0 || rows[place] != rows[place - 1];
-            let is_whole = |window| {
-                offsets().chain([0]).all(|offset| {
-                    is_present((i128::from(anchors.anchor(window)) + offset / step) as usize)
-                })
+            let is_kept = |anchor: u64| {
+                let row = rows[anchor as usize];
+                let first = times[cuts[cuts.partition_point(|&cut| cut <= row) - 1] as usize];
+                (how.stride == 1 || (times[row as usize] + lead - first) % period == 0)
+                    && offsets()
+                        .chain([0])
+                        .all(|offset| is_present((i128::from(anchor) + offset / step) as usize))
             };
-            view = view.masked(&(0..view.len()).map(is_whole).collect::<Vec<_>>())?;
+            view = view.masked(
+                &(0..view.len()).map(|window| is_kept(anchors.anchor(window))).collect::<Vec<_>>(),
+            )?;
         }
         Ok(match view.is_empty() && !self.is_empty() {
             true => view.noting(
