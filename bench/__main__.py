@@ -10,6 +10,7 @@ from . import (
     grids,
     language,
     media,
+    molecules,
     records,
     remote,
     scale,
@@ -51,6 +52,7 @@ SECTIONS = {
     "video": [video.video],
     "graphs and training": [
         graphs.graph,
+        molecules.molecules,
         graphs.compact,
         training.mlp,
         training.sage,

@@ -60,6 +60,24 @@ def cells(path: Path, rng: np.random.Generator, **filters: Any) -> None:
     ad.AnnData(matrix, obs).write_h5ad(path, **filters)
 
 
+def molecules(path: Path, rng: np.random.Generator) -> None:
+    """100,000 graphs of 9 to 27 nodes and twice as many edges, which is about the size of QM9's."""
+    nodes = rng.integers(9, 28, 100_000)
+
+    def lists(lengths: Any, items: Any) -> pa.Array:
+        return pa.ListArray.from_arrays(np.cumsum([0, *lengths]), items)
+
+    ends = rng.integers(0, np.repeat(nodes, 4 * nodes))
+    columns = {
+        "z": lists(nodes, rng.integers(1, 10, nodes.sum())),
+        "pos": lists(nodes, lists([3] * nodes.sum(), rng.standard_normal(3 * nodes.sum(), "f4"))),
+        "edge_index": lists([2] * len(nodes), lists(np.repeat(2 * nodes, 2), ends)),
+        "bond": lists(2 * nodes, rng.integers(0, 4, 2 * nodes.sum())),
+        "y": rng.standard_normal(len(nodes), "f4"),
+    }
+    pq.write_table(pa.table(columns), path)
+
+
 def episodes(path: Path, rng: np.random.Generator) -> None:
     """2,000 episodes of 100 to 400 steps, each in a group of its own."""
     with h5py.File(path, "w") as file:
@@ -168,6 +186,7 @@ WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "cells_gzip.h5ad": partial(cells, compression="gzip"),
     "episodes.h5": episodes,
     "graph.h5": graph,
+    "molecules.parquet": molecules,
     "text.jsonl": text,
     "text.parquet": text_parquet,
     "documents.jsonl": documents,

@@ -46,6 +46,11 @@ def _arrays(rng):
         "test_mask": ~is_early,
     }
     write_h5("cora.h5", edge_index=edges, **nodes)
+    molecule = {"z": [6, 1], "pos": [[0.0] * 3] * 2, "edge_index": [[0], [1]], "bond": [1]}
+    pq.write_table(pa.Table.from_pylist([molecule] * 5), "qm9.parquet")
+    pd.DataFrame({"id": range(300), "mass": y, "species": y % 3}).to_csv(
+        "penguins.csv", index=False
+    )
 
 
 def _science(rng):

@@ -28,6 +28,11 @@ def test_graphsage_learns_cora(corpus):
     assert float(subprocess.check_output(command).split()[-1]) >= 0.77
 
 
+def test_links_of_cora_are_predicted(corpus):
+    command = [sys.executable, EXAMPLES / "link_prediction.py", corpus / "graphs/planetoid/cora.h5"]
+    assert float(subprocess.check_output(command).split()[-1]) >= 0.88
+
+
 def test_classify_images_learns():
     command = [sys.executable, "-W", "error::UserWarning", EXAMPLES / "classify_images.py"]
     assert float(subprocess.check_output(command).split()[-1]) >= 0.95

@@ -39,8 +39,12 @@ GIVEN = {
     ("graphs", "authorship"): """
         authorship = citations = np.array([[0, 1], [1, 2]])
         papers, mask = {"x": np.ones((3, 2), "f4")}, np.array([False, True, True])""",
+    ("graphs", "churn"): """
+        users = bw.from_arrays({"id": [7, 8]})
+        reviews = bw.from_arrays({"id": [1, 2], "user_id": [8, None], "t": [3, 4]})
+        task = bw.from_arrays({"user_id": [8], "t": [5], "churn": [True]})""",
     ("loaders", "per_row"): """
-        ds, per_row = bw.open("train.h5", {"x": "x", "label": "y"}), np.arange(300)""",
+        ds, per_row = bw.open("train.h5", {"label": "y", "site": "meta/y"}), np.arange(300)""",
     ("loaders", "max_tokens"): 'ds = bw.from_arrays({"tokens": [[1, 2], [3]]})',
     ("loaders", "def flip"): 'ds = bw.open("train.h5")',
     ("moving", "data.edge_index"): """

@@ -77,7 +77,7 @@ def fill_some(rng, array, dtype):
 def by_zarr_2(path, rng):
     (shape, chunks, _), dtype = layout(rng), np.dtype(pick(rng, *TYPES))
     blosc = numcodecs.Blosc(pick(rng, "lz4", "zstd", "zlib", "blosclz"), 3, pick(rng, 0, 1, 2))
-    others = [numcodecs.get_codec({"id": name}) for name in "zlib gzip zstd lz4 bz2 lzma".split()]
+    others = [numcodecs.get_codec({"id": name}) for name in ["zlib", "gzip", "zstd", "lz4", "bz2", "lzma"]]
     filters = [[], [numcodecs.Shuffle(dtype.itemsize)], [numcodecs.CRC32()]]
     if dtype.kind in "iu" and dtype.isnative:
         filters += [[numcodecs.Delta(dtype)], [numcodecs.Delta(dtype), numcodecs.Adler32()]]

@@ -31,6 +31,7 @@ from ._preview import Preview
 from ._ragged import Ragged
 from ._row import Row
 from ._schema import Field, Skipped, Stats
+from ._small_graphs import SmallGraphsBatch
 from ._sparse import Sparse
 from ._strings import Strings
 from ._tape import Plan, Tape, load_weights
@@ -73,6 +74,7 @@ __all__ = [
     "Ragged",
     "Row",
     "Skipped",
+    "SmallGraphsBatch",
     "Sparse",
     "StaleError",
     "Stats",

@@ -41,6 +41,8 @@ class About(NamedTuple):
     #: A graph's numbers of nodes and of edges by hop.
     counts: Mapping[str, list[int]] | None = None
     media: tuple[Any, Any, Any] | None = None
+    #: For small graphs, whether each of their columns is of the "nodes" or of the "edges".
+    graph_parts: Mapping[str, str] | None = None
 
 
 class _Key(str):
@@ -117,7 +119,7 @@ class Batch(dict[str, Any]):
         if mask is None:
             if name not in self:
                 Batch.__missing__(self, name)
-            rows = len(self[name] if about.counts else about.rows)
+            rows = len(self[name] if about.counts or about.graph_parts else about.rows)
             mask = np.zeros((rows, *about.mask_shapes.get(name, ())), bool)
         return _frameworks.put(mask, about.place)
 

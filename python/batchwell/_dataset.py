@@ -107,7 +107,9 @@ class Dataset:
 
     def __getitems__(self, rows: Sequence[int]) -> list[Row]:
         """A dict for each row, read together. A `DataLoader` calls this."""
-        return rows_of(self.take(rows))
+        return rows_of(
+            self._native.take_apart(_check.positions(rows, len(self), "row", "the dataset"))
+        )
 
     def __iter__(self) -> Iterator[Row]:
         step = 64
@@ -135,21 +137,26 @@ class Dataset:
         return self._view("subset", _check.positions(given, len(self), "row", "the dataset"))
 
     def split(
-        self, sizes: Sequence[float], seed: int = 0, by: str | None = None, shuffle: bool = True
+        self,
+        sizes: Sequence[float],
+        seed: int = 0,
+        by: str | None = None,
+        shuffle: bool = True,
+        *,
+        stratify: str | Iterable[str] | None = None,
     ) -> list["Dataset"]:
         """Views that hold each row once between them. Within a part, rows keep their order.
 
         `sizes` are fractions that sum to 1, or numbers of rows. Rows with one value in the column
-        `by` stay in one part. Without `shuffle`, the first part has the first rows.
+        `by` stay in one part. Without `shuffle`, the first part has the first rows. Each part gets
+        its share of each class of the column `stratify`, or of each combination of several.
         """
-        shares = _check.host_array(sizes)
-        if shares.ndim != 1 or shares.dtype.kind not in "iuf":
-            raise ArgumentTypeError(f"split() takes a list such as [0.8, 0.2], not {sizes!r}")
         arguments = (
-            shares.tolist(),
+            shares(sizes),
             _check.count("seed", seed),
             None if by is None else _check.text("by", by),
             _check.flag("shuffle", shuffle),
+            [] if stratify is None else _names("stratify", stratify),
         )
         parts = enumerate(self._native.split(*arguments))
         return [
@@ -318,6 +325,23 @@ class Dataset:
         moments = np.ravel(normalize.mean).tolist(), np.ravel(normalize.std).tolist()
         return self._view("stack", *arguments, moments)
 
+    def graphs(
+        self,
+        nodes: str | Iterable[str],
+        edges: str | Iterable[str] = "edge_index",
+        edge_features: str | Iterable[str] = (),
+    ) -> "Dataset":
+        """A view whose rows are small graphs, which a batch joins into one, as PyG does.
+
+        Args:
+            nodes: The columns that have an item for each node.
+            edges: A column with [2, E] or [E, 2] node numbers in each row, or a column of sources
+                and one of targets. The nodes of each graph are numbered from 0.
+            edge_features: The columns that have an item for each edge.
+        """
+        named = {"nodes": nodes, "edges": edges, "edge_features": edge_features}
+        return self._view("graphs", *(_names(*option) for option in named.items()))
+
     def tokenize(
         self,
         tokenizer: Any,
@@ -408,6 +432,21 @@ def _call(native: _native.Dataset, method: str, arguments: tuple[Any, ...]) -> A
     wrappers = Dataset, _tokens.Tokenizer
     natives = [part._native if isinstance(part, wrappers) else part for part in arguments]
     return getattr(native, method)(*natives)
+
+
+def _names(option: str, given: Any) -> list[str]:
+    if not isinstance(given, Iterable):
+        raise ArgumentTypeError(f"{option} must name one or more columns, not {given!r:.60}")
+    names = [given] if isinstance(given, str) else given
+    return [_check.text(f"a column's name in {option}", name) for name in names]
+
+
+def shares(sizes: Any) -> list[float]:
+    """The sizes of the parts of a split."""
+    given = _check.host_array(sizes)
+    if given.ndim != 1 or given.dtype.kind not in "iuf":
+        raise ArgumentTypeError(f"split() takes a list such as [0.8, 0.2], not {sizes!r}")
+    return list(given.tolist())
 
 
 def _box(shape: Any, axes: Any, columns: Any) -> tuple[list[int], bool, list[str] | None]:

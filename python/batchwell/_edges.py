@@ -1,6 +1,6 @@
 """The dataset of a graph's edges."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,17 +48,24 @@ class Edges(Dataset):
     """Sources and targets that are nodes of one type."""
 
     def split(
-        self, sizes: Sequence[float], seed: int = 0, by: str | None = None, shuffle: bool = True
+        self,
+        sizes: Sequence[float],
+        seed: int = 0,
+        by: str | None = None,
+        shuffle: bool = True,
+        *,
+        stratify: str | Iterable[str] | None = None,
     ) -> list[Dataset]:
         """As `Dataset.split`. It warns if edges that are stored both ways are split apart."""
-        train, *others = parts = super().split(sizes, seed, by, shuffle)
+        train, *others = parts = super().split(sizes, seed, by, shuffle, stratify=stratify)
         kinds = {own.dtype is str or own.categories is not None for own in self.schema.values()}
         if len(kinds) == 1 and any(_leaks(self, train, test) for test in others if len(test)):
             source, target = self.columns
             _check.warn(
                 [
                     "some held-out edges have their reverse in the first part, so a model would "
-                    "train on what it is tested on; split one direction of each edge, as with "
+                    "train on what it is tested on; use graph.split_edges(), or split one "
+                    "direction of each edge, as with "
                     f"edges.filter(bw.col({source!r}) <= bw.col({target!r})), and "
                     "pass undirected=True"
                 ]

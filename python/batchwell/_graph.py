@@ -1,16 +1,16 @@
 """Graphs, whose edges and features stay in their files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _check, _condition, _native, _options
+from . import _check, _condition, _graph_sources, _native, _options
 from ._array import Array
 from ._check import StrPath
-from ._dataset import Dataset
+from ._dataset import Dataset, shares
 from ._edges import Edges
 from ._memory import from_arrays
 from ._open import Paths, checked, open_checked, open_edges
@@ -28,11 +28,11 @@ def ends(name: str, given: Any) -> Dataset:
     """Sources and targets as two columns."""
     if isinstance(given, Dataset):
         return given
-    if hasattr(type(given), "edge_types"):
-        raise ArgumentTypeError(
-            "pass its parts: bw.Graph(data.edge_index_dict, "
-            'nodes={name: {"x": x} for name, x in data.x_dict.items()})'
-        )
+    if hasattr(given, "tocoo"):
+        entries = given.tocoo()
+        given = entries.row, entries.col
+    if hasattr(type(given), "edge_stores"):
+        raise ArgumentTypeError(f"{name} must be edges, such as data.edge_index, not a whole graph")
     if hasattr(given, "columns") or hasattr(given, "column_names"):
         return from_arrays(given.rename(columns=str) if hasattr(given, "iloc") else given)
     if hasattr(given, "edge_index"):
@@ -78,13 +78,18 @@ def _by_type(name: str, given: Any, is_typed: bool, only: Any) -> Mapping[Any, A
     return given
 
 
+def _or_else(given: list[Any], defaults: list[Any]) -> list[Any]:
+    return [default if own is None else own for own, default in zip(given, defaults, strict=True)]
+
+
 class Graph:
     """Nodes and edges, of one type or of several. It is immutable and picklable.
 
     Args:
         edge_index: Sources and then targets: a [2, E] array, a pair of arrays, or a dataset of two
             columns. For a typed graph, a dict of those by (source type, relation, target type);
-            the next four are then dicts by type too.
+            the next four are then dicts by type too. A SciPy sparse matrix, or PyG's `Data` or
+            `HeteroData`, also gives the defaults of the next three.
         num_nodes: By default the rows of `nodes`, else one more than the highest id.
         nodes: A dataset with a row for each node, or a dict of arrays.
         edge_features: Likewise, with a row for each edge.
@@ -110,6 +115,8 @@ class Graph:
         memory_bytes: int = 1 << 30,
         threads: int | None = None,
     ) -> None:
+        edge_index, *defaults = _graph_sources.of_object(edge_index)
+        num_nodes, nodes, edge_features = _or_else([num_nodes, nodes, edge_features], defaults)
         self.is_typed = typed = isinstance(edge_index, Mapping)
         keys: Any
         given = (
@@ -127,6 +134,12 @@ class Graph:
         }
         keys = dict.fromkeys(self._nodes, key) if typed and isinstance(key, str) else key
         keys = _by_type("key", keys, typed, "")
+        for name, matrix in given.items():
+            if hasattr(matrix, "tocoo"):
+                counts = dict(zip(name[::2], matrix.shape, strict=True)) | dict(counts)
+                if name not in self._edge_features:
+                    self._edge_features[name] = from_arrays({"weight": matrix.tocoo().data})
+        num_nodes = counts if typed and counts else num_nodes
         linked = (end for name in self._ends for end in name[::2])
         self._node_types = list(dict.fromkeys([*linked, *self._nodes, *counts]))
         for name in [*keys, *self._edge_features]:
@@ -171,9 +184,10 @@ class Graph:
         """A graph whose edges are in files.
 
         Args:
-            source: An edge list, or files of any format that `batchwell.open` reads.
-            edges: The name of a [2, E] array, or those of two columns; for a typed graph, a dict
-                of those. By default `edge_index`, `source` and `target`, or the only two columns.
+            source: An edge list, an OGB dataset's folder, or files that `batchwell.open` reads.
+            edges: The name of a [2, E] array or of a matrix in `obsp`, or those of two columns;
+                for a typed graph, a dict of those. By default `edge_index`, `source` and
+                `target`, or the only two columns.
             nodes: As for `Graph`, or columns of `source`: a list, or a dict from new name to name
                 in the file.
             edge_features: Likewise.
@@ -181,6 +195,11 @@ class Graph:
         """
         own = ("key", "compact", "undirected", "memory_bytes", "threads")
         building = {name: options.pop(name) for name in own if name in options}
+        building["cache_dir"] = options.get("cache_dir")
+        if edges is None and (raw := _graph_sources.ogb_folder(source)):
+            ogb, *defaults = _graph_sources.of_ogb(raw, options)
+            num_nodes, nodes, edge_features = _or_else([num_nodes, nodes, edge_features], defaults)
+            return cls(ogb, num_nodes, nodes, edge_features=edge_features, **building)
         # The graph's budget can raise the one for indexing its files, as errors advise.
         budget = _check.count("memory_bytes", building.get("memory_bytes", 1 << 16), least=1 << 16)
         options["memory_bytes"] = max(budget, _options.DECLARED["memory_bytes"]["default"])
@@ -208,14 +227,13 @@ class Graph:
             is_by_type = isinstance(edges, Mapping) and isinstance(given, Mapping)
             return {t: change(part) for t, part in given.items()} if is_by_type else change(given)
 
-        return cls(
-            each(pairs, edges),
-            num_nodes,
-            each(rows, nodes),
-            edge_features=each(rows, edge_features),
-            cache_dir=options.get("cache_dir"),
-            **building,
-        )
+        if isinstance(edges, str) and edges.startswith("obsp/"):
+            parts = _graph_sources.of_column(rows([edges]))
+        else:
+            parts = _graph_sources.Parts(each(pairs, edges))
+        given = [num_nodes, each(rows, nodes), each(rows, edge_features)]
+        num_nodes, nodes, edge_features = _or_else(given, list(parts[1:]))
+        return cls(parts.edges, num_nodes, nodes, edge_features=edge_features, **building)
 
     def _whole(self, by_type: Mapping[Any, Any]) -> Any:
         return dict(by_type) if self.is_typed else next(iter(by_type.values()), None)
@@ -293,6 +311,44 @@ class Graph:
         if self._native.keys(nth) is None:
             return node_numbers(ids, self._native.node_counts()[nth]).view(np.int64)
         return self._native.find(nth, _condition.literals("find()", ids))
+
+    def split_edges(
+        self,
+        sizes: Sequence[float],
+        seed: int = 0,
+        *,
+        edge_type: EdgeType | None = None,
+        as_rows: bool = False,
+    ) -> list[Any]:
+        """Parts of `edges`, in which all edges between two nodes stay together, either way.
+
+        Args:
+            sizes: Fractions that sum to 1, or numbers of edges.
+            seed: Decides which edges go where.
+            edge_type: In a typed graph, splits only the types between the same two types of node
+                as this one. The others are then whole in the first part, and in no other.
+            as_rows: Gives the row numbers of the edges, for their features, in place of datasets.
+        """
+        names, sizes, seed = list(self._ends), shares(sizes), _check.count("seed", seed)
+        wanted = range(len(names)) if edge_type is None else [self._place("edge", edge_type)]
+        parts: list[dict[int, Any]] = [{} for _ in sizes or [None]]
+        for nth in wanted:
+            if nth not in parts[0]:
+                for part, rows in zip(
+                    parts, self._native.split_edges(nth, sizes, seed), strict=True
+                ):
+                    part.update(rows)
+        parts[0] = {nth: parts[0].get(nth, slice(None)) for nth in range(len(names))}
+
+        def chosen(edges: Dataset, rows: Any) -> Any:
+            return np.arange(len(edges))[rows] if as_rows else edges.subset(rows)
+
+        return [
+            self._whole(
+                {names[nth]: chosen(self._ends[names[nth]], rows) for nth, rows in part.items()}
+            )
+            for part in parts
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = self._options | {"nodes": self.nodes, "edge_features": self.edge_features}

@@ -9,10 +9,11 @@ from ._sparse import Sparse
 from .errors import ArgumentError, UnknownKeyError
 
 _STRUCTURE = ("n_id", "edge_index", "e_id", "input_id", "batch", "seed_time")
+_OF_SEEDS = "@seeds/"
 _OF_LINKS = ("edge_label_index", "edge_label", "edge_label_time")
 
 
-def _tensor(value: Any) -> Any:
+def as_tensor(value: Any) -> Any:
     if isinstance(value, Sparse):
         return value.to_torch()
     if hasattr(value, "__dlpack__") and not hasattr(value, "detach"):
@@ -44,6 +45,20 @@ class GraphBatch(Batch):
     def batch_size(self) -> int:
         """The number of seeds."""
         return len(self._known().rows)
+
+    @property
+    def seeds(self) -> Batch:
+        """The other columns of the table of seeds, with a row for each seed."""
+
+        def own(named: Any) -> dict[str, Any]:
+            kept = (name for name in named or () if name.startswith(_OF_SEEDS))
+            return {name.removeprefix(_OF_SEEDS): named[name] for name in kept}
+
+        if self._find_about() is None:
+            return Batch(own(self))
+        about = self._known()
+        masks, shapes = own(about.masks), own(about.mask_shapes)
+        return _rebuild(own(self), about._replace(masks=masks, mask_shapes=shapes, counts=None))
 
     @property
     def num_nodes(self) -> int:
@@ -89,13 +104,16 @@ class GraphBatch(Batch):
         # Features come before the ids that they belong to, and after any other structure.
         before = reversed(names[: names.index(ids)])
         own = takewhile(lambda name: name not in _STRUCTURE, before)
-        tensors = {name: _tensor(self[name]) for name in own if not isinstance(self[name], Sparse)}
+        tensors = {
+            name: as_tensor(self[name]) for name in own if not isinstance(self[name], Sparse)
+        }
         dense = {name: value for name, value in tensors.items() if hasattr(value, "detach")}
-        return dense | {"_ID": _tensor(self[ids])}
+        return dense | {"_ID": as_tensor(self[ids])}
 
     def _fill(self, store: Any) -> None:
         for name, value in dict.items(self):
-            store[name] = _tensor(value)
+            if not name.startswith(_OF_SEEDS):
+                store[name] = as_tensor(value)
         for name, by_hop in self._counts().items():
             store[name] = list(by_hop)
         if "n_id" in self:
@@ -103,7 +121,7 @@ class GraphBatch(Batch):
         if "input_id" in self and "n_id" in self and "edge_label" not in self:
             store.batch_size = self.batch_size
         if "input_id" in self:
-            store.valid = _tensor(self.valid)
+            store.valid = as_tensor(self.valid)
 
     def to_pyg(self) -> Any:
         """PyG's `Data` over the same memory, or its `HeteroData`."""
@@ -113,6 +131,8 @@ class GraphBatch(Batch):
             self[name]._fill(data[name])
         if not self.edge_types:
             self._fill(data)
+        if seeds := self.seeds:
+            data.seeds = {name: as_tensor(value) for name, value in dict.items(seeds)}
         return data
 
     def to_dgl(self) -> list[Any]:
@@ -181,7 +201,7 @@ class BlockBatch(GraphBatch):
                 for field in block
             )
             graph = dgl.create_block(
-                {name: tuple(_tensor(end) for end in index[name]) for name in edges},
+                {name: tuple(as_tensor(end) for end in index[name]) for name in edges},
                 num_src_nodes={name: sources[name] for name in nodes},
                 num_dst_nodes={name: targets[name] for name in nodes},
             )

@@ -52,6 +52,39 @@ def _of_edges(graph: Graph, option: str, given: Any) -> list[_native.Dataset | N
     return [native(column(name)) for name in names]
 
 
+def _of_nodes(graph: Graph, given: Any) -> list[_native.Dataset | None]:
+    """The times of each node type. A name is taken from each type that has such a column."""
+    names = graph._node_types
+    if isinstance(given, Mapping):
+        given = {names[graph._place("node", name)]: value for name, value in given.items()}
+    elif given is None or len(names) == 1:
+        given = {names[0]: given}
+    elif isinstance(given, str):
+        having = [
+            name for name, own in graph._nodes.items() if own is not None and given in own.schema
+        ]
+        if not having:
+            raise ArgumentError(f"node_time={given!r} names a column of nodes, and no type has it")
+        given = dict.fromkeys(having, given)
+    else:
+        raise ArgumentTypeError("node_time must be a column's name, or a dict by node type")
+    return [
+        native(_column("node_time", given.get(name), graph._nodes.get(name), "nodes"))
+        for name in names
+    ]
+
+
+def _mask(name: str, nodes: Dataset | None) -> Any:
+    """A column of the nodes as a mask."""
+    if nodes is None:
+        raise ArgumentError(f"input_nodes={name!r} names a column of nodes, and there is none")
+    flags = nodes.select([name])[:][name]
+    is_flat = getattr(flags, "ndim", 0) == 1 and nodes.schema[name].categories is None
+    if not (is_flat and flags.dtype.kind in "biuf" and ((flags == 0) | (flags == 1)).all()):
+        raise ArgumentError(f"{name!r} is no mask: it must be true or false for each node")
+    return flags.astype(bool)
+
+
 def _fan_outs(graph: Graph, given: Any) -> list[list[int]]:
     def hops(counts: Any) -> list[int]:
         if isinstance(counts, str) or not isinstance(counts, Iterable):
@@ -88,6 +121,7 @@ class _GraphLoader(Loader):
         disjoint: bool = False,
         weight_attr: Any = None,
         time_attr: Any = None,
+        node_time: Any = None,
         temporal_strategy: Literal["uniform", "last"] = "uniform",
         include_equal_times: bool = False,
         **options: Any,
@@ -102,6 +136,7 @@ class _GraphLoader(Loader):
             "blocks": _options.choice("layout", layout, "subgraph", "blocks") == "blocks",
             "disjoint": _check.flag("disjoint", disjoint),
             "times": _of_edges(graph, "time_attr", time_attr),
+            "node_times": _of_nodes(graph, node_time),
             "includes_equal_times": _check.flag("include_equal_times", include_equal_times),
             "weights": _of_edges(graph, "weight_attr", weight_attr),
         }
@@ -113,9 +148,9 @@ class _GraphLoader(Loader):
             raise ArgumentError("a sampled graph has no rows to collate; use transform=")
         if replace and strategy == "last":
             raise ArgumentError('temporal_strategy="last" draws nothing, so leave replace out')
-        if options.get("max_tokens") is not None or isinstance(
-            options.get("weights"), str | Column
-        ):
+        weights = options.get("weights")
+        first = weights[0] if isinstance(weights, list | tuple) and weights else weights
+        if options.get("max_tokens") is not None or isinstance(first, str | Column):
             raise ArgumentError("seeds come by batch_size, and weights must be one for each seed")
         self._batch_type = BlockBatch if layout == "blocks" else GraphBatch
         super().__init__(graph, **options)  # type: ignore[arg-type]
@@ -149,9 +184,13 @@ class NeighborLoader(_GraphLoader):
         graph: The graph.
         num_neighbors: The edges to draw for each node at each hop, from the seeds outward; -1 takes
             all. In a typed graph it may be a dict by edge type.
-        input_nodes: The seeds, as numbers or a mask; all by default. In a typed graph, a node type
-            or a pair of one and its seeds.
-        input_time: With `time_attr`: a time for each seed, or a column of the nodes.
+        input_nodes: The seeds, as numbers, a mask, the name of a mask column, or a dataset with a
+            row for each seed; all by default. In a typed graph, a node type or a pair of one and
+            its seeds.
+        input_key: For a dataset of seeds, its column of the nodes' ids. Its other columns come in
+            `batch.seeds`.
+        input_time: With `time_attr` or `node_time`: a time for each seed, or a column of the
+            dataset of seeds, or else of the nodes.
         options: Those of `Loader`, and these:
         replace: Draws with replacement.
         direction: Follows the edges that come "in" to a node, go "out", or "both".
@@ -159,6 +198,8 @@ class NeighborLoader(_GraphLoader):
         disjoint: Gives each seed a neighbourhood of its own, as `time_attr` always does.
         weight_attr: Draws edges by weight: a column of the edges' features, or a weight for each.
         time_attr: The edges' times, given likewise. Only those before a seed's time are drawn.
+        node_time: The nodes' times: a column of the nodes, or a time for each, or a dict of those
+            by type. Only nodes before a seed's time are reached.
         temporal_strategy: "uniform", or "last" for the latest edges.
         include_equal_times: Also draws edges at the seed's very time, as PyG does.
     """
@@ -172,20 +213,34 @@ class NeighborLoader(_GraphLoader):
         shuffle: Shuffle = False,
         *,
         input_time: Any = None,
+        input_key: str | None = None,
         **options: Any,
     ) -> None:
         self._remember(dict(locals()))
         name, given = _typed(input_nodes, lambda name: isinstance(name, str) and graph.is_typed)
         nth, nodes, is_mask = graph._place("node", name), None, False
-        if given is not None:
-            given = _check.host_array(given)
+        features, columns = graph._nodes.get(graph._node_types[nth]), None
+        if isinstance(given, Dataset) != (input_key is not None):
+            raise ArgumentError(
+                'a dataset of seeds and input_key go together, as in input_key="id"'
+            )
+        if input_key is not None:
+            nodes = graph._native.find_column(nth, given.select([input_key])._native)
+            used = [name for name in (input_key, input_time) if isinstance(name, str)]
+            others = [name for name in given.columns if name not in used]
+            columns = given.select(others) if others else None
+            if isinstance(input_time, str) and input_time in given.schema:
+                input_time = given.select([input_time])
+        elif given is not None:
+            given = _mask(given, features) if isinstance(given, str) else _check.host_array(given)
             nodes = node_numbers(given, graph._native.node_counts()[nth])
             is_mask = given.dtype == bool
-        times = _column("input_time", input_time, graph._nodes.get(graph._node_types[nth]), "nodes")
+        times = _column("input_time", input_time, features, "nodes")
         if times is not None and nodes is not None:
             is_by_node = isinstance(input_time, str) or (is_mask and len(times) == len(given))
             times = times.subset(nodes) if is_by_node else times
-        seeds = {"node_type": nth, "nodes": nodes, "is_mask": is_mask, "times": native(times)}
+        seeds = {"node_type": nth, "nodes": nodes, "is_mask": is_mask}
+        seeds |= {"times": native(times), "columns": native(columns)}
         options |= {"batch_size": batch_size, "shuffle": shuffle}
         super().__init__(graph, num_neighbors, seeds, **options)
 

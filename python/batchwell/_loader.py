@@ -18,6 +18,7 @@ from ._condition import Column
 from ._dataset import Dataset
 from ._mixture import Mixture
 from ._row import Row
+from ._small_graphs import SmallGraphsBatch
 from ._tape import Plan, columns_of, named
 from .errors import ArgumentError, ArgumentTypeError
 
@@ -71,6 +72,8 @@ def _weights(given: Any, dataset: Any) -> Any:
         )
     if given is None or isinstance(given, str | Column):
         return given
+    if isinstance(given, list | tuple) and given and all(isinstance(name, str) for name in given):
+        return list(given)
     weights = _check.host_array(given)
     if weights.ndim != 1 or weights.dtype.kind not in "biuf":
         raise ArgumentTypeError(
@@ -90,6 +93,11 @@ def _lengths(given: Any) -> Any:
     if lengths.min(initial=0) < 0:
         raise ArgumentError(f"the length of row {lengths.argmin()} is {lengths.min()}")
     return lengths.astype("u8").clip(max=2**32 - 1).astype("u4")
+
+
+def _node_column(source: Any) -> str | None:
+    """A column of nodes, if the rows are small graphs."""
+    return source._native.node_column() if isinstance(source, Dataset | Mixture) else None
 
 
 class _Sampler:
@@ -176,11 +184,11 @@ class Loader:
             anything. Either runs ahead of time, on the loader's threads.
         to: "numpy", "torch" or "jax".
         max_tokens: In place of `batch_size`: batches of rows of similar lengths, with at most this
-            many items once they are padded.
+            many items once they are padded. For small graphs, it is a budget of nodes.
         length: For `max_tokens`: a ragged, text or integer column, or a length for each row.
         weights: A weight for each row, `bw.col(name)` for a column of weights, or the name of a
-            column whose classes are to be balanced. Each epoch
-            then draws its rows by weight, with repeats.
+            column whose classes are to be balanced, or a list of names to balance their
+            combinations. Each epoch then draws its rows by weight, with repeats.
         pin_memory: Puts tensors in page-locked memory, if there is an accelerator.
         collate_fn: Is given a list of rows, as in torch, and makes the batch. It runs ahead of
             time, after any transform, and one call at a time.
@@ -223,6 +231,11 @@ class Loader:
             raise ArgumentError(f'to must be "numpy", "torch" or "jax", not {to!r}')
         if _check.flag("pin_memory", pin_memory) and to != "torch":
             raise ArgumentError('pin_memory=True needs to="torch"')
+        if nodes := _node_column(dataset):
+            self._batch_type = SmallGraphsBatch
+            length = nodes if length is None and max_tokens is not None else length
+            if collate_fn is not None:
+                raise ArgumentError("a batch of graphs is collated already; use transform=")
         if to != "numpy":
             register_as_tree(to, self._batch_type)
         if isinstance(memory_bytes, float) and memory_bytes % 1 == 0:

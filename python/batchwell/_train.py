@@ -107,6 +107,7 @@ def fit(
             "checkpoint_steps": _check.count("checkpoint_steps", checkpoint_steps, least=1),
             "on_step": on_step,
             "label": usual[2],
+            "model": model._native if isinstance(model, Model) else None,
         }
         losses = trainer.fit(native, prepare, schedule)
     if isinstance(model, Model):

@@ -47,6 +47,14 @@ class Model:
         """What a torch module needs taken off a column first, where its mean is huge."""
         return {own["name"]: np.array(own["offset"]) for own in self._spec["x"] if own["offset"]}
 
+    @property
+    def vocabularies(self) -> dict[str, list[str]]:
+        """The categories that the model knows, for each column of `x` that has any."""
+        encodings = {own["name"]: own.get("encoding", {}) for own in self._spec["x"]}
+        return {
+            name: list(own["categories"]) for name, own in encodings.items() if "categories" in own
+        }
+
     def parameters(self) -> dict[str, NDArray[np.float32]]:
         """The weights, named and shaped as in the matching torch module."""
         return self._native.weights()[0]
@@ -117,7 +125,7 @@ def linear(
     task: Task = None,
     seed: int = 0,
 ) -> Model:
-    """Logistic or linear regression on dense or sparse rows."""
+    """Logistic or linear regression on numbers, dense or sparse, categories and times."""
     return _made("linear", dataset, x, y, [], 0, task, seed)
 
 

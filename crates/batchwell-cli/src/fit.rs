@@ -1,13 +1,15 @@
 //! `fit`.
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Instant,
 };
 
 use batchwell::{
-    Architecture, Dataset, Graph, Loader, LoaderOptions, Model, ModelOptions, NodeSeeds, Result,
-    Sampling, Shares, Shuffle, SplitOptions, Task, tape::Trainer,
+    Architecture, ChosenColumns, Dataset, Graph, Loader, LoaderOptions, Model, ModelOptions,
+    NodeSeeds, Result, Sampling, Shares, Shuffle, SplitOptions, Task, tape::Trainer,
 };
 use batchwell_column::{ensure, text};
 use serde_json::json;
@@ -61,8 +63,8 @@ pub(crate) struct Data {
 pub(crate) struct Arguments {
     #[command(flatten)]
     data: Data,
-    /// The columns to predict from, with commas between them
-    #[arg(long, required = true, value_delimiter = ',', value_name = "COL")]
+    /// The columns to predict from, with commas between them [default: all others but ids]
+    #[arg(long, value_delimiter = ',', value_name = "COL")]
     x: Vec<String>,
     /// The column to predict
     #[arg(long, value_name = "COL")]
@@ -234,20 +236,28 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
         Value,
         "--out and --checkpoint must be two files"
     );
-    let used: Vec<&str> = x.iter().chain([y]).map(String::as_str).collect();
-    let wanted: Vec<&str> = used
-        .iter()
-        .copied()
-        .chain(arguments.train.as_deref())
-        .chain(arguments.test.as_deref())
+    let architecture =
+        [Architecture::Linear, Architecture::Mlp, Architecture::Bag, Architecture::Sage]
+            [arguments.model as usize];
+    ensure!(
+        !x.is_empty() || matches!(architecture, Architecture::Linear | Architecture::Mlp),
+        Value,
+        "bag and sage need --x, the columns to predict from"
+    );
+    let others: Vec<&str> = [y]
+        .into_iter()
+        .chain(&arguments.train)
+        .chain(&arguments.test)
+        .map(String::as_str)
         .collect();
-    let mut whole = data.source.columns().open_for(&wanted, None)?;
+    let mut wanted: Vec<&str> = x.iter().map(String::as_str).collect();
+    wanted.extend(others.iter().filter(|_| !x.is_empty()));
+    let mut whole = data.source.columns().open_for(&wanted, &[])?;
     if whole.select([y])?.fields()[0].kind.dtype().is_none() {
-        whole = data.source.columns().open_for(&wanted, Some(y))?;
+        whole = data.source.columns().open_for(&wanted, &[(y, "category")])?;
     }
     arguments.out.iter().try_for_each(|out| check_out(out, &whole))?;
     let [train, test] = split(&whole, arguments)?;
-    let [whole, train, test] = [whole.select(&used)?, train.select(&used)?, test.select(&used)?];
     ensure!(
         !train.is_empty() && !test.is_empty(),
         Value,
@@ -256,10 +266,28 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
         test.len()
     );
 
-    let architecture =
-        [Architecture::Linear, Architecture::Mlp, Architecture::Bag, Architecture::Sage]
-            [arguments.model as usize];
+    let mut chosen = ChosenColumns::default();
+    match x.is_empty() {
+        true => chosen = Model::choose_columns(&whole, &train, &others)?,
+        false => chosen.x.clone_from(x),
+    }
+    let (x, left_out) = (&chosen.x, &chosen.left_out);
+    let reasons = left_out.iter().map(|(name, reason)| format!("{name:?} is left out: {reason}"));
+    let reasons: Vec<String> = reasons.collect();
+    ensure!(
+        !x.is_empty(),
+        Value,
+        "no column is left to predict from, so name some with --x{}",
+        reasons.iter().map(|reason| format!(". {reason}")).collect::<String>()
+    );
+    if !screen.json {
+        reasons.iter().try_for_each(|reason| screen.line(reason))?;
+    }
+    let used: Vec<&String> = x.iter().chain([y]).collect();
+    let [whole, train, test] = [whole.select(&used)?, train.select(&used)?, test.select(&used)?];
+
     let mut options = ModelOptions::new(architecture, x.clone(), y.clone());
+    options.categories.clone_from(&chosen.categories);
     (options.hidden, options.dropout, options.seed) =
         (arguments.hidden.clone(), arguments.dropout, arguments.seed);
     options.task = arguments.task.map(|aim| [Task::Classify, Task::Regress][aim as usize]);
@@ -287,7 +315,10 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
         data.threads.unwrap_or_else(batchwell::default_threads),
     )?;
     let bar = screen::progress("training", "steps", 0);
-    let losses = schedule.run(&mut trainer, &loader, |progress| {
+    let untrained = Arc::new(model.clone());
+    let inputs =
+        move |batch, _| batchwell::batch_inputs(untrained.plan(), untrained.encode(batch)?);
+    let losses = schedule.run_with(&mut trainer, &loader, inputs, |progress| {
         screen::warn(&loader.take_warnings());
         bar.set_length(progress.total_steps);
         bar.set_position(progress.steps);
@@ -299,12 +330,15 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
     arguments.out.iter().try_for_each(|path| model.weights()?.save(path))?;
     let metric = model
         .evaluate(&data.loader(&model, &test, graph.as_ref(), None)?, Model::columns_as_inputs)?;
+    let baseline = model.baseline(&train, &test)?;
 
     let (loss, seconds) =
         (losses.last().copied().unwrap_or(f64::NAN), started.elapsed().as_secs_f64());
     if screen.json {
         let mut result = json!({"model": architecture, "task": model.task(), "widths": model.widths(), "train_rows": train.len(), "test_rows": test.len(),
-            "epochs": losses.len(), "train_loss": loss, "seconds": seconds});
+            "epochs": losses.len(), "train_loss": loss, "seconds": seconds,
+            "x": x, "categories": model.category_columns(), "left_out": BTreeMap::from_iter(left_out.iter().cloned())});
+        result[format!("baseline_{}", metric.name)] = baseline.into();
         result[format!("test_{}", metric.name)] = metric.value.into();
         return screen.value(&result);
     }
@@ -316,13 +350,18 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
     };
     screen.line(format!(
         "{y:?} as {aim}, from {}, with widths {:?}",
-        text::names(x),
+        x.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", "),
         model.widths()
     ))?;
+    if !model.category_columns().is_empty() {
+        screen.line(format!("read as categories: {}", text::names(model.category_columns())))?;
+    }
+    let guess = if model.task() == Task::Classify { "the commonest class" } else { "the mean" };
     screen.line(format!(
         "trained on {} rows for {} epochs in {seconds:.1} s, to a loss of {loss:.4}",
         train.len(),
         losses.len()
     ))?;
+    screen.line(format!("always guessing {guess} gives {baseline:.4}"))?;
     screen.line(format!("test {} {:.4}, on {} rows", metric.name, metric.value, test.len()))
 }

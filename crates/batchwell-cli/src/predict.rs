@@ -5,9 +5,9 @@ use std::{
     path::PathBuf,
 };
 
-use batchwell::{Loader, Model, Result, Task, tape::Tensor};
+use batchwell::{Dataset, Loader, LoaderOptions, Model, Result, Task, tape::Tensor};
 use batchwell_column::{ensure, text};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     fit::Data,
@@ -27,6 +27,9 @@ pub(crate) struct Arguments {
     /// Give the probability of each class, in place of the likeliest class
     #[arg(long)]
     probabilities: bool,
+    /// Columns to copy into the CSV before each prediction, such as an id
+    #[arg(long, value_delimiter = ',', value_name = "COL")]
+    keep: Vec<String>,
 }
 
 /// A cell that a spreadsheet shows as this text, and never runs as a formula.
@@ -45,10 +48,29 @@ fn cell(text: &str) -> String {
     }
 }
 
+/// For each row, its cells in CSV, each with a comma after it.
+fn kept_cells(kept: &Dataset) -> Result<impl Iterator<Item = Result<String>> + use<>> {
+    let batches = Loader::new(kept, LoaderOptions::new(4096).world_size(1))?.iter();
+    let of_row = |batch: &batchwell::Batch, row: usize| {
+        let values = crate::json::row(batch, row);
+        let text = |field: &batchwell::Field| match &values[&field.name] {
+            Value::Null => ",".into(),
+            Value::String(text) => cell(text) + ",",
+            other => cell(&other.to_string()) + ",",
+        };
+        batch.fields.iter().map(text).collect()
+    };
+    Ok(batches.flat_map(move |batch| match batch {
+        Ok(batch) => (0..batch.rows.len()).map(|row| Ok(of_row(&batch, row))).collect(),
+        Err(failure) => vec![Err(failure)],
+    }))
+}
+
 /// What is written for each row.
 struct Results<'a> {
     model: &'a Model,
     loader: Loader,
+    kept: Option<Dataset>,
     gives_classes: bool,
     width: usize,
 }
@@ -81,7 +103,12 @@ impl Results<'_> {
             .map_or_else(|| class.to_string(), |name| cell(name))
     }
 
-    fn csv(&self, mut line: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    fn csv(&self, mut write: impl FnMut(&str) -> Result<()>) -> Result<()> {
+        let names = self.kept.iter().flat_map(|kept| kept.fields().iter());
+        let names: String = names.map(|field| cell(&field.name) + ",").collect();
+        let rows = self.kept.as_ref().map(kept_cells).transpose()?;
+        let mut starts = [Ok(names)].into_iter().chain(rows.into_iter().flatten());
+        let mut line = |rest: &str| write(&(starts.next().transpose()?.unwrap_or_default() + rest));
         let heading = |at| {
             if self.model.task() == Task::Classify {
                 self.class(at)
@@ -128,13 +155,16 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
         Value,
         "the model predicts amounts, which have no probabilities"
     );
-    let dataset =
-        data.source.columns().open_for(&model.columns().0, None)?.select(model.columns().0)?;
+    let keep = arguments.keep.iter().map(String::as_str);
+    let wanted: Vec<&str> = model.columns().0.into_iter().chain(keep).collect();
+    let whole = data.source.columns().open_for(&wanted, &[])?;
+    let kept = (!arguments.keep.is_empty()).then(|| whole.select(&arguments.keep)).transpose()?;
+    let dataset = whole.select(model.columns().0)?;
     let loader =
         data.loader(&model, &dataset, data.graph(model.architecture(), &dataset)?.as_ref(), None)?;
     let gives_classes = model.task() == Task::Classify && !arguments.probabilities;
     let width = if gives_classes { 1 } else { model.widths()[model.widths().len() - 1] };
-    let results = Results { model: &model, loader, gives_classes, width };
+    let results = Results { model: &model, loader, kept, gives_classes, width };
 
     let Some(path) = &arguments.out else {
         ensure!(!screen.json, Value, "with --json, the predictions need --out");
@@ -142,6 +172,11 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
     };
     let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
     ensure!(ending == "npy" || ending == "csv", Value, "--out must end in .npy or .csv");
+    ensure!(
+        ending == "csv" || arguments.keep.is_empty(),
+        Value,
+        "with --keep, --out must end in .csv"
+    );
     crate::fit::check_out(path, &dataset)?;
     batchwell::replace_file(path, |file| {
         let mut file = BufWriter::new(file);

@@ -103,7 +103,7 @@ impl Files {
 
 impl Columns {
     pub(crate) fn open(&self) -> Result<Dataset> {
-        self.open_for(&[], None)
+        self.open_for(&[], &[])
     }
 
     /// The graph whose edges are in the same files as `nodes`.
@@ -119,8 +119,8 @@ impl Columns {
         Graph::new(vec![node_type], vec![EdgeType::new(Default::default(), ends)], options)
     }
 
-    /// Opens these columns, if any are given, and one of them as a category. `--columns` may rename them.
-    pub(crate) fn open_for(&self, wanted: &[&str], category: Option<&str>) -> Result<Dataset> {
+    /// Opens these columns, if any are given, with a type for some. `--columns` may rename them.
+    pub(crate) fn open_for(&self, wanted: &[&str], types: &[(&str, &str)]) -> Result<Dataset> {
         let mut given = self.given.clone();
         for &name in wanted {
             if let Value::Array(columns) = given.0.entry("columns").or_insert(json!([]))
@@ -129,11 +129,11 @@ impl Columns {
                 columns.push(json!([name, name]));
             }
         }
-        // The last cast of a column wins, so one in `--types` overrides this one.
-        if let Some(name) = category
-            && let Value::Array(casts) = given.0.entry("types").or_insert(json!([]))
-        {
-            casts.insert(0, json!([name, "category"]));
+        // The last cast of a column wins, so one in `--types` overrides these.
+        for cast in types {
+            if let Value::Array(casts) = given.0.entry("types").or_insert(json!([])) {
+                casts.insert(0, json!(cast));
+            }
         }
         let dataset = given.apply_to(self.files.options()?)?.dataset(self.files.paths.clone())?;
         screen::warn(dataset.warnings());

@@ -111,6 +111,26 @@ impl fmt::Display for Kind {
     }
 }
 
+/// What a column holds, where each row is a small graph.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GraphPart {
+    /// An item for each node. Items that are lists have this shape.
+    Nodes(Shape),
+    /// An item for each edge, likewise.
+    EdgeFeatures(Shape),
+    /// The sources of the edges and then their targets, as `[2, E]`.
+    EdgeIndex,
+    /// The source and the target of each edge, as `[E, 2]`.
+    EdgePairs,
+    /// The source of each edge.
+    Sources,
+    /// The target of each edge.
+    Targets,
+    /// In a batch, the first node of each graph, and then the number of nodes.
+    Starts,
+}
+
 /// The name and type of a column.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -156,6 +176,8 @@ pub struct Field {
     pub picture: Option<PictureLayout>,
     /// For decoded sound, the sample rate in Hz.
     pub rate: Option<u32>,
+    /// For rows that are small graphs, which part of them it holds.
+    pub graph_part: Option<GraphPart>,
 }
 
 impl Field {
@@ -182,6 +204,7 @@ impl Field {
             encoded: None,
             picture: None,
             rate: None,
+            graph_part: None,
         }
     }
 
@@ -289,7 +312,15 @@ impl Field {
             encoded.into()
         });
         let mask_shape = outer(&self.mask_shape);
-        Self { kind, mask_shape, encoded, axes: None, rows_are_arrays: false, ..self.clone() }
+        Self {
+            kind,
+            mask_shape,
+            encoded,
+            axes: None,
+            rows_are_arrays: false,
+            graph_part: None,
+            ..self.clone()
+        }
     }
 
     /// The same column, in which each NaN, NaT or code -1 is a missing value.

@@ -40,7 +40,7 @@ pub use dense::{Dense, Shape};
 pub use densify::Side;
 pub use dtype::{DType, NOT_A_TIME, Scalar, TimeUnit};
 pub use error::{Context, Error, ErrorKind, Location, Reason, Result};
-pub use field::{Field, Kind};
+pub use field::{Field, GraphPart, Kind};
 pub use gather::{Span, interleave, scatter_pieces};
 pub use offsets::Offsets;
 pub use raw::{Arena, Canvas, Lease, Piece, as_atomics, copy_uncached, prefetch_item};

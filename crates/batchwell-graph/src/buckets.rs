@@ -115,7 +115,9 @@ impl Buckets {
                 let record = &mut records[*next as usize];
                 record[..3].copy_from_slice(&words.map(W::of));
                 if N > 3 {
-                    let time = range.times.get(at).map_or(0, |&time| time as u64);
+                    let second = (words[2] & 1) as usize
+                        * (range.times.len().saturating_sub(range.sources.rows()));
+                    let time = range.times.get(at + second).map_or(0, |&time| time as u64);
                     let weight = range.weights.get(at).map_or(0, |weight| weight.to_bits());
                     record[3..].copy_from_slice(bytemuck::cast_slice(&[time, weight]));
                 }
@@ -170,6 +172,9 @@ fn each_record(
 ) -> Result<()> {
     let ends = range.sources.as_slice::<i64>()?.iter().zip(range.targets.as_slice::<i64>()?);
     for (at, (&source, &target)) in ends.enumerate() {
+        if source | target < 0 {
+            continue;
+        }
         let (source, target, number) = (source as u64, target as u64, 2 * (first + at as u64));
         if side != Side::Outgoing {
             visit([target, source, number], at);

@@ -42,11 +42,13 @@ impl Build {
 
 /// A range of consecutive edges.
 pub struct Stretch {
-    /// The source node of each edge, as int64. The caller has checked their range.
+    /// The source node of each edge, as int64. The caller has checked their range. An edge with -1
+    /// at either end is absent.
     pub sources: Dense,
     /// The target node of each edge, in the same form as `sources`.
     pub targets: Dense,
-    /// The time of each edge, for a timed build.
+    /// The time of each edge, for a timed build. A second time for each may follow, which it then
+    /// has in the list of its source.
     pub times: Vec<i64>,
     /// The weight of each edge, for a weighted build.
     pub weights: Vec<f64>,

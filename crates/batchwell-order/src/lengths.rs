@@ -25,6 +25,7 @@ pub struct ByLength<'a> {
     /// Is called now and then, and its error ends the planning.
     pause: fn() -> Result<()>,
     stops_with_fewest_batches: bool,
+    is_padded: bool,
 }
 
 /// One rank's batches.
@@ -52,7 +53,35 @@ impl<'a> ByLength<'a> {
         pause: fn() -> Result<()>,
     ) -> Self {
         let key = Key::new(seed, "lengths").with(epoch);
-        Self { lengths, order, key, left: None, pause, stops_with_fewest_batches: false }
+        Self {
+            lengths,
+            order,
+            key,
+            left: None,
+            pause,
+            stops_with_fewest_batches: false,
+            is_padded: true,
+        }
+    }
+
+    /// Whether rows are padded to the longest of their batch, as by default. Otherwise they are not
+    /// sorted, and a batch takes the next rows while the sum of their lengths fits the budget.
+    pub fn padded(self, is_padded: bool) -> Self {
+        Self { is_padded, ..self }
+    }
+
+    /// How many of the first rows of `pool` make a batch.
+    fn batch_rows(&self, pool: &[(Reverse<u32>, u64)], budget: u64) -> usize {
+        let mut sum = 0;
+        let fits = |(Reverse(length), _): &&(Reverse<u32>, u64)| {
+            sum += u64::from(*length);
+            sum <= budget
+        };
+        let fitting = match self.is_padded {
+            true => budget / u64::from(pool[0].0.0),
+            false => pool.iter().take_while(fits).count() as u64,
+        };
+        fitting.clamp(1, pool.len() as u64) as usize
     }
 
     /// Under `drop_last`, makes all ranks stop with the one that has the fewest batches. That can
@@ -96,13 +125,13 @@ impl<'a> ByLength<'a> {
                 |nth| (Reverse(self.lengths[self.row(nth) as usize].max(1)), self.row(nth));
             let mut pool: Vec<(Reverse<u32>, u64)> =
                 share.rows(places).into_iter().map(with_length).collect();
-            pool.sort_by_key(|(length, _)| *length);
+            if self.is_padded {
+                pool.sort_by_key(|(length, _)| *length);
+            }
             let (mut rest, mut batches) = (&pool[..], Vec::new());
-            while let Some((Reverse(longest), _)) = rest.first() {
+            while !rest.is_empty() {
                 let batch;
-                (batch, rest) = rest
-                    .split_at((split.batch_size / u64::from(*longest)).clamp(1, rest.len() as u64)
-                        as usize);
+                (batch, rest) = rest.split_at(self.batch_rows(rest, split.batch_size));
                 batches.push(batch);
             }
             let mut turns: Vec<u64> = (0..batches.len() as u64).collect();

@@ -20,9 +20,18 @@ pub(crate) struct Dataset {
 }
 
 #[derive(FromPyObject)]
-enum Sizes {
+pub(crate) enum Sizes {
     Rows(Vec<u64>),
     Fractions(Vec<f64>),
+}
+
+impl From<Sizes> for Shares {
+    fn from(sizes: Sizes) -> Self {
+        match sizes {
+            Sizes::Rows(rows) => Self::Rows(rows),
+            Sizes::Fractions(fractions) => Self::Fractions(fractions),
+        }
+    }
 }
 
 #[pyfunction]
@@ -34,6 +43,14 @@ pub(crate) fn concat(py: Python<'_>, parts: Vec<PyRef<'_, Dataset>>) -> PyResult
 impl Dataset {
     pub(crate) fn new(py: Python<'_>, inner: batchwell::Dataset) -> PyResult<Self> {
         Ok(Self { layout: Layout::new(py, inner.fields(), None, false)?, inner })
+    }
+
+    /// Small graphs have other columns once they are joined.
+    fn batch<'py>(&self, py: Python<'py>, batch: batchwell::Batch) -> PyResult<Bound<'py, PyAny>> {
+        match self.inner.node_column() {
+            Some(_) => Layout::new(py, &batch.fields, None, false)?.batch(py, batch, None),
+            None => self.layout.batch(py, batch, None),
+        }
     }
 
     fn view(
@@ -155,7 +172,32 @@ impl Dataset {
         rows: PyReadonlyArray1<'_, u64>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let rows = rows.as_array().to_vec();
-        self.layout.batch(py, detached(py, || self.inner.take(&rows))?, None)
+        self.batch(py, detached(py, || self.inner.take(&rows))?)
+    }
+
+    fn take_apart<'py>(
+        &self,
+        py: Python<'py>,
+        rows: PyReadonlyArray1<'_, u64>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let rows = rows.as_array().to_vec();
+        self.layout.batch(py, detached(py, || self.inner.take_apart(&rows))?, None)
+    }
+
+    fn node_column(&self) -> Option<&str> {
+        self.inner.node_column().map(|field| &*field.name)
+    }
+
+    fn graphs(
+        &self,
+        py: Python<'_>,
+        nodes: Vec<String>,
+        edges: Vec<String>,
+        edge_features: Vec<String>,
+    ) -> PyResult<Self> {
+        let mut how = batchwell::SmallGraphs::new(nodes);
+        (how.edges, how.edge_features) = (edges, edge_features);
+        self.view(py, |dataset| dataset.graphs(&how))
     }
 
     /// The kept shape, and the count, mean, deviation, least and greatest value.
@@ -190,7 +232,7 @@ impl Dataset {
 
     fn lookup<'py>(&self, keys: &Bound<'py, PyAny>, on: &str) -> PyResult<Bound<'py, PyAny>> {
         let (py, keys) = (keys.py(), condition::literals(keys)?);
-        self.layout.batch(py, detached(py, || self.inner.lookup(&keys, on))?, None)
+        self.batch(py, detached(py, || self.inner.lookup(&keys, on))?)
     }
 
     fn pack(&self, py: Python<'_>, columns: Vec<String>, memory_bytes: u64) -> PyResult<Self> {
@@ -235,7 +277,7 @@ impl Dataset {
         })
     }
 
-    /// Released pickles call this and `patches` without their last arguments.
+    /// Released pickles call this, `patches` and `split` without their last arguments.
     #[pyo3(signature = (outputs, stride, pad, within, in_time = false))]
     fn windows(
         &self,
@@ -308,6 +350,7 @@ impl Dataset {
         self.view(py, |dataset| dataset.stack(&how))
     }
 
+    #[pyo3(signature = (sizes, seed, by, shuffle, stratify = Vec::new()))]
     fn split(
         &self,
         py: Python<'_>,
@@ -315,12 +358,10 @@ impl Dataset {
         seed: u64,
         by: Option<String>,
         shuffle: bool,
+        stratify: Vec<String>,
     ) -> PyResult<Vec<Self>> {
-        let shares = match sizes {
-            Sizes::Rows(rows) => Shares::Rows(rows),
-            Sizes::Fractions(fractions) => Shares::Fractions(fractions),
-        };
-        let mut options = SplitOptions::default();
+        let (shares, mut options) = (sizes.into(), SplitOptions::default());
+        options.stratify = stratify;
         (options.seed, options.by, options.shuffle) = (seed, by, shuffle);
         let parts = detached(py, || self.inner.split(&shares, &options))?;
         parts.into_iter().map(|part| Self::new(py, part)).collect()

@@ -6,11 +6,14 @@ use batchwell::{
     Choice, Direction, EdgeType, GraphOptions, LinkSeeds, NodeSeeds, NodeType, Sampling,
 };
 use numpy::{PyArray1, PyReadonlyArray1};
-use pyo3::{prelude::*, types::PyType};
+use pyo3::{
+    prelude::*,
+    types::{IntoPyDict, PyDict, PyType},
+};
 
 use crate::{
     condition,
-    dataset::Dataset,
+    dataset::{Dataset, Sizes},
     error::{OrRaise, detached},
     loader::{Loader, Options},
 };
@@ -41,6 +44,7 @@ struct How {
     blocks: bool,
     disjoint: bool,
     times: Vec<Maybe>,
+    node_times: Vec<Maybe>,
     includes_equal_times: bool,
     weights: Vec<Maybe>,
 }
@@ -61,6 +65,7 @@ impl From<How> for Sampling {
         (own.times, own.weights) =
             (how.times.iter().map(inner).collect(), how.weights.iter().map(inner).collect());
         (own.fan_outs, own.blocks, own.disjoint) = (how.fan_outs, how.blocks, how.disjoint);
+        own.node_times = how.node_times.iter().map(inner).collect();
         own.includes_equal_times = how.includes_equal_times;
         own
     }
@@ -74,6 +79,7 @@ enum Seeds<'py> {
         nodes: Option<PyReadonlyArray1<'py, u64>>,
         is_mask: bool,
         times: Maybe,
+        columns: Maybe,
     },
     #[pyo3(from_item_all)]
     Links {
@@ -151,6 +157,31 @@ impl Graph {
         ))
     }
 
+    fn find_column<'py>(
+        &self,
+        py: Python<'py>,
+        node_type: usize,
+        ids: &Dataset,
+    ) -> PyResult<Bound<'py, PyArray1<u64>>> {
+        detached(py, || self.0.find_column(node_type, &ids.inner))
+            .map(|nodes| PyArray1::from_vec(py, nodes))
+    }
+
+    /// For each part, a dict from the number of an edge type to its rows.
+    fn split_edges<'py>(
+        &self,
+        py: Python<'py>,
+        edge_type: usize,
+        sizes: Sizes,
+        seed: u64,
+    ) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        let parts = detached(py, || self.0.split_edge_rows(edge_type, &sizes.into(), seed))?;
+        let array = |(nth, rows): (usize, Vec<u64>)| {
+            (nth, PyArray1::<i64>::from_vec(py, bytemuck::cast_vec(rows)))
+        };
+        parts.into_iter().map(|part| part.into_iter().map(array).into_py_dict(py)).collect()
+    }
+
     fn take_warnings(&self) -> Vec<String> {
         self.0.take_warnings()
     }
@@ -165,8 +196,9 @@ impl Graph {
     ) -> PyResult<Loader> {
         let (py, how, options) = (class_.py(), Sampling::from(how), options.into());
         let loader = match seeds {
-            Seeds::Nodes { node_type, nodes, is_mask, times } => {
+            Seeds::Nodes { node_type, nodes, is_mask, times, columns } => {
                 let mut own = NodeSeeds::default();
+                own.columns = inner(&columns);
                 (own.node_type, own.is_mask, own.times) = (node_type, is_mask, inner(&times));
                 own.nodes = nodes.map(|nodes| nodes.as_array().to_vec());
                 detached(py, || self.0.node_loader(&own, &how, options))

@@ -30,6 +30,7 @@ enum ForEachRow<'py, T: numpy::Element> {
 enum WeightsArgument<'py> {
     ValuesOf((String,)),
     Other(ForEachRow<'py, f64>),
+    Combinations(Vec<String>),
 }
 
 #[derive(FromPyObject)]
@@ -63,6 +64,7 @@ impl From<Options<'_>> for LoaderOptions {
             (options.rank, options.world_size, options.threads);
         own.weights = options.weights.map(|weights| match weights {
             WeightsArgument::ValuesOf((name,)) => Weights::Column(name),
+            WeightsArgument::Combinations(names) => Weights::Combinations(names),
             WeightsArgument::Other(ForEachRow::Column(name)) => Weights::Balance(name),
             WeightsArgument::Other(ForEachRow::Rows(rows)) => {
                 Weights::Rows(rows.as_array().iter().copied().collect())

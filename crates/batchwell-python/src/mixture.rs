@@ -9,6 +9,10 @@ pub(crate) struct Mixture(pub(crate) batchwell::Mixture);
 
 #[pymethods]
 impl Mixture {
+    fn node_column(&self) -> Option<&str> {
+        self.0.node_column().map(|field| &*field.name)
+    }
+
     #[new]
     fn new(
         py: Python<'_>,

@@ -45,6 +45,8 @@ struct Schedule {
     checkpoint: Option<PathBuf>,
     checkpoint_steps: u64,
     on_step: Option<Py<PyAny>>,
+    /// The ready model that is trained, if it is one.
+    model: Option<Py<Model>>,
 }
 
 #[pyclass(frozen, module = "batchwell._native")]
@@ -115,6 +117,9 @@ impl Trainer {
             (schedule.decay, schedule.checkpoint, schedule.checkpoint_steps);
         fit.label = schedule.label;
         let (plan, inputs) = (trainer.plan().clone(), inputs(py, loader, prepare));
+        let model = schedule.model.map(Arc::new);
+        let encoded =
+            move |batch| model.iter().try_fold(batch, |batch, model| model.get().0.encode(batch));
         let report = |progress: batchwell::Progress| {
             let call = |hook: &Py<PyAny>| {
                 Python::attach(|py| hook.call1(py, (progress.steps, progress.loss)).map(drop))
@@ -125,7 +130,7 @@ impl Trainer {
             fit.run_with(
                 trainer,
                 &loader.inner,
-                move |batch, step| inputs(&plan, batch, step),
+                move |batch, step| inputs(&plan, encoded(batch)?, step),
                 report,
             )
         })

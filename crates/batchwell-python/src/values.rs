@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use batchwell::{Attribute, Attributes, Batch, DType, Dense, Field, Kind, Offsets, Values};
+use batchwell::{
+    Attribute, Attributes, Batch, DType, Dense, Field, GraphPart, Kind, Offsets, Values,
+};
 use numpy::PyArray1;
 use pyo3::{
     IntoPyObjectExt, intern,
     prelude::*,
     sync::PyOnceLock,
-    types::{PyBytes, PyDict, PyList, PyString, PyTuple, PyType},
+    types::{IntoPyDict, PyBytes, PyDict, PyList, PyString, PyTuple, PyType},
 };
 
 use crate::{error::OrRaise, ndarray};
@@ -73,6 +75,20 @@ pub(crate) struct Layout {
     is_padded: bool,
     /// The fields of `_batch.Media`, if some column has pictures or sound.
     media: Option<Py<PyTuple>>,
+    /// For small graphs, whether each of their columns is of the nodes or of the edges.
+    graph_parts: Option<Py<PyDict>>,
+}
+
+fn graph_parts(py: Python<'_>, fields: &[Field]) -> PyResult<Option<Py<PyDict>>> {
+    if fields.iter().all(|field| field.graph_part != Some(GraphPart::Starts)) {
+        return Ok(None);
+    }
+    let parts = fields.iter().filter_map(|field| match field.graph_part {
+        Some(GraphPart::Nodes(_)) => Some((&field.name, "nodes")),
+        Some(GraphPart::EdgeFeatures(_)) => Some((&field.name, "edges")),
+        _ => None,
+    });
+    Ok(Some(parts.into_py_dict(py)?.unbind()))
 }
 
 /// The layout of each column of pictures, the rate of each of sound, and the names of any classes.
@@ -111,10 +127,14 @@ impl Layout {
         is_padded: bool,
     ) -> PyResult<Arc<Self>> {
         static BATCH: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-        let class = graph_class
-            .map_or_else(|| BATCH.import(py, "batchwell", "Batch"), Ok)?
-            .clone()
-            .unbind();
+        static GRAPHS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        let graph_parts = graph_parts(py, fields)?;
+        let class = match (graph_class, &graph_parts) {
+            (Some(class), _) => class,
+            (None, Some(_)) => GRAPHS.import(py, "batchwell", "SmallGraphsBatch")?,
+            (None, None) => BATCH.import(py, "batchwell", "Batch")?,
+        };
+        let class = class.clone().unbind();
         let is_count = |field: &Field| {
             graph_class.is_some()
                 && matches!(
@@ -136,6 +156,7 @@ impl Layout {
             are_counts,
             is_padded,
             media: media(py, fields)?,
+            graph_parts,
         }))
     }
 
@@ -181,7 +202,17 @@ impl Layout {
         let rows = PyArray1::<i64>::from_vec(py, bytemuck::cast_vec(batch.rows));
         made.setattr(
             intern!(py, "_about"),
-            (rows, fillers, masks, &self.mask_shapes, random, py.None(), counts, &self.media),
+            (
+                rows,
+                fillers,
+                masks,
+                &self.mask_shapes,
+                random,
+                py.None(),
+                counts,
+                &self.media,
+                &self.graph_parts,
+            ),
         )?;
         Ok(made.into_any())
     }

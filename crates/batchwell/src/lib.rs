@@ -36,9 +36,9 @@ mod views;
 pub use array::{Array, Indices};
 pub use arrow_array;
 pub use batchwell_column::{
-    Buffer, Buffers, Cast, Column, Conversion, DType, Dense, Error, ErrorKind, Field, Kind,
-    Location, NOT_A_TIME, Offsets, Ragged, Reason, Result, Scalar, Shape, Side, Sparse, Strings,
-    TimeUnit, Values,
+    Buffer, Buffers, Cast, Column, Conversion, DType, Dense, Error, ErrorKind, Field, GraphPart,
+    Kind, Location, NOT_A_TIME, Offsets, Ragged, Reason, Result, Scalar, Shape, Side, Sparse,
+    Strings, TimeUnit, Values,
     media::{Audio, Image, Media, Mode, PictureLayout},
     packed::{Match, Pattern},
 };
@@ -59,7 +59,7 @@ pub use batchwell_tokens::{Encode, Tokenizer, TokenizerFiles};
 pub use batchwell_video::set_ffmpeg_folder;
 pub use dataset::{Constant, Dataset, Literal, ReadCost};
 pub use graph::{
-    Direction, EdgeType, Graph, GraphOptions, LinkSeeds, NodeSeeds, NodeType, Sampling,
+    Direction, EdgeType, Graph, GraphOptions, LinkSeeds, NodeSeeds, NodeType, Sampling, SmallGraphs,
 };
 pub use half;
 pub use loader::{
@@ -73,7 +73,8 @@ pub use recipe::{Recipe, View};
 pub use stats::ColumnStats;
 pub use tokens::{ChatOptions, PackOptions, Packing, TokenOptions};
 pub use train::{
-    Architecture, Fit, Inputs, Metric, Model, ModelOptions, Progress, Task, batch_inputs,
+    Architecture, ChosenColumns, Fit, Inputs, Metric, Model, ModelOptions, Progress, Task,
+    batch_inputs,
 };
 pub use verify::{Damage, Verdict};
 pub use views::{

@@ -35,6 +35,11 @@ pub struct Mixture {
 }
 
 impl Mixture {
+    /// As [`Dataset::node_column`].
+    pub fn node_column(&self) -> Option<&batchwell_column::Field> {
+        self.all.node_column()
+    }
+
     /// A mixture with a weight for each source, by default its number of rows. An epoch has `rows`
     /// rows, by default as many as all sources have.
     pub fn new(

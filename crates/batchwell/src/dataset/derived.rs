@@ -94,6 +94,13 @@ impl Dataset {
         }
     }
 
+    /// A class for each combination of values that these columns have.
+    pub(crate) fn combinations(&self, names: &[String]) -> Result<Groups> {
+        ensure!(!names.is_empty(), Value, "name at least one column of classes");
+        let first = self.classes(&names[0])?;
+        names[1..].iter().try_fold(first, |all, name| Ok(all.crossed(&self.classes(name)?)))
+    }
+
     fn grouped(&self, name: &str, by_span: bool) -> Result<Groups> {
         // A column that was joined to the view later does not come from the base.
         let is_own = |derived: &Derived| {

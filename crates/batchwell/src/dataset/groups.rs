@@ -45,6 +45,32 @@ impl Groups {
         Ok(groups)
     }
 
+    /// The runs of rows that are in one group here and in one of `other`, with both groups.
+    pub(crate) fn overlaps<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = (u64, [usize; 2])> + 'a {
+        let (mut sides, mut start) = ([self, other].map(|own| own.runs.iter().peekable()), 0);
+        std::iter::from_fn(move || {
+            let [(ours, own), (theirs, their)] = [*sides[0].peek()?, *sides[1].peek()?];
+            let end = ours.end.min(theirs.end);
+            for side in &mut sides {
+                side.next_if(|(rows, _)| rows.end == end);
+            }
+            Some((end - std::mem::replace(&mut start, end), [*own, *their]))
+        })
+    }
+
+    /// A group for each combination of a group here and one of `other`.
+    pub(crate) fn crossed(&self, other: &Self) -> Self {
+        let (mut crossed, mut numbers) = (Self::default(), HashMap::new());
+        for (rows, pair) in self.overlaps(other) {
+            let next = numbers.len();
+            crossed.push(*numbers.entry(pair).or_insert(next), rows);
+        }
+        crossed
+    }
+
     /// Adds the next `rows` rows, which are all in `group`.
     pub(crate) fn push(&mut self, group: usize, rows: u64) {
         self.sizes.resize(self.sizes.len().max(group + 1), 0);

@@ -379,6 +379,15 @@ impl Dataset {
 
     /// The given rows, in any order, repeats allowed.
     pub fn take(&self, rows: &[u64]) -> Result<Batch> {
+        let batch = self.take_apart(rows)?;
+        match self.node_column() {
+            Some(_) => self.join_graphs(batch, &Default::default()),
+            None => Ok(batch),
+        }
+    }
+
+    /// Like [`Dataset::take`], but small graphs stay as they are stored, with one in each row.
+    pub fn take_apart(&self, rows: &[u64]) -> Result<Batch> {
         rows.iter().try_for_each(|&row| self.check_row(row))?;
         let read = self.table().origin.reading.read(self.reader(), &Picks::from_rows(rows));
         let columns = read.map_err(|failure| self.naming_files(failure))?;

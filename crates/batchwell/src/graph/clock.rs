@@ -43,7 +43,7 @@ impl Clock {
         ensure!(
             is_alike,
             Type,
-            "the edges' times are {}, and those of the seeds are {}",
+            "the graph's times are {}, and those of the seeds are {}",
             self.0,
             seeds.kind
         );

@@ -17,6 +17,7 @@ use super::{
     Graph, Sampling,
     features::Features,
     prefix,
+    seeds::SEED_PREFIX,
     start::{Passed, Rules, Start, integers},
 };
 use crate::{
@@ -28,7 +29,7 @@ use crate::{
 const EDGE_BYTES: [f64; 2] = [24.0, 16.0];
 const NODE_BYTES: [f64; 2] = [8.0, 8.0];
 
-const RESERVED: [&str; 4] = ["n_id", "e_id", "num_sampled_nodes", "num_sampled_edges"];
+pub(super) const RESERVED: [&str; 4] = ["n_id", "e_id", "num_sampled_nodes", "num_sampled_edges"];
 const TRIAL_SEEDS: u64 = 256;
 
 struct Grower {
@@ -68,7 +69,14 @@ pub(super) fn loader(
         sampler,
         start,
         features: Vec::new(),
-        attributes: sampling.times.iter().chain(&sampling.weights).flatten().cloned().collect(),
+        attributes: sampling
+            .times
+            .iter()
+            .chain(&sampling.weights)
+            .chain(&sampling.node_times)
+            .flatten()
+            .cloned()
+            .collect(),
         table_bytes: options.memory_bytes
             / 16
             / options.threads.unwrap_or_else(default_threads) as u64,
@@ -252,6 +260,8 @@ impl Grower {
             }
             all.push((field, column));
         }
+        let of_seeds = batch.fields.iter().cloned().zip(std::mem::take(&mut batch.columns));
+        all.extend(of_seeds.filter(|(field, _)| field.name.starts_with(SEED_PREFIX)));
         let (fields, columns): (Vec<Field>, _) = all.into_iter().unzip();
         (batch.fields, batch.columns) = (fields.into(), columns);
         Ok(batch)

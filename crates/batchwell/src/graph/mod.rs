@@ -19,6 +19,9 @@ mod grow;
 mod numbering;
 mod sampling;
 mod seeds;
+mod small;
+mod small_batch;
+mod split;
 mod start;
 
 use std::{
@@ -32,6 +35,7 @@ use batchwell_graph::{Adjacency, Side};
 use numbering::Numbering;
 pub use sampling::{Direction, Sampling};
 pub use seeds::{LinkSeeds, NodeSeeds};
+pub use small::SmallGraphs;
 
 use crate::{Dataset, Literal, views::Comparable};
 
@@ -113,6 +117,8 @@ struct Relation {
 struct Inner {
     nodes: Vec<Nodes>,
     relations: Vec<Relation>,
+    /// How many of those come before the reverses that `undirected` adds.
+    given_relations: usize,
     /// For each relation, the list that sampling usually follows, with no times or weights.
     usual: Vec<Adjacency>,
     options: GraphOptions,
@@ -207,6 +213,7 @@ impl Graph {
         let relation = |given| Relation::new(given, &nodes, options.undirected);
         let mut relations: Vec<Relation> =
             edges.into_iter().map(relation).collect::<Result<_>>()?;
+        let given_relations = relations.len();
         let one_way = relations.iter().filter(|known| options.undirected && !known.is_undirected);
         relations.extend(
             one_way.map(|known| known.reversed().and_then(relation)).collect::<Result<Vec<_>>>()?,
@@ -225,6 +232,7 @@ impl Graph {
         let mut inner = Inner {
             nodes: Vec::new(),
             relations,
+            given_relations,
             usual: Vec::new(),
             options,
             warnings: Mutex::default(),
@@ -233,8 +241,9 @@ impl Graph {
             let numbering = inner.numbering(inner.nodes.len(), &given)?;
             inner.nodes.push(Nodes { given, numbering });
         }
-        let usual =
-            |relation: &Relation| inner.adjacency(relation, relation.usual_side(), None, None);
+        let usual = |relation: &Relation| {
+            inner.adjacency(relation, relation.usual_side(), Default::default())
+        };
         inner.usual = inner.relations.iter().map(usual).collect::<Result<_>>()?;
         Ok(Self(Arc::new(inner)))
     }
@@ -257,6 +266,26 @@ impl Graph {
     /// The numbers of the nodes of a type that have these ids.
     pub fn find(&self, node_type: usize, keys: &[Literal]) -> Result<Vec<u64>> {
         self.0.node_type(node_type)?.numbering.find(keys)
+    }
+
+    /// Like [`Graph::find`], for the ids in the only column of `ids`. None may be missing.
+    pub fn find_column(&self, node_type: usize, ids: &Dataset) -> Result<Vec<u64>> {
+        let (reader, mut all) = (adjacency::one_each(ids, ids.len(), "ids")?, Vec::new());
+        let numbering = &self.0.node_type(node_type)?.numbering;
+        batchwell_engine::Scanner::each(&reader, |first, some| {
+            let locate = |error, at: usize| {
+                adjacency::locate(error, ids, &reader, ("row", first + at as u64))
+            };
+            let numbers = numbering.numbers(some, locate)?;
+            if let Some(at) = numbers.as_slice::<i64>()?.iter().position(|&node| node < 0) {
+                return Err(locate(
+                    error!(Value, "the id is missing; leave such rows out with filter"),
+                    at,
+                ));
+            }
+            numbers.to_vec::<u64>().map(|numbers| all.extend(numbers))
+        })?;
+        Ok(all)
     }
 
     /// What the user should know and was not yet told.

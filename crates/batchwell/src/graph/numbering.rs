@@ -35,6 +35,11 @@ fn is_narrow_integer(column: &Column) -> bool {
         && column.dense().is_ok_and(|ids| ids.dtype().is_integer() && ids.dtype() != DType::U64)
 }
 
+/// An id, unless it is null or NaN.
+pub(super) fn id_at(ids: &Column, row: usize) -> Option<Value<'_>> {
+    Value::at(ids, row).filter(|id| !matches!(id, Value::Float(id) if id.is_nan()))
+}
+
 fn as_i64(ids: Column) -> Result<Dense> {
     let ids = ids.into_dense()?;
     Ok(if ids.dtype() == DType::I64 { ids } else { Dense::from_slice(&ids.to_vec::<i64>()?) })
@@ -59,7 +64,8 @@ impl Numbering {
         Ok(Self { count: keys.len(), keys: Some(keys), integers })
     }
 
-    /// The node that each id names, as int64. `locate` adds an id's origin to an error.
+    /// The node that each id names, as int64, or -1 where the id is missing. `locate` adds an id's
+    /// origin to an error.
     pub(super) fn numbers(
         &self,
         ids: Column,
@@ -91,9 +97,7 @@ impl Numbering {
     fn one_by_one(&self, ids: &Column, locate: impl Fn(Error, usize) -> Error) -> Result<Dense> {
         let known = self.keys.as_ref().map(|keys| keys.keys(&keys.fields()[0].name)).transpose()?;
         let number = |row: usize| {
-            let id = Value::at(ids, row).ok_or_else(|| {
-                error!(Value, "the id is missing; leave such edges out with filter")
-            })?;
+            let Some(id) = id_at(ids, row) else { return Ok(-1) };
             let found = match (&known, id) {
                 (Some(known), _) => known.find(id),
                 (None, Value::Integer(id)) => u64::try_from(id).ok(),
@@ -197,6 +201,30 @@ impl Inner {
         crate::dataset::Saved::remember(self.saved(kind, &columns, datasets)?, find)
     }
 
+    /// Whether each edge has both of its ends, unless all have.
+    pub(super) fn present_edges(&self, relation: &Relation) -> Result<Option<Vec<bool>>> {
+        let each_absent = |visit: &mut dyn FnMut(u64)| {
+            relation.ends.iter().try_for_each(|reader| {
+                Scanner::each(reader, |first, ids| {
+                    let rows = if is_narrow_integer(&ids) { 0 } else { ids.rows() };
+                    let absent = (0..rows).filter(|&row| id_at(&ids, row).is_none());
+                    absent.for_each(|row| visit(first + row as u64));
+                    Ok(())
+                })
+            })
+        };
+        let has_absent = || {
+            let mut found = false;
+            each_absent(&mut |_| found = true).map(|()| found)
+        };
+        let ends = relation.ends.each_ref().map(|ids| (relation, ids));
+        if !self.remembered("absent edges", &ends, has_absent)? {
+            return Ok(None);
+        }
+        let mut present = vec![true; relation.given.ends.len() as usize];
+        each_absent(&mut |edge| present[edge as usize] = false).map(|()| Some(present))
+    }
+
     fn implied_count(&self, ends: &[End<'_>]) -> Result<u64> {
         let highest = || {
             let scanner = self.scanner();
@@ -265,7 +293,11 @@ impl Inner {
             let (mut ids, mut known) = (Vec::new(), 0);
             for (_, reader) in ends {
                 Scanner::each(reader, |_, more| {
-                    ids.extend(more.dense()?.to_vec::<T>()?);
+                    let is_absent = |row: usize| {
+                        more.missing.as_ref().is_some_and(|mask| mask.bytes()[row] != 0)
+                    };
+                    let all = more.dense()?.to_vec::<T>()?.into_iter().enumerate();
+                    ids.extend(all.filter(|&(row, _)| !is_absent(row)).map(|(_, id)| id));
                     if ids.len() > 2 * known + PENDING_IDS {
                         ids = once(&ids)?;
                         known = ids.len();

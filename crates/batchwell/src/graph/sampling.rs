@@ -3,7 +3,7 @@
 use batchwell_column::{Result, ensure};
 use batchwell_graph::{Choice, Sampler, Side, Walk};
 
-use super::{Inner, clock::Clock};
+use super::{Inner, adjacency::Extras, clock::Clock};
 use crate::Dataset;
 
 /// No list is this long, and a larger fan-out with replacement could only exhaust the memory.
@@ -37,7 +37,9 @@ pub struct Sampling {
     pub disjoint: bool,
     /// Empty, or for each edge type a column of its times. A type with none is always there.
     pub times: Vec<Option<Dataset>>,
-    /// Whether an edge at a seed's very time may be sampled.
+    /// Empty, or for each node type a column of its times. A type with none is always there.
+    pub node_times: Vec<Option<Dataset>>,
+    /// Whether an edge or a node at a seed's very time may be sampled.
     pub includes_equal_times: bool,
     /// Empty, or for each edge type a column of its weights.
     pub weights: Vec<Option<Dataset>>,
@@ -57,15 +59,20 @@ impl Sampling {
         of_type(&self.times, edge_type)
     }
 
-    /// The type of the edges' times, if they have any.
+    /// The type of the times of the edges and the nodes, if they have any.
     pub(super) fn clock(&self) -> Result<Option<Clock>> {
-        let clocks = self.times.iter().flatten().map(|times| Clock::of(&times.fields()[0]));
+        let clocks = self
+            .times
+            .iter()
+            .chain(&self.node_times)
+            .flatten()
+            .map(|times| Clock::of(&times.fields()[0]));
         let clocks: Vec<Clock> = clocks.collect::<Result<_>>()?;
         ensure!(
             clocks.iter().all(|clock| *clock == clocks[0]),
             Type,
             suggest = ["types"],
-            "the times of all edge types need one type; use types="
+            "the times of all edges and nodes need one type; use types="
         );
         Ok(clocks.first().copied())
     }
@@ -98,7 +105,7 @@ impl Sampling {
         ensure!(
             is_timed || *choice != Choice::Latest && !self.includes_equal_times,
             Value,
-            "temporal_strategy and include_equal_times need time_attr"
+            "temporal_strategy and include_equal_times need time_attr or node_time"
         );
         let is_weighted = self.weights.iter().any(Option::is_some);
         ensure!(
@@ -125,9 +132,13 @@ impl Sampling {
             let (times, weights) = (self.times_of(edge_type), of_type(&self.weights, edge_type));
             let fan_outs = self.fan_outs.get(edge_type).unwrap_or(&self.fan_outs[0]);
             for &side in sides {
-                let adjacency = match (times, weights) {
-                    (None, None) if side == relation.usual_side() => graph.usual[edge_type].clone(),
-                    _ => graph.adjacency(relation, side, times, weights)?,
+                // Only the time of the node that an edge leads to counts.
+                let node_times = [(sources, Side::Outgoing), (targets, Side::Incoming)]
+                    .map(|(end, own)| of_type(&self.node_times, end).filter(|_| side != own));
+                let extras = Extras { times, weights, node_times };
+                let adjacency = match extras.is_timed() || weights.is_some() {
+                    false if side == relation.usual_side() => graph.usual[edge_type].clone(),
+                    _ => graph.adjacency(relation, side, extras)?,
                 };
                 let node_types =
                     if side == Side::Outgoing { [sources, targets] } else { [targets, sources] };

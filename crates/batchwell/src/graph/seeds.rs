@@ -19,6 +19,9 @@ use crate::{
     dataset::{Origin, Table},
 };
 
+/// What starts the name of each of [`NodeSeeds::columns`] in a batch.
+pub(super) const SEED_PREFIX: &str = "@seeds/";
+
 /// The nodes that batches are grown from.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -29,8 +32,10 @@ pub struct NodeSeeds {
     pub nodes: Option<Vec<u64>>,
     /// Whether `input_id` is a seed's number, as for a mask, and not its place among the seeds.
     pub is_mask: bool,
-    /// One column with a time for each, where edges have times.
+    /// One column with a time for each, where edges or nodes have times.
     pub times: Option<Dataset>,
+    /// A row for each, such as its label. A batch has these columns with `@seeds/` before their names.
+    pub columns: Option<Dataset>,
 }
 
 /// The edges that batches are grown from.
@@ -104,8 +109,12 @@ fn times_of(
 ) -> Result<Option<Reader>> {
     match (times, clock) {
         (None, None) => Ok(None),
-        (Some(_), None) => bail!(Value, "{option} needs time_attr, the times of the edges"),
-        (None, Some(_)) => bail!(Value, "time_attr needs {option}, a time for each seed"),
+        (Some(_), None) => {
+            bail!(Value, "{option} needs time_attr, the times of the edges, or node_time")
+        }
+        (None, Some(_)) => {
+            bail!(Value, "node_time or time_attr needs {option}, a time for each seed")
+        }
         (Some(times), Some(clock)) => {
             let times = one_each(times, rows, "times of seeds")?;
             clock.check_like(&times.fields()[0]).map(|()| Some(times))
@@ -141,7 +150,26 @@ impl Graph {
             }
         };
         let times = times_of(seeds.times.as_ref(), nodes.rows(), clock, "input_time")?;
-        let dataset = beside(vec![("node", Some(nodes)), ("time", times)], &seeds.times)?;
+        let (rows, mut names) = (nodes.rows(), Vec::new());
+        let mut columns = vec![("node", Some(nodes)), ("time", times)];
+        if let Some(own) = &seeds.columns {
+            ensure!(
+                own.len() == rows,
+                Value,
+                "there are {rows} seeds, but their columns have {} rows",
+                own.len()
+            );
+            for Field { name, .. } in own.fields().iter() {
+                ensure!(
+                    !grow::RESERVED.iter().any(|word| name.rsplit('/').next() == Some(word)),
+                    Value,
+                    "a batch has its own {name:?}; rename that column of the seeds with select()"
+                );
+                names.push((format!("{SEED_PREFIX}{name}"), own.encoded_reader(name)?));
+            }
+        }
+        columns.extend(names.iter().map(|(name, reader)| (name.as_str(), Some(reader.clone()))));
+        let dataset = beside(columns, seeds.times.iter().chain(&seeds.columns))?;
         let start = Start::Nodes { node_type: seeds.node_type, is_mask: seeds.is_mask };
         grow::loader(self, &dataset, start, sampling, options)
     }
@@ -173,14 +201,14 @@ impl Graph {
                 &types,
                 relation.is_undirected,
             )?;
-            // Buffered-out edges are real too. This also checks their range.
+            // Held-out edges are real too. This also checks their range.
             known.push(match seeds.pairs_are_ids {
-                true => graph.adjacency(&own, own.usual_side(), None, None)?,
+                true => graph.adjacency(&own, own.usual_side(), Default::default())?,
                 false => graph.build(
                     &own,
                     nodes.map(Numbering::plain).each_ref(),
                     own.usual_side(),
-                    [None; 2],
+                    Default::default(),
                 )?,
             });
         }
@@ -217,6 +245,9 @@ impl Graph {
             [&own.given.ends].into_iter().chain(&seeds.labels).chain(times).chain(own_times),
         )?;
 
+        let present = graph.present_edges(&own)?;
+        let dataset = present.map_or(Ok(dataset.clone()), |present| dataset.masked(&present))?;
+
         let leads_back = |&nth: &usize| {
             graph.relations.get(nth).is_some_and(|other| other.node_types == [targets, sources])
         };
@@ -247,7 +278,9 @@ impl Graph {
         );
         barred.retain(|_| !seeds.keeps_targets);
         let negatives = Negatives { known, nodes, is_one_type: sources == targets };
-        let links = Links { given: seeds.clone(), negatives, barred };
+        let has_history =
+            (0..graph.relations.len()).map(|nth| sampling.times_of(nth).is_some()).collect();
+        let links = Links { given: seeds.clone(), negatives, barred, has_history };
         grow::loader(self, &dataset, Start::Links(links.into()), sampling, options)
     }
 }

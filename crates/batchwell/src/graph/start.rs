@@ -16,6 +16,8 @@ pub(super) struct Links {
     pub(super) negatives: Negatives,
     /// The edge types from which a seed is barred, and whether it is reversed there.
     pub(super) barred: Vec<(usize, bool)>,
+    /// Whether the edges of each type have times, which tell a seed from earlier edges between its nodes.
+    pub(super) has_history: Vec<bool>,
 }
 
 /// What a batch of seeds means.
@@ -136,7 +138,9 @@ impl Links {
                 seeds.excluded.add(
                     edge_type,
                     pair,
-                    since.get(nth).map_or((0, i64::MIN), |&since| (nth as u32, since)),
+                    since.get(nth).map_or((0, i64::MIN), |&since| {
+                        (nth as u32, if self.has_history[edge_type] { since } else { i64::MIN })
+                    }),
                 );
             }
         }

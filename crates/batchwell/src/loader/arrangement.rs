@@ -136,6 +136,7 @@ impl Arrangement {
                 });
                 let lengths = moved.as_deref().unwrap_or(lengths);
                 let whole = ByLength::new(lengths, order, (self.seed, epoch), check_interrupt)
+                    .padded(self.dataset.node_column().is_none())
                     .stopping_with_fewest_batches(part.has_version_1_steps);
                 let rest = earlier
                     .iter()

@@ -50,6 +50,9 @@ impl Lengths {
                 Values::Strings(strings) => {
                     lengths.extend(strings.iter().map(|row| narrow(row.len())))
                 }
+                Values::Dense(arrays) if field.graph_part.is_some() => {
+                    lengths.extend(std::iter::repeat_n(narrow(arrays.row_shape()[0]), rows.rows()))
+                }
                 Values::Dense(dense)
                     if dense.row_shape().is_empty()
                         && dense.dtype().is_integer()

@@ -299,7 +299,8 @@ impl Loader {
         let rows = Arrangement::new(dataset, &options)?;
         let weights = rows.weighing.as_ref().map(Weighing::digest);
         let lengths = rows.lengths.as_ref().map(|lengths| {
-            format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(lengths)))
+            let digest = xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(lengths));
+            format!("{digest:016x}{}", dataset.node_column().map_or("", |_| " summed"))
         });
         let mut identity = Identity {
             fingerprint: 0,

@@ -41,6 +41,8 @@ type Transform<T> = Arc<dyn Fn(Batch, Step) -> Result<T> + Send + Sync>;
 struct Work<T> {
     expansion: Option<Arc<dyn Expansion>>,
     media: Option<Arc<MediaStage>>,
+    /// The dataset, if its rows are small graphs.
+    graphs: Option<crate::Dataset>,
     plan: Option<Arc<Applied>>,
     transform: Transform<T>,
     /// The rows that every batch is filled up to, if any.
@@ -79,9 +81,13 @@ impl<T: Send + 'static> Stage<T> for Work<T> {
         }
     }
 
-    fn run<'a>(&'a self, batch: Batch, _: &'a Context) -> BoxFuture<'a, Result<T>> {
+    fn run<'a>(&'a self, batch: Batch, cx: &'a Context) -> BoxFuture<'a, Result<T>> {
         let step = self.step(&batch);
-        let planned = self.plan.iter().try_fold(batch, |batch, plan| plan.apply(batch, step));
+        let joined =
+            self.graphs.iter().try_fold(batch, |batch, of| of.join_graphs(batch, cx.buffers()));
+        let planned = joined.and_then(|batch| {
+            self.plan.iter().try_fold(batch, |batch, plan| plan.apply(batch, step))
+        });
         std::future::ready(planned.and_then(|batch| (self.transform)(batch, step))).boxed()
     }
 }
@@ -158,6 +164,7 @@ impl<T: Send + 'static> Pass<T> {
         let stage = Work {
             media: self.media.clone(),
             expansion: loader.expansion.clone(),
+            graphs: dataset.node_column().map(|_| dataset.clone()),
             plan: schedule.plan.clone(),
             transform,
             padded_rows: if loader.options.pad_last {

@@ -9,7 +9,7 @@ use batchwell_store::check_interrupt;
 
 use crate::{
     Dataset,
-    dataset::{labels, value::Family},
+    dataset::{Groups, labels, value::Family},
 };
 
 /// What the weights and the draws of an epoch take for each row.
@@ -25,6 +25,8 @@ pub enum Weights {
     Balance(String),
     /// This column has the weight of each row.
     Column(String),
+    /// Each combination of the values of these columns is served as often as any other.
+    Combinations(Vec<String>),
 }
 
 pub(super) struct Weighing {
@@ -57,22 +59,21 @@ fn values_of(dataset: &Dataset, name: &str) -> Result<Vec<f64>> {
     Ok(weights)
 }
 
+fn balanced(classes: &Groups) -> Arc<[f64]> {
+    let each = |(rows, class): &(std::ops::Range<u64>, usize)| {
+        std::iter::repeat_n(1.0 / classes.sizes[*class] as f64, (rows.end - rows.start) as usize)
+    };
+    classes.runs.iter().flat_map(each).collect()
+}
+
 impl Weighing {
     pub(super) fn new(weights: &Weights, dataset: &Dataset, seed: u64) -> Result<Self> {
         check_room((dataset.len() as usize).saturating_mul(DRAWING_BYTES))?;
         let weights: Arc<[f64]> = match weights {
             Weights::Rows(weights) => weights.clone(),
             Weights::Column(name) => values_of(dataset, name)?.into(),
-            Weights::Balance(name) => {
-                let groups = dataset.classes(name)?;
-                let each = |(rows, group): &(std::ops::Range<u64>, usize)| {
-                    std::iter::repeat_n(
-                        1.0 / groups.sizes[*group] as f64,
-                        (rows.end - rows.start) as usize,
-                    )
-                };
-                groups.runs.iter().flat_map(each).collect()
-            }
+            Weights::Balance(name) => balanced(&dataset.classes(name)?),
+            Weights::Combinations(names) => balanced(&dataset.combinations(names)?),
         };
         let (count, rows) = (weights.len() as u64, dataset.len());
         ensure!(count == rows, Value, "there are {count} weights, but the dataset has {rows} rows");

@@ -20,6 +20,12 @@ use crate::{
 fn agreeing(name: &str, parts: &[(PartName, &Dataset)], opener: &Opener) -> Result<Vec<ColumnOf>> {
     let columns = parts.iter().map(|(_, dataset)| dataset.column(name).cloned());
     let mut columns: Vec<ColumnOf> = columns.collect::<Result<_>>()?;
+    ensure!(
+        columns.iter().all(|column| column.field.graph_part == columns[0].field.graph_part),
+        Value,
+        "{name:?} is not the same part of a graph, of the same shape, in all datasets; call graphs() alike on each"
+    );
+    let graph_part = columns[0].field.graph_part.clone();
     let mut across: Across<'_> = parts.iter().map(|(part, _)| part).zip(&mut columns).collect();
     untyped::unify(&mut across)?;
     super::calendars::unify(&mut across)?;
@@ -28,6 +34,7 @@ fn agreeing(name: &str, parts: &[(PartName, &Dataset)], opener: &Opener) -> Resu
     genes::unify(&mut across, None, false, opener)?;
     widen::unify(&mut across)?;
     let mut field = agree::field(&across, opener)?;
+    field.graph_part = graph_part;
     field.filler = columns.iter().find_map(|column| column.field.filler);
     columns.iter_mut().for_each(|column| column.field = field.clone());
     Ok(columns)

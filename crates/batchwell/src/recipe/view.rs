@@ -6,8 +6,8 @@ use batchwell_column::{Result, error};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, Dataset, Episodes, PackOptions, Patches, Shares, SplitOptions, Stack, TokenOptions,
-    Tokenizer, Windows,
+    Condition, Dataset, Episodes, PackOptions, Patches, Shares, SmallGraphs, SplitOptions, Stack,
+    TokenOptions, Tokenizer, Windows,
 };
 
 /// The arguments of a method of [`Dataset`] that makes a view.
@@ -37,6 +37,8 @@ pub enum View {
     Patches(Patches),
     /// [`Dataset::stack`].
     Stack(Stack),
+    /// [`Dataset::graphs`].
+    Graphs(SmallGraphs),
     /// [`Dataset::tokenize`].
     Tokenize(Tokenizer, TokenOptions),
     /// [`Dataset::pack_tokens`].
@@ -62,6 +64,7 @@ impl View {
             Self::Windows(how) => dataset.windows(how),
             Self::Patches(how) => dataset.patches(how),
             Self::Stack(how) => dataset.stack(how),
+            Self::Graphs(how) => dataset.graphs(how),
             Self::Tokenize(tokenizer, options) => dataset.tokenize(tokenizer, options),
             Self::PackTokens(options) => dataset.pack_tokens(options),
         }

@@ -3,7 +3,7 @@
 use batchwell_column::{DType, Field, Kind, Result, Values, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::Task;
+use super::{Task, encoding::Encoding};
 use crate::{Dataset, dataset::value::Value};
 
 /// Whole numbers beyond this are taken for amounts, not classes.
@@ -13,7 +13,7 @@ const MOST_FOLDED_SHIFT: f64 = 1000.0;
 pub(super) const MOST_WIDTH: usize = 1 << 26;
 
 /// One column that a model reads.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Feature {
     pub(super) name: String,
     pub(super) width: usize,
@@ -25,6 +25,9 @@ pub(super) struct Feature {
     pub(super) offset: Option<Vec<f64>>,
     /// A digest of its genes, if it has any.
     pub(super) genes: Option<String>,
+    /// How it is read, unless it holds amounts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) encoding: Option<Encoding>,
 }
 
 pub(super) fn genes_of(field: &Field) -> Option<String> {
@@ -47,7 +50,7 @@ pub(super) fn field_of(dataset: &Dataset, name: &str) -> Result<Field> {
         field.kind.dtype().is_some(),
         Type,
         suggest = ["types"],
-        "{name:?} is text. As y, open it with types={{{name:?}: \"category\"}}; x takes only numbers"
+        "{name:?} is text. As y, open it with types={{{name:?}: \"category\"}}; bag and sage take only numbers as x"
     );
     Ok(field)
 }
@@ -77,14 +80,18 @@ pub(super) fn tokens(dataset: &Dataset, name: &str) -> Result<Feature> {
             "bag takes sequences of token numbers, or of one-hot rows, and {name:?} is {kind}"
         ),
     };
-    Ok(Feature {
+    Ok(Feature { name: name.into(), width, ..Feature::default() })
+}
+
+/// A column of categories or of times, which comes in standard units already.
+pub(super) fn encoded(dataset: &Dataset, name: &str, is_category: bool) -> Result<Option<Feature>> {
+    let field = crate::media::served(&dataset.table().column(name)?.field);
+    Ok(Encoding::of(dataset, &field, is_category)?.map(|encoding| Feature {
         name: name.into(),
-        width,
-        is_sparse: false,
-        fill: None,
-        offset: None,
-        genes: None,
-    })
+        width: encoding.width(),
+        encoding: Some(encoding),
+        ..Feature::default()
+    }))
 }
 
 /// The column, and the shift and the divisor that standardise each of its places.
@@ -97,7 +104,7 @@ pub(super) fn numbers(
     ensure!(
         field.categories.is_none(),
         Type,
-        "{name:?} is a category, whose codes are no amounts; leave it out of x, or one-hot it with a tape"
+        "{name:?} is a category, whose codes are no amounts, and sage takes only those; leave it out of x"
     );
     let (each, whole) = (dataset.stats(name, &all_axes(field))?, dataset.stats(name, &[])?);
     ensure!(
@@ -137,6 +144,7 @@ pub(super) fn numbers(
         fill,
         offset,
         genes: genes_of(field),
+        encoding: None,
     };
     Ok((feature, scaling))
 }

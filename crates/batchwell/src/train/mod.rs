@@ -1,5 +1,7 @@
 //! Training on a loader's batches, with checkpoints; and the ready models.
 
+mod columns;
+mod encoding;
 mod features;
 mod model;
 mod network;
@@ -12,6 +14,7 @@ use batchwell_engine::Batch;
 use batchwell_order::Key;
 use batchwell_store::check_interrupt;
 use batchwell_tape::{Plan, Run, Slots, Trainer, Weights};
+pub use columns::ChosenColumns;
 pub use model::{Architecture, Model, ModelOptions, Task};
 pub use scoring::{Inputs, Metric};
 use serde::{Deserialize, Serialize};

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Fit,
-    features::{Feature, MOST_WIDTH, classes_of, field_of, genes_of, numbers, outputs, tokens},
+    encoding::{Encoder, Encoding},
+    features::{
+        Feature, MOST_WIDTH, classes_of, encoded, field_of, genes_of, numbers, outputs, tokens,
+    },
     network::{Network, Scaling},
 };
 use crate::Dataset;
@@ -59,12 +62,24 @@ pub struct ModelOptions {
     pub task: Option<Task>,
     /// Decides the first weights.
     pub seed: u64,
+    /// The columns of `x` whose numbers are categories. Text and category columns always are.
+    #[serde(default)]
+    pub categories: Vec<String>,
 }
 
 impl ModelOptions {
     /// The defaults.
     pub fn new(architecture: Architecture, x: Vec<String>, y: String) -> Self {
-        Self { architecture, x, y, hidden: None, dropout: None, task: None, seed: 0 }
+        Self {
+            architecture,
+            x,
+            y,
+            hidden: None,
+            dropout: None,
+            task: None,
+            seed: 0,
+            categories: Vec::new(),
+        }
     }
 }
 
@@ -88,9 +103,22 @@ pub(super) struct Spec {
 pub struct Model {
     pub(super) spec: Spec,
     pub(super) network: Network,
+    pub(super) encoder: Encoder,
 }
 
 impl Spec {
+    /// The place in `x` of each column of categories, and the rows of its embedding.
+    pub(super) fn embeddings(&self) -> impl Iterator<Item = (usize, usize)> + '_ {
+        let rows = |feature: &Feature| feature.encoding.as_ref().and_then(Encoding::embedding_rows);
+        self.x.iter().enumerate().filter_map(move |(nth, feature)| Some((nth, rows(feature)?)))
+    }
+
+    /// The number of weights, apart from the biases.
+    fn size(&self) -> usize {
+        let embedded: usize = self.embeddings().map(|(_, rows)| rows * self.widths[1]).sum();
+        embedded + self.widths.windows(2).map(|pair| pair[0] * pair[1]).sum::<usize>()
+    }
+
     fn check(&self) -> Result<()> {
         let layers = self.widths.len().saturating_sub(1);
         let allowed = match self.architecture {
@@ -104,16 +132,25 @@ impl Spec {
             "this model cannot have {} hidden layers",
             layers.saturating_sub(1)
         );
-        let is_sound = |pair: &[usize]| {
-            pair.iter().all(|width| (1..=MOST_WIDTH).contains(width))
-                && pair[0] * pair[1] <= 1 << 30
-        };
+        let least = |layer: usize| usize::from(layer > 0 || self.embeddings().next().is_none());
+        let is_sound =
+            |(layer, width): (usize, &usize)| (least(layer)..=MOST_WIDTH).contains(width);
         ensure!(
-            self.widths.windows(2).all(is_sound),
+            self.widths.iter().enumerate().all(is_sound)
+                && self.widths.windows(2).all(|pair| pair[0] * pair[1] <= 1 << 30),
             Value,
             "the widths {:?} are impossible, or too large",
             self.widths
         );
+        for (nth, rows) in self.embeddings() {
+            ensure!(
+                rows * self.widths[1] <= MOST_WIDTH,
+                Value,
+                "{:?} has too many categories for a first layer of {}; leave it out of x, or make that layer narrower",
+                self.x[nth].name,
+                self.widths[1]
+            );
+        }
         ensure!(self.dropout == 0.0 || layers > 1, Value, "dropout needs a hidden layer");
         ensure!(
             (0.0..1.0).contains(&self.dropout),
@@ -140,7 +177,11 @@ impl Model {
         );
         let feature = |name: &String| match architecture {
             Architecture::Bag => Ok((tokens(dataset, name)?, Vec::new())),
-            _ => numbers(dataset, name, (x.len() == 1, architecture == Architecture::Sage)),
+            Architecture::Sage => numbers(dataset, name, (x.len() == 1, true)),
+            _ => match encoded(dataset, name, options.categories.contains(name))? {
+                Some(feature) => Ok((feature.clone(), vec![(0.0, 1.0); feature.width])),
+                None => numbers(dataset, name, (x.len() == 1, false)),
+            },
         };
         let (x, inputs): (Vec<Feature>, Vec<_>) = x.iter().map(feature).collect::<Result<_>>()?;
         let mut inputs = inputs.concat();
@@ -174,7 +215,7 @@ impl Model {
         };
         spec.check()?;
         let network = Network::new(&spec, Some(Scaling { inputs, outputs }), options.seed)?;
-        Ok(Self { spec, network })
+        Ok(Self { encoder: Encoder::new(&spec.x), spec, network })
     }
 
     /// Which model it is.
@@ -200,6 +241,17 @@ impl Model {
     /// What each class is called, if it was trained on a category.
     pub fn classes(&self) -> Option<&[String]> {
         self.spec.classes.as_deref()
+    }
+
+    /// The columns that it reads as categories.
+    pub fn category_columns(&self) -> Vec<&str> {
+        self.spec.embeddings().map(|(nth, _)| &*self.spec.x[nth].name).collect()
+    }
+
+    /// Adds the inputs that the model makes of categories and times. Batches must go through this
+    /// before they are trained on, as with [`Fit::run_with`].
+    pub fn encode(&self, batch: crate::Batch) -> Result<crate::Batch> {
+        self.encoder.encode(batch)
     }
 
     /// The plan to train. Its output is `loss`.
@@ -259,11 +311,7 @@ impl Model {
             .iter()
             .map(|(_, tensor)| tensor.shape().iter().product::<usize>())
             .sum();
-        ensure!(
-            spec.widths.windows(2).map(|pair| pair[0] * pair[1]).sum::<usize>() <= stored,
-            Format,
-            "it lacks some weights"
-        );
+        ensure!(spec.size() <= stored, Format, "it lacks some weights");
         let network = Network::new(&spec, None, 0)?;
         ensure!(
             weights.tensors.len() == network.training.parameters().names().len(),
@@ -274,7 +322,7 @@ impl Model {
             .tensors
             .iter()
             .map(|(name, tensor): &(String, Tensor)| (name.as_str(), tensor.clone()));
-        Ok(Self { network: network.with_parameters(given)?, spec })
+        Ok(Self { network: network.with_parameters(given)?, encoder: Encoder::new(&spec.x), spec })
     }
 
     /// Reads a file of [`Model::weights`].
@@ -314,7 +362,7 @@ impl Model {
                 .spec
                 .x
                 .iter()
-                .find(|own| own.name == field.name)
+                .find(|own| own.name == field.name && own.encoding.is_none())
                 .zip(width)
                 .filter(|_| loader.options().transform.is_none())
             {

@@ -10,7 +10,10 @@ use batchwell_tape::{
     },
 };
 
-use super::model::{Architecture, Spec, Task};
+use super::{
+    encoding::input_name,
+    model::{Architecture, Spec, Task},
+};
 
 /// The mean and the deviation of each input and of each output. The layers work in standard units.
 #[derive(Clone)]
@@ -26,6 +29,8 @@ pub(super) struct Network {
     pub(super) predicting: Plan,
     /// Gives the scores and the targets.
     pub(super) testing: Plan,
+    /// Gives the targets of plain rows.
+    pub(super) labelling: Plan,
     scaling: Option<Scaling>,
 }
 
@@ -40,6 +45,10 @@ fn names(spec: &Spec, layer: usize) -> (Vec<String>, String) {
     let own =
         (spec.architecture == Architecture::Sage).then(|| format!("convs.{layer}.lin_r.weight"));
     ([format!("{prefix}weight")].into_iter().chain(own).collect(), format!("{prefix}bias"))
+}
+
+fn embedding_name(column: usize) -> String {
+    format!("embeddings.{column}.weight")
 }
 
 struct Recorder<'a> {
@@ -84,16 +93,19 @@ impl Recorder<'_> {
         self.tape.record(Layout::Flatten(1), &[dense])
     }
 
-    fn features(&mut self, mut scaling: &[(f64, f64)]) -> Result<Var> {
+    /// The input of the first layer, unless there are only categories.
+    fn features(&mut self, mut scaling: &[(f64, f64)]) -> Result<Option<Var>> {
         let mut parts = Vec::new();
-        for feature in &self.spec.x {
-            let mut value = self.tape.input(&feature.name, None)?;
+        for feature in self.spec.x.iter().filter(|feature| feature.width > 0) {
+            let encoded = feature.encoding.as_ref().map(|_| input_name(&feature.name));
+            let mut value = self.tape.input(encoded.as_ref().unwrap_or(&feature.name), None)?;
             if self.spec.architecture == Architecture::Bag {
                 let table = self.parameter("embedding.weight", &self.spec.widths[..2], 0.1)?;
                 let rows = self.tape.record(Lookup::Embedding, &[value, table])?;
                 return self
                     .tape
-                    .record(Segment { how: Reduction::Mean, by: Grouping::Sequences }, &[rows]);
+                    .record(Segment { how: Reduction::Mean, by: Grouping::Sequences }, &[rows])
+                    .map(Some);
             }
             value = if feature.is_sparse {
                 self.tape.record(Structure::Single, &[value])?
@@ -111,7 +123,11 @@ impl Recorder<'_> {
                 self.standardised(value, scaling.split_off(..feature.width).unwrap_or_default())?,
             );
         }
-        if let [only] = parts[..] { Ok(only) } else { self.tape.record(Concatenate(1), &parts) }
+        if parts.len() < 2 {
+            Ok(parts.pop())
+        } else {
+            self.tape.record(Concatenate(1), &parts).map(Some)
+        }
     }
 
     fn layer(&mut self, layer: usize, inputs: &[Var]) -> Result<Var> {
@@ -120,7 +136,7 @@ impl Recorder<'_> {
         let bound = if self.spec.architecture == Architecture::Linear {
             0.0
         } else {
-            (from as f64).sqrt().recip()
+            (from.max(1) as f64).sqrt().recip()
         };
         let mut sum = self.parameter(&bias, &[to], bound)?;
         for (name, &input) in weights.iter().zip(inputs) {
@@ -128,11 +144,25 @@ impl Recorder<'_> {
             let product = self.tape.record(MatMul { is_transposed: true }, &[input, weight])?;
             sum = self.tape.record(Function::Add, &[product, sum])?;
         }
+        // An embedding is what the first layer would make of a one-hot row. It starts at zero, and
+        // so a category that training never saw has no effect.
+        for (nth, rows) in self.spec.embeddings().filter(|_| layer == 0) {
+            let codes = self.tape.input(&input_name(&self.spec.x[nth].name), None)?;
+            let table = self.parameter(&embedding_name(nth), &[rows, to], 0.0)?;
+            let embedded = self.tape.record(Lookup::Embedding, &[codes, table])?;
+            sum = self.tape.record(Function::Add, &[embedded, sum])?;
+        }
         Ok(sum)
     }
 
     /// The outputs in standard units; and for a graph, the number of seeds.
-    fn layers(&mut self, mut value: Var, mut scaling: &[(f64, f64)]) -> Result<(Var, Option<Var>)> {
+    fn layers(
+        &mut self,
+        features: Option<Var>,
+        mut scaling: &[(f64, f64)],
+    ) -> Result<(Var, Option<Var>)> {
+        let first = usize::from(self.spec.architecture == Architecture::Bag || features.is_none());
+        let mut value = features.map_or_else(|| self.layer(0, &[]), Ok)?;
         let (layers, mut seeds) = (self.spec.widths.len() - 1, None);
         let graph = match self.spec.architecture {
             Architecture::Sage => Some([
@@ -141,7 +171,7 @@ impl Recorder<'_> {
             ]),
             _ => None,
         };
-        for layer in usize::from(self.spec.architecture == Architecture::Bag)..layers {
+        for layer in first..layers {
             if layer > 0 {
                 if self.spec.architecture != Architecture::Bag {
                     value = self.tape.record(Function::Relu, &[value])?;
@@ -197,6 +227,7 @@ impl Network {
                 .and_then(|single| own.tape.record(Structure::Classes, &[single]))?,
             Task::Regress => own.matrix(y)?,
         };
+        let labels = targets;
         if let Some(seeds) = seeds {
             targets = own.tape.record(Layout::Head, &[targets, seeds])?;
         }
@@ -219,6 +250,7 @@ impl Network {
             training: own.tape.compile(&[("loss", loss)])?,
             predicting: own.tape.compile(&[("scores", scores)])?,
             testing: own.tape.compile(&[("scores", scores), ("targets", targets)])?,
+            labelling: own.tape.compile(&[("targets", labels)])?,
             scaling,
         })
     }
@@ -233,6 +265,7 @@ impl Network {
             training: with(&self.training)?,
             predicting: with(&self.predicting)?,
             testing: with(&self.testing)?,
+            labelling: self.labelling.clone(),
             scaling: self.scaling.clone(),
         })
     }
@@ -254,7 +287,13 @@ impl Network {
                 }
             }
             let (weights, bias) = names(spec, spec.widths.len() - 2);
-            for name in &weights {
+            for (nth, _) in spec.embeddings().filter(|_| spec.widths.len() == 2) {
+                let table = all[parameters.find(&embedding_name(nth))?].iter_mut();
+                table
+                    .zip(outputs.iter().cycle())
+                    .for_each(|(weight, (_, deviation))| *weight *= deviation);
+            }
+            for name in weights.iter().filter(|_| spec.widths[spec.widths.len() - 2] > 0) {
                 let rows =
                     all[parameters.find(name)?].chunks_mut(spec.widths[spec.widths.len() - 2]);
                 rows.zip(outputs).for_each(|(row, (_, deviation))| {

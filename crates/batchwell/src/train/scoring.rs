@@ -5,7 +5,7 @@ use batchwell_engine::Batch;
 use batchwell_tape::{Plan, Run, Slots, Tensor, Value};
 
 use super::{Model, Task, batch_inputs};
-use crate::{Loader, Step};
+use crate::{Dataset, Loader, LoaderOptions, Step};
 
 /// How good a model is on some rows.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +45,51 @@ impl Model {
         batch_inputs(plan, batch)
     }
 
+    fn encoding<F: Inputs>(&self, inputs: F) -> impl Inputs + use<F> {
+        let encoder = self.encoder.clone();
+        move |plan: &Plan, batch, step| inputs(plan, encoder.encode(batch)?, step)
+    }
+
+    /// Gives `take` the place and the value of each label that is not missing.
+    fn each_label(&self, dataset: &Dataset, mut take: impl FnMut(usize, f64)) -> Result<()> {
+        let width = if self.task() == Task::Regress { self.outputs() } else { 1 };
+        let options = LoaderOptions::new(4096).world_size(1);
+        let loader = Loader::new(&dataset.select([&self.spec.y])?, options)?;
+        each(&self.network.labelling, &loader, Self::columns_as_inputs, |_, outputs| {
+            for (at, &label) in outputs[0].data.to::<f64>()?.iter().enumerate() {
+                if label >= 0.0 || self.task() == Task::Regress && !label.is_nan() {
+                    take(at % width, label);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn outputs(&self) -> usize {
+        self.widths()[self.widths().len() - 1]
+    }
+
+    /// The score on `test` of always guessing the commonest class of `train`, or its mean.
+    pub fn baseline(&self, train: &Dataset, test: &Dataset) -> Result<f64> {
+        let (is_class, mut totals) =
+            (self.task() == Task::Classify, vec![[0.0; 2]; self.outputs()]);
+        self.each_label(train, |at, label| {
+            if let Some([count, sum]) = totals.get_mut(if is_class { label as usize } else { at }) {
+                (*count, *sum) = (*count + 1.0, *sum + label);
+            }
+        })?;
+        let commonest = (0..totals.len()).rev().max_by_key(|&class| totals[class][0] as u64);
+        let (mut sum, mut count) = (0.0, 0.0);
+        self.each_label(test, |at, label| {
+            count += 1.0;
+            sum += match is_class {
+                true => f64::from(Some(label as usize) == commonest),
+                false => (label - totals[at][1] / totals[at][0]).powi(2),
+            };
+        })?;
+        Ok(if is_class { sum / count } else { f64::sqrt(sum / count) })
+    }
+
     /// The class of each row of scores.
     pub fn best(&self, scores: &Tensor) -> Result<Vec<i64>> {
         let best = |row: &[f64]| {
@@ -56,7 +101,7 @@ impl Model {
             Value,
             "a score is NaN; look for NaN or infinities in the data"
         );
-        Ok(scores.chunks(self.widths()[self.widths().len() - 1]).map(best).collect())
+        Ok(scores.chunks(self.outputs()).map(best).collect())
     }
 
     /// Gives `take` the rows of each batch, with a score for each class or the predicted numbers.
@@ -67,14 +112,16 @@ impl Model {
         mut take: impl FnMut(&[u64], &Tensor) -> Result<()>,
     ) -> Result<()> {
         self.check(loader)?;
-        each(&self.network.predicting, loader, inputs, |rows, outputs| take(rows, &outputs[0].data))
+        each(&self.network.predicting, loader, self.encoding(inputs), |rows, outputs| {
+            take(rows, &outputs[0].data)
+        })
     }
 
     /// The accuracy or the root mean square error, over the rows that have a label.
     pub fn evaluate(&self, loader: &Loader, inputs: impl Inputs) -> Result<Metric> {
         self.check(loader)?;
         let (mut sum, mut count) = (0.0, 0u64);
-        each(&self.network.testing, loader, inputs, |_, outputs| {
+        each(&self.network.testing, loader, self.encoding(inputs), |_, outputs| {
             let (scores, targets) = (&outputs[0].data, outputs[1].data.to::<f64>()?);
             let results: Vec<f64> = match self.task() {
                 Task::Classify => self

@@ -9,6 +9,7 @@ mod part_codes;
 mod patches;
 mod split;
 mod stack;
+mod stratify;
 mod subset;
 mod windows;
 
@@ -18,6 +19,7 @@ pub use filter::{Comparison, Condition};
 pub use join::Join;
 pub(crate) use part_codes::{EPISODE, PartCodes, STEP};
 pub use patches::Patches;
+pub(crate) use split::deal_groups;
 pub use split::{Shares, SplitOptions};
 pub use stack::Stack;
 pub use windows::Windows;

@@ -31,11 +31,14 @@ pub struct SplitOptions {
     pub by: Option<String>,
     /// Without it, the first part has the first rows.
     pub shuffle: bool,
+    /// Each part gets its share of each combination of the values of these columns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stratify: Vec<String>,
 }
 
 impl Default for SplitOptions {
     fn default() -> Self {
-        Self { seed: 0, by: None, shuffle: true }
+        Self { seed: 0, by: None, shuffle: true, stratify: Vec::new() }
     }
 }
 
@@ -48,7 +51,7 @@ fn running_sums<T: Copy + Default + std::ops::AddAssign>(parts: &[T]) -> impl It
 
 impl Shares {
     /// Where each part ends among `rows` rows.
-    fn ends(&self, rows: u64) -> Result<Vec<u64>> {
+    pub(crate) fn ends(&self, rows: u64) -> Result<Vec<u64>> {
         match self {
             Self::Rows(sizes) => {
                 let total = sizes.iter().fold(0, |sum: u64, &size| sum.saturating_add(size));
@@ -83,7 +86,7 @@ impl Shares {
 /// What a run takes while it is dealt and then listed.
 const RUN_BYTES: f64 = 48.0;
 
-type Runs = Vec<Range<u64>>;
+pub(crate) type Runs = Vec<Range<u64>>;
 
 impl Dataset {
     /// Views that hold each row once between them. Within a part, rows keep their order.
@@ -95,6 +98,7 @@ impl Dataset {
             return Err(leak());
         }
         let parts = match &options.by {
+            _ if !options.stratify.is_empty() => self.deal_classes(options, &ends)?,
             Some(name) => deal_groups(&self.groups(name)?, name, &ends, key)?,
             None => deal_rows(self.len(), &ends, key)?,
         };
@@ -131,7 +135,12 @@ fn deal_rows(rows: u64, ends: &[u64], key: Option<Key>) -> Result<Vec<Runs>> {
 }
 
 /// Lines the groups up, and cuts the line as near to `ends` as leaves every part a group.
-fn deal_groups(groups: &Groups, name: &str, ends: &[u64], key: Option<Key>) -> Result<Vec<Runs>> {
+pub(crate) fn deal_groups(
+    groups: &Groups,
+    name: &str,
+    ends: &[u64],
+    key: Option<Key>,
+) -> Result<Vec<Runs>> {
     let count = groups.sizes.len();
     let wants_rows = |&part: &usize| ends[part] > part.checked_sub(1).map_or(0, |last| ends[last]);
     let filled: Vec<usize> = (0..ends.len()).filter(wants_rows).collect();

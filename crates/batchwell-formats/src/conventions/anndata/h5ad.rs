@@ -43,7 +43,7 @@ fn is_ordered(categories: &Node) -> bool {
 }
 
 /// Describes the column at `path`. In a data frame, a plain array is an [`Item::Series`].
-fn item(root: &dyn Group, path: &str, in_frame: bool) -> Result<Item> {
+pub(super) fn item(root: &dyn Group, path: &str, in_frame: bool) -> Result<Item> {
     let Some(node) = root.get(path)?.filter(Node::is_group) else {
         let (frame, name) = path.rsplit_once('/').unwrap_or_default();
         let is_compound = !exists(root, path);

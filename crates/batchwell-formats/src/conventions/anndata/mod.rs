@@ -72,6 +72,10 @@ struct Annotated {
 
 impl Annotated {
     fn column(&self, name: &str) -> Result<ColumnOf> {
+        if name.starts_with("obsp/") && matches!(self.root.get(name), Ok(Some(_))) {
+            let matrix = h5ad::item(&*self.root, name, false)?;
+            return Ok(matrix.column(name, &*self.root, &self.opener)?.renamed(name));
+        }
         let found = self
             .columns
             .iter()
