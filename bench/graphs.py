@@ -18,7 +18,8 @@ from .workloads import FOLDER, workload
 def loader(features: bool = False, seeds: Any = SEEDS, **opening: Any) -> bw.NeighborLoader:
     nodes = ["x"] if features else None
     graph = bw.Graph.open(FOLDER / "graph.h5", nodes=nodes, threads=THREADS, **opening)
-    options = {"threads": THREADS, "memory_bytes": 2 << 30 if features else MEMORY_BYTES}
+    budget = 2 << 30 if features else MEMORY_BYTES
+    options: dict[str, Any] = {"threads": THREADS, "memory_bytes": budget}
     return bw.NeighborLoader(graph, FAN_OUT, seeds, BATCH_SEEDS, seeds is SEEDS, **options)
 
 

@@ -62,7 +62,7 @@ def weather_bucket() -> None:
             race("`weather_v2.zarr` from S3, 30 ms away", slow, Peer("no delay", fast, 0.7))
 
 
-class _Patches(Dataset[Any]):
+class _Patches(Dataset):  # type: ignore[misc]
     """Each item has `count` patches from one reading of a scan."""
 
     def __init__(self, folder: Path, count: int) -> None:

@@ -35,7 +35,8 @@ def molecules() -> None:
         return {name: values.tolist() for name, values in batch.items()}
 
     first = next(iter(DataLoader(graphs, BATCH_GRAPHS)))
-    agree("molecules.parquet", contents(dataset()[:BATCH_GRAPHS].to_pyg()), contents(first))
+    own_first: Any = dataset()[:BATCH_GRAPHS]
+    agree("molecules.parquet", contents(own_first.to_pyg()), contents(first))
     settings = [(own, workers) for own in (graphs, collated) for workers in (0, THREADS)]
     epochs = (partial(DataLoader, own, BATCH_GRAPHS, True, num_workers=n) for own, n in settings)
     theirs = best(*(rate(epoch, lambda batch: batch.num_graphs) for epoch in epochs))

@@ -14,7 +14,7 @@ from .peers import serve
 PATH, ROWS = sys.argv[1], 32
 
 
-class WithPyAV(Dataset[Any]):
+class WithPyAV(Dataset):  # type: ignore[misc]
     def __len__(self) -> int:
         with av.open(PATH) as file:
             return int(file.streams.video[0].frames)

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ import batchwell as bw
 
 from . import s3
 from .clock import BATCH_SIZE, MEMORY_BYTES
-from .ours import Opener, our_digest, our_rate
+from .ours import our_digest, our_rate
 from .race import Peer, agree, race
 from .workloads import FOLDER, opener, workload
 
@@ -29,7 +29,7 @@ def _bucket() -> Iterator[tuple[int, Path]]:
 
 
 @contextmanager
-def through_proxy(port: int, delay: float, url: str = URL) -> Iterator[Opener]:
+def through_proxy(port: int, delay: float, url: str = URL) -> Iterator[Callable[..., bw.Dataset]]:
     """The proxy has a process of its own, so that it does not share this one's GIL."""
     command = [sys.executable, "-m", "bench.s3", str(port), str(delay)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as proxy:

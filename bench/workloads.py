@@ -15,8 +15,10 @@ import batchwell as bw
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet
+import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from . import grid_files, media_files

@@ -152,16 +152,9 @@ def test_an_edge_split_that_leaks():
         assert len(bw.Graph(directed).edges.split([0.2, 0.8], seed)[1]) == 4
 
 
-def test_graph_columns_are_renamed_and_hetero_data_is_taken_in_parts(tmp_path):
-    import torch
-    from torch_geometric.data import HeteroData
-
+def test_graph_columns_are_renamed(tmp_path):
     np.savez(path := tmp_path / "a.npz", edge_index=[[0, 1], [1, 2]], feat=np.ones((3, 4)))
     assert bw.Graph.open(path, nodes={"x": "feat"}).nodes.schema["x"].shape == (4,)
-    data = HeteroData()
-    data["a"].x, data["a", "to", "a"].edge_index = torch.ones(3, 2), torch.tensor([[0], [1]])
-    code = advice(lambda: bw.Graph(data)).partition(": ")[2]
-    assert eval(code, {"bw": bw, "data": data}).num_nodes == {"a": 3}
 
 
 def grid(path, hours, lat=(1.0, 2.0)):

@@ -1,4 +1,4 @@
-"""Times on nodes, tables of seeds, absent edges, splits of edges, and graphs from other libraries."""
+"""Times on nodes, tables of seeds, absent edges, splits of edges, and other libraries' graphs."""
 
 import gzip
 import pickle

@@ -77,7 +77,8 @@ def fill_some(rng, array, dtype):
 def by_zarr_2(path, rng):
     (shape, chunks, _), dtype = layout(rng), np.dtype(pick(rng, *TYPES))
     blosc = numcodecs.Blosc(pick(rng, "lz4", "zstd", "zlib", "blosclz"), 3, pick(rng, 0, 1, 2))
-    others = [numcodecs.get_codec({"id": name}) for name in ["zlib", "gzip", "zstd", "lz4", "bz2", "lzma"]]
+    names = ["zlib", "gzip", "zstd", "lz4", "bz2", "lzma"]
+    others = [numcodecs.get_codec({"id": name}) for name in names]
     filters = [[], [numcodecs.Shuffle(dtype.itemsize)], [numcodecs.CRC32()]]
     if dtype.kind in "iu" and dtype.isnative:
         filters += [[numcodecs.Delta(dtype)], [numcodecs.Delta(dtype), numcodecs.Adler32()]]
@@ -407,7 +408,8 @@ def test_a_store_that_changes_under_a_job_is_an_error_and_never_the_fill_value(t
     zarr.open_array(store / "x")[20] = 1000
     with pytest.raises(bw.StaleError, match="x/c/5/"):
         ds[20]
-    assert (ds := bw.open(store)).stats("x").max == 1000
+    ds = bw.open(store)
+    assert ds.stats("x").max == 1000
     numbered(tmp_path / "new.zarr")
     replaced = bw.open(store)
     shutil.rmtree(store)

@@ -331,7 +331,7 @@ class Graph:
         """
         names, sizes, seed = list(self._ends), shares(sizes), _check.count("seed", seed)
         wanted = range(len(names)) if edge_type is None else [self._place("edge", edge_type)]
-        parts: list[dict[int, Any]] = [{} for _ in sizes or [None]]
+        parts: list[dict[int, Any]] = [{} for _ in range(max(len(sizes), 1))]
         for nth in wanted:
             if nth not in parts[0]:
                 for part, rows in zip(

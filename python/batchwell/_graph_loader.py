@@ -239,7 +239,7 @@ class NeighborLoader(_GraphLoader):
         if times is not None and nodes is not None:
             is_by_node = isinstance(input_time, str) or (is_mask and len(times) == len(given))
             times = times.subset(nodes) if is_by_node else times
-        seeds = {"node_type": nth, "nodes": nodes, "is_mask": is_mask}
+        seeds: dict[str, Any] = {"node_type": nth, "nodes": nodes, "is_mask": is_mask}
         seeds |= {"times": native(times), "columns": native(columns)}
         options |= {"batch_size": batch_size, "shuffle": shuffle}
         super().__init__(graph, num_neighbors, seeds, **options)

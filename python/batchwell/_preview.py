@@ -74,8 +74,8 @@ def preview(
     classes: Mapping[str, Any],
 ) -> Preview:
     if column is None:
-        arrays = (name for name in batch if len(getattr(batch[name], "shape", ())) >= 3)
-        column = next((name for name in (*pictures, *arrays) if name in batch), None)
+        shaped = (name for name in batch if len(getattr(batch[name], "shape", ())) >= 3)
+        column = next((name for name in (*pictures, *shaped) if name in batch), None)
     if column is None:
         raise ArgumentError(f"none of the columns {list(batch)} has pictures")
     (is_channels_first, is_mask), values = pictures.get(column, (False, False)), batch[column]

@@ -195,12 +195,13 @@ def random_crop(x: Var | Sequence[Var], size: Any, axes: Axes = None, padding: i
     return _random({"crop": settings | {"axes": integers("axes", axes)}}, x)
 
 
-def random_flip(x: Var | Sequence[Var], axis: int | None = None, p: Any = 0.5) -> Any:
+def random_flip(x: Var | Sequence[Var], axis: int = -1, p: Any = 0.5) -> Any:
     """Reverses an axis of each row with the chance `p`. A list of values is flipped alike.
 
-    By default that is the last axis, or a picture's width.
+    For a picture, -1 stands for its width, wherever its channels are.
     """
-    return _random("flip_last" if axis is None else {"flip": small("axis", axis)}, x, p)
+    axis = small("axis", axis)
+    return _random("flip_last" if axis == -1 else {"flip": axis}, x, p)
 
 
 def random_uniform(like: Var) -> Var:

@@ -52,7 +52,7 @@ pub(crate) fn resize(
     if (picture.pixel.dtype, picture.pixel.channels % 2) != (DType::U8, 1) {
         return passes(picture, &options.crop(left, top, width, height), size);
     }
-    // Each pass rounds to whole levels. Pillow resizes the width first, and the library the height.
+    // Each pass rounds to whole levels. Pillow mostly resizes the width first, and the library the height.
     let across = options.crop(left, 0.0, width, from.height as f64);
     let narrow = passes(picture, &across, Size::new(from.height, size.width))?;
     passes(&narrow, &options.crop(0.0, top, size.width as f64, height), size)
