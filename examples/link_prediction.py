@@ -14,7 +14,7 @@ if len(sys.argv) != 2:
 whole = bw.Graph.open(sys.argv[1], edges="edge_index", nodes=["x"])
 known, held_out = whole.split_edges([0.9, 0.1], seed=0)
 # Messages pass along the known edges alone, in training and in the test.
-graph = bw.Graph(known, nodes=whole.nodes)
+graph = whole.with_edges(known)
 train = bw.LinkNeighborLoader(graph, [10, 10], batch_size=512, shuffle=True)
 test = bw.LinkNeighborLoader(graph, [-1, -1], held_out, batch_size=2048)
 

@@ -34,6 +34,7 @@ def write(root: Path, episodes: int) -> None:
     }
     each = np.arange(episodes)
     listed = {"episode_index": each, f"videos/{CAMERA}/from_timestamp": each * STEPS / FPS}
+    listed["length"] = np.full(episodes, STEPS)
     for kind in ("data", f"videos/{CAMERA}"):
         listed |= {f"{kind}/chunk_index": 0 * each, f"{kind}/file_index": 0 * each}
     for folder in ("data", "meta/episodes", f"videos/{CAMERA}"):

@@ -80,6 +80,14 @@ def test_categories_are_learnt_as_by_one_hot_logistic_regression(tmp_path):
     assert '"id" is left out: it looks like an id' in told and "the commonest class" in told
 
 
+def test_text_that_looks_like_numbers_stays_text_in_predict(tmp_path):
+    (tmp_path / "a.csv").write_text("v,y\n" + "1.1,a\n1.10,b\nbeta,a\n" * 20)
+    (tmp_path / "new.csv").write_text("v,cost\n1.10,2.50\n1.1,3\n")
+    fitted(tmp_path / "a.csv", "--y", "y", "--out", model := tmp_path / "model")
+    out = predicted(tmp_path / "new.csv", "--model", model, "--keep", "cost")
+    assert out.to_numpy().tolist() == [["2.50", "b"], ["3", "a"]]
+
+
 def test_times_give_their_calendar(tmp_path):
     minutes = np.random.default_rng(0).integers(0, 10**6, 3000)
     times = pd.Series(pd.Timestamp("1969-06-01") + pd.to_timedelta(minutes, "min"))

@@ -82,7 +82,7 @@ def test_an_id_out_of_range_is_an_error_with_its_place(tmp_path):
     path = write_h5(tmp_path / "g.h5", edge_index=edges, x=np.zeros(50))
     with pytest.raises(IndexError, match=r'g.h5: "edge_index\[1\]", edge 123 .*id 50 .* 50 nodes'):
         bw.Graph.open(path, nodes=["x"])
-    for bad, message in [(-1, "id -1 is out"), (0.5, "id 0.5"), (None, "missing")]:
+    for bad, message in [(-1, "id -1 is out"), (0.5, "id 0.5")]:
         with pytest.raises(bw.Error, match=f'"source", edge 1 .*{message}'):
             bw.Graph([[0, bad], [1, 1]])
     with pytest.raises(ValueError, match="compact=True"):

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import every_way
+from helpers import command, every_way
 from video_helpers import numbers_of, write_video
 
 from bench import s3
@@ -99,3 +99,24 @@ def test_a_timestamp_with_no_frame_is_an_error_and_never_the_nearest_frame(tmp_p
 def test_bad_metadata_is_named(changes, message, tmp_path):
     with pytest.raises(bw.FormatError, match=rf"info\.json.*{message}"):
         bw.open(write_version_2(tmp_path, **changes), format="lerobot")
+
+
+def test_datasets_that_are_joined_keep_their_episodes_apart(tmp_path):
+    both = [bw.open(write_version_2(tmp_path / name), format="lerobot") for name in "ab"]
+    assert len(set(bw.concat(both).select(["@episode"])[:]["@episode"])) == 2 * len(LENGTHS)
+
+
+def test_what_would_be_served_wrongly_is_refused(tmp_path):
+    root = write_version_2(tmp_path, shift=np.inf)
+    with pytest.raises(bw.FormatError, match="no frame within"):
+        bw.open(root, format="lerobot")[LENGTHS[0] + 7]
+    with pytest.raises(ValueError, match="leave out split="):
+        bw.open(root, format="lerobot", split="val")
+    video, table = (next(root.rglob(f"episode_000001.{end}")) for end in ("mp4", "parquet"))
+    pq.write_table(pq.read_table(table)[:4], table)
+    with pytest.raises(
+        bw.FormatError, match="episode 1 is listed with 12 rows, but its table has 4"
+    ):
+        bw.open(root, format="lerobot")
+    video.write_bytes(video.read_bytes()[:500])
+    assert f"{video.name}: DAMAGED" in command("verify", root).stdout

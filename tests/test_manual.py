@@ -47,7 +47,7 @@ GIVEN = {
         ds, per_row = bw.open("train.h5", {"label": "y", "site": "meta/y"}), np.arange(300)""",
     ("loaders", "max_tokens"): 'ds = bw.from_arrays({"tokens": [[1, 2], [3]]})',
     ("loaders", "def flip"): 'ds = bw.open("train.h5")',
-    ("moving", "data.edge_index"): """
+    ("moving", "bw.Graph(data)"): """
         from torch_geometric.data import Data
         from torch_geometric.nn import GraphSAGE
         import h5py

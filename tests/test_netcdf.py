@@ -103,8 +103,10 @@ def test_other_calendars_stay_numbers(tmp_path):
     ]
     with pytest.warns(bw.Warning, match="360_day"):
         assert bw.open(paths[0], "time")[:]["time"].tolist() == list(range(30))
-    with pytest.raises(ValueError, match=r"2\.nc.*days since 2001-02-01"):
-        bw.open(paths, "time")
+    with pytest.warns(bw.Warning, match="360_day"):
+        ds = bw.open(paths, "time")
+    assert ds[:]["time"].tolist() == list(range(60))
+    assert ds.schema["time"].units == "days since 2001-01-01"
 
 
 @pytest.mark.filterwarnings("ignore::xarray.SerializationWarning")

@@ -145,6 +145,25 @@ def test_a_split_of_cora_leaks_no_reverse(corpus):
     assert pair_set(listed(graph.split_edges([0.9, 0.1], seed=1)[1])) != pair_set(test)
 
 
+@pytest.mark.parametrize("naming", ["key", "compact", "text", "plain"])
+def test_a_graph_of_one_part_keeps_its_nodes_and_features(naming):
+    edges, ids = random_edges(40, 60), np.random.default_rng(0).permutation(40)
+    named = ids[edges].astype(str if naming == "text" else int)
+    options = {"key": {"nodes": {"id": ids}, "key": "id"}, "compact": {"compact": True}}
+    features = {"row": np.arange(60)}
+    graph = bw.Graph(named, edge_features=features, undirected=True, **options.get(naming, {}))
+    known, held_out = graph.split_edges([0.5, 0.5])
+    part = pickle.loads(pickle.dumps(graph.with_edges(known)))
+    assert list(part.ids()) == list(graph.ids())
+    (batch,) = bw.NeighborLoader(part, [-1])
+    ends = np.array(list(graph.ids()))[batch.n_id[batch.edge_index]]
+    assert np.array_equal(np.sort(ends, 0), np.sort(named[:, batch["row"]], 0))
+    assert pair_set(ends) == pair_set(ends[::-1]) and len(set(batch["row"])) >= len(known) - 3
+    assert sum(batch.batch_size for batch in bw.LinkNeighborLoader(part, [1], held_out)) == len(
+        held_out
+    )
+
+
 def test_a_typed_split_keeps_reverse_types_together():
     rates, rated, follows = ("u", "rates", "f"), ("f", "rated", "u"), ("u", "follows", "u")
     edges = random_edges(20, 200, targets=30)
@@ -211,6 +230,12 @@ def test_the_folders_of_the_open_graph_benchmark(tmp_path):
     assert np.array_equal(batch["x"], x.astype("f4")[batch.n_id]) and batch["y"][:2].tolist() == [
         1,
         1,
+    ]
+
+    (tmp_path / "one/raw/node-label.csv.gz").write_bytes(gzip.compress(b"1\nnan\n" + b"0\n" * 7))
+    assert np.isnan(bw.Graph.open(tmp_path / "one", nodes=["y"]).nodes[:2]["y"]).tolist() == [
+        False,
+        True,
     ]
 
     typed = {"num-node-dict": {"author": [8], "paper": [9]}, "node-feat/paper/node-feat": x}

@@ -136,6 +136,7 @@ def test_views_mixtures_and_plans_keep_the_graphs(tmp_path):
     plan = bw.plan(lambda batch: {"pos": batch["pos"] * 2})
     batch = next(iter(bw.Loader(ds, 4, transform=plan)))
     assert batch.to_pyg()[2].pos.tolist() == (2 * graphs[2]["pos"]).tolist()
+    assert list(bw.Loader(ds, 4, pad_last=True))[-1].to_pyg().valid.tolist() == [1, 1, 0, 0]
     assert isinstance(ds.select(["z", "y"])[:2]["z"], bw.Ragged)
 
 

@@ -1,5 +1,6 @@
 """Videos that FFmpeg wrote, against PyAV's reading of them."""
 
+import contextlib
 import pickle
 import struct
 
@@ -235,6 +236,34 @@ def test_a_damaged_frame_is_an_error_and_never_its_neighbour(kind, tmp_path):
             assert np.array_equal(batch["frame"][batch.valid], sound[batch.rows[batch.valid]])
         assert lost not in served and len(served) >= ROWS - 24
     assert f"frame {lost}" in command("verify", path).stdout
+
+
+@pytest.mark.filterwarnings("ignore:.*could not be decoded")
+@pytest.mark.parametrize("kind", ["vp9", "av1"])
+def test_no_frame_that_follows_a_blank_packet_is_an_older_one(kind, tmp_path):
+    path = write_video(tmp_path / "a.mp4", range(24), **KINDS[kind])
+    sound = bw.open(path)[:]["frame"]
+    with av.open(str(path)) as file:
+        places = [(packet.pos, packet.size) for packet in file.demux(video=0) if packet.size]
+    for start, size in places:
+        content = bytearray(path.read_bytes())
+        content[start : start + size] = bytes(size)
+        (damaged := tmp_path / f"{start}.mp4").write_bytes(content)
+        ds = bw.open(damaged)
+        for row in range(24):
+            with contextlib.suppress(bw.FormatError):
+                assert np.array_equal(ds[row]["frame"], sound[row]), (start, row)
+
+
+def test_split_folders_are_no_classes_and_a_stray_video_is_named(tmp_path):
+    for folder in ("train/cat", "train/dog", "val/dog"):
+        write_video(tmp_path / folder / "a.mp4", range(2))
+    ds = bw.open([tmp_path / "train", tmp_path / "val"])
+    assert ds.schema["label"].categories == ["cat", "dog"]
+    assert ds[:]["label"].tolist() == [0, 0, 1, 1, 1, 1]
+    write_video(tmp_path / "train/demo.mp4", range(2))
+    with pytest.warns(bw.Warning, match=r"demo\.mp4.*no label"):
+        assert "label" not in bw.open(tmp_path / "train").columns
 
 
 def test_damaged_indexes_never_crash(tmp_path):

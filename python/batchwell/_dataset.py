@@ -158,6 +158,8 @@ class Dataset:
             _check.flag("shuffle", shuffle),
             [] if stratify is None else _names("stratify", stratify),
         )
+        if stratify is not None and not arguments[-1]:
+            raise ArgumentError("stratify is empty; name a column of classes, or leave it out")
         parts = enumerate(self._native.split(*arguments))
         return [
             Dataset(part, self._recipe, (*self._views, ("split", arguments, nth)))

@@ -71,3 +71,17 @@ class Edges(Dataset):
                 ]
             )
         return parts
+
+
+class EdgePart(Dataset):
+    """Some of a graph's edges, which remember their rows for `Graph.with_edges`."""
+
+    whole: Dataset
+    rows: Any
+
+    @classmethod
+    def of(cls, whole: Dataset, rows: Any) -> "EdgePart":
+        view = whole.subset(rows)
+        part = cls(view._native, view._recipe, view._views)
+        part.whole, part.rows = whole, rows
+        return part

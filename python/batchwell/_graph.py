@@ -11,7 +11,7 @@ from . import _check, _condition, _graph_sources, _native, _options
 from ._array import Array
 from ._check import StrPath
 from ._dataset import Dataset, shares
-from ._edges import Edges
+from ._edges import EdgePart, Edges
 from ._memory import from_arrays
 from ._open import Paths, checked, open_checked, open_edges
 from .errors import ArgumentError, ArgumentTypeError, RangeError, UnknownKeyError
@@ -198,6 +198,8 @@ class Graph:
         building["cache_dir"] = options.get("cache_dir")
         if edges is None and (raw := _graph_sources.ogb_folder(source)):
             ogb, *defaults = _graph_sources.of_ogb(raw, options)
+            if isinstance(nodes, str | list | tuple) and isinstance(defaults[1], Dataset):
+                nodes = defaults[1].select(nodes)
             num_nodes, nodes, edge_features = _or_else([num_nodes, nodes, edge_features], defaults)
             return cls(ogb, num_nodes, nodes, edge_features=edge_features, **building)
         # The graph's budget can raise the one for indexing its files, as errors advise.
@@ -341,7 +343,7 @@ class Graph:
         parts[0] = {nth: parts[0].get(nth, slice(None)) for nth in range(len(names))}
 
         def chosen(edges: Dataset, rows: Any) -> Any:
-            return np.arange(len(edges))[rows] if as_rows else edges.subset(rows)
+            return np.arange(len(edges))[rows] if as_rows else EdgePart.of(edges, rows)
 
         return [
             self._whole(
@@ -349,6 +351,41 @@ class Graph:
             )
             for part in parts
         ]
+
+    def with_edges(self, part: Any) -> "Graph":
+        """The graph with only some of its edges. Its nodes, their numbers and its options stay.
+
+        `part` is one that `split_edges` gave, or the row numbers of edges; in a typed graph, a
+        dict of those by type. The edges keep their features, and `e_id` counts the rows of `part`.
+        """
+        given = _by_type("part", part, self.is_typed, _UNTYPED)
+        if unknown := [name for name in given if name not in self._ends]:
+            raise UnknownKeyError(f"the graph was given no edge type {unknown[0]!r}")
+
+        def rows(name: EdgeType) -> Any:
+            own = given.get(name, slice(0))
+            if isinstance(own, EdgePart) and own.whole is self._ends[name]:
+                return own.rows
+            if isinstance(own, Dataset):
+                raise ArgumentTypeError(
+                    "with_edges() takes a part from this graph's split_edges(), or row numbers, "
+                    "which as_rows=True gives"
+                )
+            return own
+
+        def kept(by_type: Mapping[EdgeType, Dataset | None]) -> Any:
+            present = {name: own for name, own in by_type.items() if own is not None}
+            return self._whole({name: own.subset(rows(name)) for name, own in present.items()})
+
+        nodes, keys = dict(self._nodes), {}
+        for nth, name in enumerate(self._node_types):
+            if (ids := self._native.keys(nth)) is not None:
+                keys[name] = ids.fields()[0][0]
+                if nodes.get(name) is None:
+                    nodes[name] = from_arrays({keys[name]: self.ids(node_type=name or None)})
+        options = self._options | {"num_nodes": self.num_nodes, "key": self._whole(keys)}
+        options |= {"nodes": self._whole(nodes), "edge_features": kept(self._edge_features)}
+        return Graph(kept(self._ends), **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = self._options | {"nodes": self.nodes, "edge_features": self.edge_features}

@@ -220,6 +220,8 @@ class NeighborLoader(_GraphLoader):
         name, given = _typed(input_nodes, lambda name: isinstance(name, str) and graph.is_typed)
         nth, nodes, is_mask = graph._place("node", name), None, False
         features, columns = graph._nodes.get(graph._node_types[nth]), None
+        if input_key is not None and (hasattr(given, "keys") or hasattr(given, "column_names")):
+            given = from_arrays(given)
         if isinstance(given, Dataset) != (input_key is not None):
             raise ArgumentError(
                 'a dataset of seeds and input_key go together, as in input_key="id"'

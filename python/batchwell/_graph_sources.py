@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _open
+from . import _check, _open
 from ._dataset import Dataset
 from ._memory import from_arrays
 from .errors import ArgumentError, ArgumentTypeError
@@ -41,8 +41,11 @@ def of_column(column: Dataset) -> Parts:
 
 
 def _attributes(store: Any, names: list[str], rows: int) -> dict[str, Any] | None:
-    """Arrays of node numbers run along their last axis, and are no features."""
-    kept = (name for name in names if "index" not in name and len(store[name]) == rows)
+    """Arrays such as `edge_index` run along their last axis, and are no features."""
+    is_pairs = {
+        name: name.endswith("_index") and np.shape(store[name])[:-1] == (2,) for name in names
+    }
+    kept = (name for name in names if not is_pairs[name] and len(store[name]) == rows)
     return {name: store[name] for name in kept} or None
 
 
@@ -109,6 +112,11 @@ class _OgbFiles:
         for name, path in files.items():
             if path.is_file():
                 table = self.table(path)
+                if name == "y" and table.stats(first := table.columns[0]).count < len(table):
+                    # A node with no label has NaN, as in OGB, and not the class 0.
+                    table = _open.open(
+                        path, header=False, types={first: "float32"}, **self._options
+                    )
                 is_matrix = len(table.columns) > 1 or name in ("x", "edge_attr")
                 columns[name] = table.stack(name, table.columns) if is_matrix else table
         columns |= {name: from_arrays({name: mask}) for name, mask in (masks or {}).items()}
@@ -125,7 +133,10 @@ class _OgbFiles:
             ):
                 if (path := split / node_type / f"{part}.csv.gz").is_file():
                     (nodes,) = self.table(path)[:].values()
-                    masks[name] = np.isin(np.arange(count), nodes)
+                    masks[name] = np.zeros(count, bool)
+                    masks[name][_check.positions(nodes, count, "node", f"the graph of {path}")] = (
+                        True
+                    )
         return masks
 
     def nodes(self, count: int, node_type: str = "") -> Dataset | None:

@@ -24,6 +24,7 @@ __all__ = [
     "Trainer",
     "__version__",
     "concat",
+    "contact_sheet",
     "from_columns",
     "load_weights",
     "open_options",

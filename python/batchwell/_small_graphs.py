@@ -36,6 +36,8 @@ class SmallGraphsBatch(Batch):
         data, graphs = pyg.Batch(), self.num_graphs
         for name, value in dict.items(self):
             data[name] = as_tensor(value)
+        if self._find_about() and self._known().is_filler is not False:
+            data.valid = as_tensor(self.valid)
         # PyG takes a batch apart by where each column is cut, and by what was added to it.
         edges = torch.searchsorted(
             data.batch[data.edge_index[0]], torch.arange(graphs + 1).to(data.ptr)

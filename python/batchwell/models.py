@@ -52,7 +52,9 @@ class Model:
         """The categories that the model knows, for each column of `x` that has any."""
         encodings = {own["name"]: own.get("encoding", {}) for own in self._spec["x"]}
         return {
-            name: list(own["categories"]) for name, own in encodings.items() if "categories" in own
+            name: list(own["categories"]["names"])
+            for name, own in encodings.items()
+            if "categories" in own
         }
 
     def parameters(self) -> dict[str, NDArray[np.float32]]:

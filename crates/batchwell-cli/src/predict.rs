@@ -155,11 +155,10 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
         Value,
         "the model predicts amounts, which have no probabilities"
     );
-    let keep = arguments.keep.iter().map(String::as_str);
-    let wanted: Vec<&str> = model.columns().0.into_iter().chain(keep).collect();
-    let whole = data.source.columns().open_for(&wanted, &[])?;
-    let kept = (!arguments.keep.is_empty()).then(|| whole.select(&arguments.keep)).transpose()?;
-    let dataset = whole.select(model.columns().0)?;
+    let (source, keep) =
+        (data.source.columns(), Vec::from_iter(arguments.keep.iter().map(String::as_str)));
+    let dataset = source.open_as_written(&model.columns().0, &model.text_columns())?;
+    let kept = (!keep.is_empty()).then(|| source.open_as_written(&keep, &keep)).transpose()?;
     let loader =
         data.loader(&model, &dataset, data.graph(model.architecture(), &dataset)?.as_ref(), None)?;
     let gives_classes = model.task() == Task::Classify && !arguments.probabilities;

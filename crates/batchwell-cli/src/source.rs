@@ -119,6 +119,17 @@ impl Columns {
         Graph::new(vec![node_type], vec![EdgeType::new(Default::default(), ends)], options)
     }
 
+    /// Opens these columns alone. In CSV, those in `texts` stay as they are spelled.
+    pub(crate) fn open_as_written(&self, wanted: &[&str], texts: &[&str]) -> Result<Dataset> {
+        let is_csv = || {
+            let (files, _) = self.files.quiet_options()?.inspect(&self.files.paths)?;
+            Ok::<_, batchwell::Error>(files.iter().flatten().any(|file| file.format == "csv"))
+        };
+        let texts = if !texts.is_empty() && is_csv()? { texts } else { &[] };
+        let types = Vec::from_iter(texts.iter().map(|&name| (name, "str")));
+        self.open_for(wanted, &types)?.select(wanted)
+    }
+
     /// Opens these columns, if any are given, with a type for some. `--columns` may rename them.
     pub(crate) fn open_for(&self, wanted: &[&str], types: &[(&str, &str)]) -> Result<Dataset> {
         let mut given = self.given.clone();

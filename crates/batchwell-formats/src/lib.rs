@@ -23,6 +23,7 @@ mod text;
 mod tokens;
 mod unpacked;
 mod video;
+mod zip_directory;
 
 pub use array::{Array, Axis};
 pub use attribute::{Attribute, Attributes};

@@ -113,7 +113,7 @@ pub(crate) fn convert(
         _ => bail!(
             Format,
             reason = Unsupported,
-            suggest = ["types"],
+            suggest = ["types", "mode"],
             "the picture has {channels} channel(s) of {dtype}, which are not colours; take the stored values with bw.Image(mode=None) in types"
         ),
     }

@@ -80,7 +80,7 @@ impl Record {
                     ensure!(
                         first.rate.is_none_or(|rate| rate == wanted),
                         Value,
-                        "log_mel expects {wanted} Hz, and the sound has {} Hz; open it with bw.Audio(rate={wanted}), or pass its rate",
+                        suggest = ["rate"], "log_mel expects {wanted} Hz, and the sound has {} Hz; open it with bw.Audio(rate={wanted}), or pass its rate",
                         first.rate.unwrap_or(wanted)
                     );
                     Contents::default()

@@ -220,7 +220,10 @@ impl Open {
     pub fn verify(&self, paths: &[PathBuf], progress: impl Fn(f64)) -> Result<Vec<Verdict>> {
         let stored = self.clone().decode(false);
         let opener = stored.opener()?;
-        let paths = stored.files(paths, &opener)?;
+        // The listing of a LeRobot dataset has only its tables.
+        let videos = paths.iter().filter(|path| path.join("meta/info.json").is_file());
+        let videos = videos.map(|root| root.join("videos")).filter(|folder| folder.is_dir());
+        let paths = stored.files(&Vec::from_iter(paths.iter().cloned().chain(videos)), &opener)?;
         let one = |(nth, path): (usize, &PathBuf)| match stored.one_file(path, &opener, Ok)? {
             Ok(file) => verify(self, &opener, &file, &|done| {
                 progress((nth as f64 + done) / paths.len() as f64)

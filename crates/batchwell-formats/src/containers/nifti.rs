@@ -8,8 +8,7 @@ use batchwell_store::{Io, MemoryStore, OneObject, Store, Stream};
 
 use crate::{
     Array, Attributes, Contents, Entry, Opener,
-    array::{Blocks, Element, Meaning, StoredArray, WholeFile},
-    conventions::cf::scaling,
+    array::{Blocks, Element, Meaning, StoredArray, WholeFile, scaling},
     filters::Filter,
     format::{AllowedFolders, Format, Role, extension, no_such_column},
 };

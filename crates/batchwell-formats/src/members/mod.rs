@@ -15,4 +15,4 @@ pub use cells::encoded_cells;
 pub use folder::{AUDIO, IMAGES};
 pub(crate) use folder::{AUDIO_FILES, IMAGE_FILES, format_of};
 pub(crate) use tar::TAR;
-pub(crate) use zip::{ZIP, is_zip_of_samples, zip_directory, zip_member};
+pub(crate) use zip::{ZIP, is_zip_of_samples};

@@ -1,14 +1,10 @@
 //! Zip files. Each member is compressed by itself, so any of them can be read alone.
 
-use std::{
-    io::{BufReader, Read},
-    sync::Arc,
-};
+use std::{io::Read, sync::Arc};
 
-use batchwell_column::{Error, Result, ensure, error};
+use batchwell_column::Result;
 use batchwell_store::{IndexKey, IndexWriter, Io, ReadAt, Store, Stream, check_interrupt};
 use flate2::read::DeflateDecoder;
-use zip::{CompressionMethod, ZipArchive, result::ZipError};
 
 use super::{
     archive,
@@ -19,10 +15,8 @@ use super::{
 use crate::{
     Contents, Opener,
     format::{Format, Role},
+    zip_directory::{ZipMember, zip_directory, zip_member},
 };
-
-/// Deflate cannot make anything smaller by more than this.
-const MOST_DEFLATE_RATIO: u64 = 1032;
 
 pub(crate) const ZIP: Format = Format {
     name: "zip",
@@ -31,16 +25,6 @@ pub(crate) const ZIP: Format = Format {
     open,
     role: Role::Members,
 };
-
-fn damaged(cause: ZipError) -> Error {
-    error!(Format, "the archive is cut short or damaged ({cause})")
-}
-
-type Directory<'a> = ZipArchive<BufReader<Stream<'a>>>;
-
-pub(crate) fn zip_directory(file: &dyn ReadAt) -> Result<Directory<'_>> {
-    ZipArchive::new(BufReader::with_capacity(4096, Stream::new(file, 0))).map_err(damaged)
-}
 
 /// A zip file that has `.npy` members and no pictures or sound is NumPy's archive of arrays,
 /// whatever its name is.
@@ -72,50 +56,17 @@ fn open(store: &Arc<dyn Store>, opener: &Arc<Opener>) -> Result<Box<dyn Contents
     archive::open(store, &index, opener)
 }
 
-/// The path of a member that is no folder, and where its bytes are, unless it is a link.
-pub(crate) fn zip_member(
-    archive: &mut Directory<'_>,
-    nth: usize,
-    file_bytes: u64,
-) -> Result<Option<(String, Option<Member>)>> {
-    let entry = archive.by_index_raw(nth).map_err(damaged)?;
-    let path = entry.name().to_owned();
-    if entry.is_dir() || entry.is_symlink() {
-        return Ok(entry.is_symlink().then_some((path, None)));
-    }
-    let is_deflated = entry.compression() == CompressionMethod::DEFLATE;
-    ensure!(
-        (is_deflated || entry.compression() == CompressionMethod::STORE) && !entry.encrypted(),
-        Format,
-        reason = Unsupported,
-        "its member {path:?} is encrypted, or compressed with other than deflate; unpack the archive"
-    );
-    let (start, stored) = (entry.data_start().unwrap_or_default(), entry.compressed_size());
-    ensure!(
-        start.saturating_add(stored) <= file_bytes
-            && entry.size() <= stored.saturating_mul(MOST_DEFLATE_RATIO),
-        Format,
-        "the archive is damaged: its member {path:?} cannot have the size that it claims"
-    );
-    let member = Member {
-        object: 0,
-        range: start..start + stored,
-        inflated: is_deflated.then_some(entry.size()),
-        crc: Some(entry.crc32()),
-    };
-    Ok(Some((path, Some(member))))
-}
-
 fn build(file: &dyn ReadAt, writer: &mut IndexWriter, opener: &Opener) -> Result<Catalogue> {
     let (mut archive, mut samples) = (zip_directory(file)?, Samples::in_any_order());
     for nth in 0..archive.len() {
         check_interrupt().and_then(|()| opener.check_wanted())?;
         let Some((path, member)) = zip_member(&mut archive, nth, file.size())? else { continue };
         let Some(name) = split_name(&path) else { continue };
-        let Some(member) = member else {
+        let Some(ZipMember { range, inflated, crc }) = member else {
             samples.pass_over(&path);
             continue;
         };
+        let member = Member { object: 0, range, inflated, crc: Some(crc) };
         let raw = Stream::new(file, member.range.start).take(member.range.end - member.range.start);
         match member.inflated.is_some() && last_part(&name.1) == "npy" {
             true => samples.add(name, &member, DeflateDecoder::new(raw))?,

@@ -4,7 +4,7 @@
 //! is therefore never found by counting, and cannot be mistaken for its neighbour.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ops::Range,
     sync::{Mutex, PoisonError},
 };
@@ -146,6 +146,8 @@ struct Run<'a> {
     buffers: &'a Buffers,
     key: u32,
     decoded: Decoded,
+    /// The samples that have given a frame.
+    shown: BTreeSet<u32>,
     /// The first sample that is damaged. Later ones may be built on it.
     damage: Option<(u32, Error)>,
 }
@@ -173,6 +175,7 @@ impl Run<'_> {
                 Err(failure) => return self.note_damage(sent, failure),
             };
             let sample = u32::try_from(frame.number).unwrap_or(u32::MAX);
+            self.shown.insert(sample);
             if frame.is_damaged {
                 self.note_damage(
                     sample,
@@ -205,7 +208,15 @@ pub(super) fn decode(
         .map_or_else(|| Decoder::new(own.codec, &own.configuration), |(.., decoder)| Ok(decoder))?;
     let decoded = wanted.map(|sample| (sample, Err(None))).collect();
     let (mut run, start) = (
-        Run { track, cells, buffers, key: samples.start, decoded, damage: None },
+        Run {
+            track,
+            cells,
+            buffers,
+            key: samples.start,
+            decoded,
+            shown: BTreeSet::new(),
+            damage: None,
+        },
         track.bytes_of(samples.clone()).start,
     );
     for number in samples.clone() {
@@ -223,6 +234,13 @@ pub(super) fn decode(
     // A frame that is held back may show damage that an earlier one was built on.
     decoder.finish().or_else(|failure| run.note_damage(samples.end - 1, failure))?;
     run.receive(&mut decoder, samples.end - 1)?;
+    // Each sample of these codecs shows a frame. Their decoders may drop a damaged one without an
+    // error, and then show an older frame in place of one that it held.
+    if matches!(own.codec, Codec::Av1 | Codec::Vp9)
+        && let Some(lost) = samples.clone().find(|sample| !run.shown.contains(sample))
+    {
+        run.note_damage(lost, Error::new(ErrorKind::Format, "the decoder dropped a frame"))?;
+    }
     cx.count_decoded(samples.len() * cells.bytes());
     match run.damage {
         Some((first, failure)) => {

@@ -1,17 +1,13 @@
 //! Sources that consist of many files or objects.
 
-mod file_set;
 mod manifest;
 mod shared_index;
-mod walk;
 
 use std::sync::Arc;
 
 use batchwell_column::Result;
-pub use file_set::FileSet;
 pub use manifest::Manifest;
 pub use shared_index::SharedIndex;
-pub use walk::Choice;
 
 use crate::{DiskCache, Io, Store};
 

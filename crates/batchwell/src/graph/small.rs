@@ -74,6 +74,7 @@ fn item_shape(column: &ColumnOf) -> Result<Shape> {
     ensure!(
         rank(kind) > 0 && !is_json && encoded.is_none(),
         Type,
+        suggest = ["nodes", "edge_features"],
         "{name:?} is {}, and needs a list or an array in each row; leave a column with one value for each graph out of nodes= and edge_features=",
         column.field.type_name()
     );
@@ -128,7 +129,12 @@ impl Dataset {
     /// The columns of nodes and of edges are joined end to end. A batch also has `edge_index`,
     /// `batch` and `ptr`, as in PyG. A loader by length counts nodes, and pads nothing.
     pub fn graphs(&self, how: &SmallGraphs) -> Result<Self> {
-        ensure!(!how.nodes.is_empty(), Value, "nodes= needs a column with an item for each node");
+        ensure!(
+            !how.nodes.is_empty(),
+            Value,
+            suggest = ["nodes"],
+            "nodes= needs a column with an item for each node"
+        );
         let mut parts = Vec::new();
         for name in &how.nodes {
             parts.push((name, GraphPart::Nodes(item_shape(self.column(name)?)?)));

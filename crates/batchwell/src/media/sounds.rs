@@ -34,13 +34,13 @@ impl CellDecoder for Sounds {
         ensure!(
             rate == first_rate,
             Value,
-            suggest = ["types"],
+            suggest = ["types", "rate"],
             "it has {rate} Hz, but the first file has {first_rate} Hz; bw.Audio(rate={first_rate}) in types resamples them"
         );
         ensure!(
             channels == first_channels,
             Value,
-            suggest = ["types"],
+            suggest = ["types", "mono"],
             "it has {channels} channel(s), but the first file has {first_channels}; bw.Audio(mono=True) in types averages them"
         );
         *self.clips[nth].lock().unwrap_or_else(PoisonError::into_inner) = samples;

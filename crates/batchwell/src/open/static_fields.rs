@@ -31,7 +31,9 @@ impl Open {
             .collect::<Result<Vec<_>>>()?
             .concat();
         for path in &self.constants {
-            let file = quiet.one_file(path, &opener, |file| file).at(|| "constants=")?;
+            let file = quiet
+                .one_file(path, &opener, |file| file)
+                .map_err(|failure| failure.at("constants=").suggesting(&["constants"]))?;
             let (store, contents): (_, Arc<dyn Contents>) = (file.store, file.contents.into());
             let mut names: Vec<String> =
                 contents.entries().into_iter().map(|entry| entry.name).collect();

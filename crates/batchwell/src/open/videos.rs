@@ -11,22 +11,34 @@ use batchwell_engine::Repeated;
 use super::parts::{Across, File, Taker};
 
 const LABEL: &str = "label";
+const SPLITS: [&str; 7] = ["train", "training", "val", "valid", "validation", "test", "testing"];
 
-/// For each file, the first folder at which the paths part. There are none unless each is in one.
-fn class_folders(files: &[File]) -> Option<Vec<String>> {
+/// For each file, the first folder at which the paths part, other than a split's. There are none
+/// unless each is in one.
+fn class_folders(files: &[File], taker: &Taker) -> Option<Vec<String>> {
     let folders: Vec<Vec<&OsStr>> = files
         .iter()
         .map(|file| Some(Path::new(file.store.name()).parent()?.iter().collect()))
         .collect::<Option<_>>()?;
-    let depth = (0..=folders[0].len())
-        .find(|&at| folders.iter().any(|own| own.get(at) != folders[0].get(at)))?;
+    let names_at = |at: usize| BTreeSet::from_iter(folders.iter().filter_map(|own| own.get(at)));
+    let is_split = |name: &&&OsStr| SPLITS.iter().any(|split| name.eq_ignore_ascii_case(split));
+    let depth = (0..folders.iter().map(Vec::len).max()?)
+        .find(|&at| names_at(at).len() > 1 && !names_at(at).iter().all(is_split))?;
+    if let Some(stray) = folders.iter().position(|own| own.len() <= depth) {
+        taker.opener.warn(format!(
+            "{} is not in the folder of a class, so the videos have no label; move it, or leave it out with a pattern",
+            files[stray].store.name()
+        ));
+    }
     folders.iter().map(|own| Some(own.get(depth)?.to_string_lossy().into_owned())).collect()
 }
 
 /// Gives videos that lie in a folder for each class the column `label`, if it is wanted.
 pub(super) fn add_labels(files: &mut [File], taker: &Taker) -> Result<()> {
     let is_video = files.iter().all(|file| file.is_video);
-    let Some(folders) = is_video.then(|| class_folders(files)).flatten() else { return Ok(()) };
+    let Some(folders) = is_video.then(|| class_folders(files, taker)).flatten() else {
+        return Ok(());
+    };
     let names: Vec<&String> = match &taker.named {
         Some(names) => {
             names.iter().filter(|(_, stored)| stored == LABEL).map(|(name, _)| name).collect()

@@ -31,7 +31,7 @@ const CALENDAR: [usize; 4] = [1, 13, 20, 44];
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Encoding {
-    Categories(Vec<String>),
+    Categories { names: Vec<String>, is_text: bool },
     Time { mean: f64, deviation: f64 },
     Duration { mean: f64, deviation: f64 },
 }
@@ -69,7 +69,10 @@ impl Encoding {
                 );
                 Ok(())
             })?;
-            return Ok(Some(Self::Categories(names.into_iter().collect())));
+            return Ok(Some(Self::Categories {
+                names: names.into_iter().collect(),
+                is_text: reader.fields()[0].kind.dtype().is_none(),
+            }));
         }
         let (mut count, mut mean, mut squares) = (0.0, 0.0, 0.0);
         Scanner::each(&reader, |_, rows| {
@@ -91,7 +94,7 @@ impl Encoding {
     /// The numbers that it adds to the input of the first layer.
     pub(super) fn width(&self) -> usize {
         match self {
-            Self::Categories(_) => 0,
+            Self::Categories { .. } => 0,
             Self::Time { .. } => CALENDAR[3],
             Self::Duration { .. } => 1,
         }
@@ -99,7 +102,11 @@ impl Encoding {
 
     /// The rows of its embedding, if it has one.
     pub(super) fn embedding_rows(&self) -> Option<usize> {
-        if let Self::Categories(names) = self { Some(FIRST_CATEGORY + names.len()) } else { None }
+        if let Self::Categories { names, .. } = self {
+            Some(FIRST_CATEGORY + names.len())
+        } else {
+            None
+        }
     }
 }
 
@@ -121,7 +128,7 @@ impl EncodedColumn {
         let (mean, deviation, family) = match self.encoding {
             Encoding::Time { mean, deviation } => (mean, deviation, Family::Time),
             Encoding::Duration { mean, deviation } => (mean, deviation, Family::Duration),
-            Encoding::Categories(_) => {
+            Encoding::Categories { .. } => {
                 let named = |names: &Arc<Column>| labels::named(column, names, &Default::default());
                 let names = field.categories.as_ref().map(named).transpose()?;
                 let code = |row| match spelled(names.as_ref().unwrap_or(column), row) {
@@ -174,7 +181,7 @@ impl Encoder {
         let column = |feature: &Feature| {
             let encoding = feature.encoding.clone()?;
             let rows_by_category = match &encoding {
-                Encoding::Categories(names) => {
+                Encoding::Categories { names, .. } => {
                     names.iter().cloned().zip(FIRST_CATEGORY as i64..).collect()
                 }
                 _ => HashMap::new(),

@@ -248,6 +248,15 @@ impl Model {
         self.spec.embeddings().map(|(nth, _)| &*self.spec.x[nth].name).collect()
     }
 
+    /// Those of them that held text in training. Where the types of a file are inferred, they
+    /// should be opened as text, so that "1.10" does not become 1.1.
+    pub fn text_columns(&self) -> Vec<&str> {
+        let is_text = |own: &&Feature| {
+            matches!(own.encoding, Some(Encoding::Categories { is_text: true, .. }))
+        };
+        self.spec.x.iter().filter(is_text).map(|feature| &*feature.name).collect()
+    }
+
     /// Adds the inputs that the model makes of categories and times. Batches must go through this
     /// before they are trained on, as with [`Fit::run_with`].
     pub fn encode(&self, batch: crate::Batch) -> Result<crate::Batch> {

@@ -33,7 +33,7 @@ impl Dataset {
         ensure!(
             family == Family::Number,
             Type,
-            suggest = ["by"],
+            suggest = ["ends", "by"],
             "ends= needs booleans or numbers, and {name:?} is {}; by= takes names",
             reader.fields()[0].kind
         );
@@ -51,6 +51,17 @@ impl Dataset {
     /// A view of the same rows as episodes, which no window leaves. `@episode` numbers them, and
     /// `@step` counts the rows of each.
     pub fn episodes(&self, how: &Episodes) -> Result<Self> {
+        // The file tells these episodes from those of another dataset that is joined to this one.
+        let file = self.files().next().map_or(String::new(), |file| format!("{file}: "));
+        self.named_episodes(how, |nth, _| format!("{file}{nth}"))
+    }
+
+    /// `name` is given the number of an episode, and its first row.
+    pub(crate) fn named_episodes(
+        &self,
+        how: &Episodes,
+        name: impl Fn(usize, u64) -> String,
+    ) -> Result<Self> {
         self.check_rows_are_fixed()?;
         let mut edges = BTreeSet::from([0, self.len()]);
         match how {
@@ -58,14 +69,20 @@ impl Dataset {
                 edges.extend(self.groups(name)?.runs.iter().map(|(rows, _)| rows.start))
             }
             Episodes::Ends(names) => {
-                ensure!(!names.is_empty(), Value, "ends= needs at least one column");
+                ensure!(
+                    !names.is_empty(),
+                    Value,
+                    suggest = ["ends"],
+                    "ends= needs at least one column"
+                );
                 for name in names {
                     edges.extend(self.after_ends(name)?);
                 }
             }
         }
         let lengths = || edges.iter().zip(edges.iter().skip(1)).map(|(start, end)| end - start);
-        let names: Vec<String> = (0..edges.len() - 1).map(|nth| nth.to_string()).collect();
+        let names: Vec<String> =
+            edges.iter().zip(0..edges.len() - 1).map(|(&first, nth)| name(nth, first)).collect();
         let own = [
             PartCodes::column(EPISODE, names.iter().map(String::as_str).zip(lengths())),
             PartCodes::steps(lengths()),

@@ -96,7 +96,7 @@ fn usual_grid_axes(field: &Field) -> Result<usize> {
     ensure!(
         after != Some(0) || rank == 1,
         Value,
-        suggest = ["grid_axes"],
+        suggest = ["coords", "grid_axes"],
         "the levels of {:?} are its last axis, and channels come before the grid; take one level with coords=, or pass grid_axes=",
         field.name
     );

@@ -53,7 +53,7 @@ impl Dataset {
         ensure!(
             *shuffle,
             Value,
-            suggest = ["shuffle"],
+            suggest = ["stratify", "shuffle"],
             "stratify= shuffles, so leave shuffle=False out"
         );
         check_room((self.len() as usize).saturating_mul(ROW_BYTES))?;
@@ -61,6 +61,7 @@ impl Dataset {
         ensure!(
             classes.sizes.len() as u64 <= (rows / 2).max(10),
             Value,
+            suggest = ["stratify"],
             "stratify= needs classes, and {} has {} distinct values in {rows} rows; put amounts into bins first",
             text::names(stratify),
             classes.sizes.len()

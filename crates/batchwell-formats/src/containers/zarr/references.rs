@@ -10,7 +10,6 @@ use batchwell_column::{Buffer, Context, Result, ensure, error};
 use batchwell_engine::BoxFuture;
 use batchwell_store::{Found, IndexKey, Io, Store, Wanted};
 use futures_util::FutureExt;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{MARKERS, json, keys::Keys};
@@ -18,7 +17,7 @@ use crate::{
     Opener,
     filters::{self, Filter},
     format::AllowedFolders,
-    members,
+    zip_directory::{ZipMember, zip_directory, zip_member},
 };
 
 /// A file of references is parsed whole.
@@ -30,20 +29,12 @@ struct Target {
     opened: OnceLock<Arc<dyn Store>>,
 }
 
-/// A member of a zip file. Portable indexes hold this, so its layout is frozen.
-#[derive(Clone, Serialize, Deserialize)]
-struct Member {
-    range: Range<u64>,
-    inflated: Option<u64>,
-    crc: u32,
-}
-
 #[derive(Clone)]
 enum Reference {
     Inline(Arc<[u8]>),
     /// A range of a file, or all of it.
     Range(Arc<Target>, Option<Range<u64>>),
-    Member(Member),
+    Member(ZipMember),
 }
 
 pub(super) struct References {
@@ -54,11 +45,11 @@ pub(super) struct References {
 }
 
 /// The members of a zip file by their keys, if it holds a Zarr store, perhaps in one folder.
-fn zipped(store: &Arc<dyn Store>, opener: &Opener) -> Result<Vec<(String, Member)>> {
+fn zipped(store: &Arc<dyn Store>, opener: &Opener) -> Result<Vec<(String, ZipMember)>> {
     let key = IndexKey { source: &**store, kind: "zarr in a zip", revision: 1 };
     let index = opener.cache.get_or_build(key, |_| {
         let file = store.open(&Io::new())?;
-        let mut archive = members::zip_directory(&*file)?;
+        let mut archive = zip_directory(&*file)?;
         let is_root = |name: &&str| {
             MARKERS.iter().any(|marker| {
                 *marker == *name || name.split_once('/').is_some_and(|(_, rest)| rest == *marker)
@@ -73,14 +64,10 @@ fn zipped(store: &Arc<dyn Store>, opener: &Opener) -> Result<Vec<(String, Member
         let mut found = Vec::new();
         for nth in 0..archive.len() {
             opener.check_wanted()?;
-            if let Some((path, member)) = members::zip_member(&mut archive, nth, file.size())?
+            if let Some((path, member)) = zip_member(&mut archive, nth, file.size())?
                 && let Some((key, own)) = path.strip_prefix(&root).zip(member)
             {
-                let crc = own.crc.unwrap_or(0);
-                found.push((
-                    key.to_owned(),
-                    Member { range: own.range, inflated: own.inflated, crc },
-                ));
+                found.push((key.to_owned(), own));
             }
         }
         file.verify().map(|()| found)
@@ -209,7 +196,7 @@ async fn follow(
 ) -> Result<Found> {
     let (store, range) = match reference {
         Reference::Inline(value) => return Ok(part_of(&value, &wanted)),
-        Reference::Member(Member { range, inflated, crc })
+        Reference::Member(ZipMember { range, inflated, crc })
             if inflated.is_some() || matches!(wanted, Wanted::All) =>
         {
             let stored = read(zip, range, &io).await?;

@@ -12,6 +12,7 @@ use super::{
     ModelTime, Netcdf, missing,
     time::{Clock, Times, UNWRITTEN},
 };
+use crate::array::scaling;
 use crate::{Array, Attribute, Attributes, format::Variable};
 
 /// A time variable with at most this many values is read, to choose a unit that holds them.
@@ -106,12 +107,6 @@ impl Convert for Unpack {
         unpack(self, from, to);
         Ok(())
     }
-}
-
-/// Multiplies float64 values by `factor`, and adds `offset`.
-pub(crate) fn scaling(factor: f64, offset: f64) -> Conversion {
-    let packing = Some((factor, offset));
-    Conversion::of(Unpack { from: DType::F64, to: DType::F64, marks: Vec::new(), packing })
 }
 
 /// The values that mark a missing value, as bytes of `dtype`. A mark that the type cannot hold is
@@ -268,7 +263,7 @@ impl Netcdf {
                         format!("; filters and coords= take dates all the same, and types={{{:?}: \"str\"}} serves them", array.name())
                     });
                     self.opener.warn(format!(
-                        "{:?} stays in {units:?}, as numbers: {reason}{}",
+                        "{:?} stays as numbers, in the units that the schema gives: {reason}{}",
                         array.name(),
                         advice.unwrap_or_default()
                     ))

@@ -16,7 +16,6 @@ use batchwell_column::{Context, Kind, Location, Result, bail, ensure, text};
 use batchwell_engine::ColumnOf;
 use batchwell_store::Io;
 pub use calendar::ModelTime;
-pub(crate) use decode::scaling;
 pub use labels::Labels;
 use select::Chosen;
 
@@ -343,7 +342,7 @@ impl Contents for Netcdf {
         ensure!(
             options.coords.is_empty() && options.region.is_empty(),
             Value,
-            suggest = ["rows"],
+            suggest = ["rows", "coords", "region"],
             "rows=\"steps\" cannot be combined with coords= or region=; use patches()"
         );
         if options.undecoded { array.steps() } else { self.decode(array.steps()?, &array, true) }

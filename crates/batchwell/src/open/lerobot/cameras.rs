@@ -46,7 +46,8 @@ pub(super) fn column(
         let times = &times[frames.start as usize..frames.end as usize];
         let nth = nearest(times, wanted).unwrap_or(0);
         // Timestamps are float32, which is too coarse for the tolerance in a long episode.
-        if (times[nth] - wanted).abs() <= TOLERANCE.max(timestamp * f64::from(f32::EPSILON)) {
+        let tolerance = TOLERANCE.max(timestamp * f64::from(f32::EPSILON));
+        if wanted.is_finite() && (times[nth] - wanted).abs() <= tolerance {
             return Ok(frames.start + nth as u64);
         }
         let failure = error!(

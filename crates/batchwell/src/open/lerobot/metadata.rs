@@ -33,7 +33,7 @@ struct Info {
 }
 
 pub(super) struct Metadata {
-    root: PathBuf,
+    pub(super) root: PathBuf,
     info: Info,
     /// Reads the tables in `meta`.
     open: Open,
@@ -92,8 +92,30 @@ impl Metadata {
         self.info.codebase_version == "v3.0"
     }
 
-    fn table(&self, path: &str, columns: &[String]) -> Result<Dataset> {
+    /// These columns of the list of episodes.
+    fn episodes(&self, columns: &[String]) -> Result<Dataset> {
+        let path =
+            if self.shares_files() { "meta/episodes/*/*.parquet" } else { "meta/episodes.jsonl" };
         self.open.clone().columns(columns).dataset(self.root.join(path))
+    }
+
+    /// Refuses tables that do not have the listed rows of each episode. `of_rows` is each row's episode.
+    pub(super) fn check_lengths(&self, of_rows: &[f64]) -> Result<()> {
+        let (names, mut found) = (["episode_index", "length"], BTreeMap::new());
+        of_rows.iter().for_each(|&episode| *found.entry(episode as u64).or_insert(0.0) += 1.0);
+        let listed = self.episodes(&names.map(String::from))?;
+        for (episode, length) in
+            numbers(&listed, names[0])?.into_iter().zip(numbers(&listed, names[1])?)
+        {
+            let rows = found.get(&(episode as u64)).copied().unwrap_or(0.0);
+            ensure!(
+                rows == length,
+                Format,
+                file = self.store.name(),
+                "episode {episode} is listed with {length} rows, but its table has {rows}; fetch or write the dataset again"
+            );
+        }
+        Ok(())
     }
 
     fn path(&self, template: &str, key: &str, numbers: &[(&str, u64)]) -> Result<PathBuf> {
@@ -124,10 +146,7 @@ impl Metadata {
                 ["chunk_index", "file_index"].into_iter().chain(camera.map(|_| "from_timestamp"));
             names.extend(fields.map(|field| format!("{start}/{field}")));
         }
-        let table = self.table(
-            if self.shares_files() { "meta/episodes/*/*.parquet" } else { "meta/episodes.jsonl" },
-            &names,
-        )?;
+        let table = self.episodes(&names)?;
         let columns = names.iter().map(|name| numbers(&table, name)).collect::<Result<Vec<_>>>()?;
         let episode = |row: usize| {
             let at = |column: usize| columns.get(column).map_or(0.0, |own| own[row]);

@@ -27,7 +27,11 @@ fn root_of(paths: &[PathBuf]) -> Result<&std::path::Path> {
     ) {
         (Some(root), _) => Ok(root),
         (None, [root]) => Ok(root),
-        _ => bail!(Value, "format=\"lerobot\" takes one folder; join several with bw.concat"),
+        _ => bail!(
+            Value,
+            suggest = ["format"],
+            "format=\"lerobot\" takes one folder; join several with bw.concat"
+        ),
     }
 }
 
@@ -94,6 +98,15 @@ impl Open {
 
     pub(super) fn lerobot(&self, paths: &[PathBuf]) -> Result<Dataset> {
         self.format.check_for(batchwell_formats::LEROBOT)?;
+        ensure!(
+            self.split.is_none()
+                && !self.rows_are_files
+                && !self.rows_are_steps
+                && self.constants.is_empty(),
+            Value,
+            suggest = ["split", "rows", "constants"],
+            "a LeRobot dataset opens whole, so leave out split=, rows= and constants=; choose episodes with filter() or split()"
+        );
         let metadata = Metadata::read(root_of(paths)?, self.for_inner_files())?;
         let known = || metadata.features.iter().map(|(name, _)| name.as_str()).chain([TASK]);
         let wanted = self
@@ -128,6 +141,7 @@ impl Open {
             .cast(KEYS[2], crate::DType::I64)
             .join(&files, None)?;
         let (episodes, timestamps) = (numbers(&keys, KEYS[0])?, numbers(&keys, KEYS[1])?);
+        metadata.check_lengths(&episodes)?;
 
         let (mut columns, mut sources, mut in_tables) =
             (Vec::new(), vec![keys.clone()], Names::new());
@@ -161,7 +175,9 @@ impl Open {
         let cast = |column| self.cast_whole(column).and_then(probed);
         let mut columns: Vec<ColumnOf> = columns.into_iter().map(cast).collect::<Result<_>>()?;
 
-        let marked = keys.episodes(&Episodes::By(KEYS[0].into()))?;
+        let marked = keys.named_episodes(&Episodes::By(KEYS[0].into()), |_, first_row| {
+            format!("{}: {}", metadata.root.display(), episodes[first_row as usize])
+        })?;
         for (name, stored) in wanted.iter().filter(|(_, stored)| is_virtual(stored)) {
             columns.push(marked.column(stored)?.clone().renamed(name));
         }

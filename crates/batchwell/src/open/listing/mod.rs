@@ -116,7 +116,12 @@ pub(super) fn list(paths: &[PathBuf], open: &Open, opener: &Opener) -> Result<Li
         for files in files.iter_mut().filter(|files| files.len() > 1) {
             files.retain(|file| absolute(file).is_none_or(|file| !fixed.contains(&file)));
         }
-        ensure!(files.iter().any(|files| !files.is_empty()), Value, "constants= names every file");
+        ensure!(
+            files.iter().any(|files| !files.is_empty()),
+            Value,
+            suggest = ["constants"],
+            "constants= names every file"
+        );
     }
     let text_partitions = text_partitions.into_inner().unwrap_or_else(PoisonError::into_inner);
     Ok(Listed { files, text_partitions })

@@ -7,6 +7,8 @@
 //! The set is opened like one file, whose bytes are its listing. A large listing is saved in the
 //! cache folder, and is used for as long as no folder's time changes. It is not a stored format.
 
+mod walk;
+
 use std::{
     collections::BTreeMap,
     ffi::OsString,
@@ -18,13 +20,12 @@ use std::{
 use batchwell_column::{ErrorKind, Result, packed::SharedBytes};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::{
-    Choice, Objects,
-    walk::{Choose, Folder, Survey, is_hidden, walk},
-};
+pub use walk::Choice;
+use walk::{Choose, Folder, Survey, is_hidden, walk};
+
 use crate::{
-    DiskCache, Index, IndexCache, IndexKey, Io, LocalFile, MemoryStore, ReadAt, Storage, Store,
-    TableRef, default_threads, in_parallel, os, remote::Remote, url_of,
+    DiskCache, Index, IndexCache, IndexKey, Io, LocalFile, MemoryStore, Objects, ReadAt, Storage,
+    Store, TableRef, default_threads, in_parallel, os, remote::Remote, url_of,
 };
 
 /// A smaller folder is listed again at each open, which also notices files that were overwritten.
