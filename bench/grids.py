@@ -47,8 +47,10 @@ def weather() -> None:
         ours = partial(bw.open, path := workload(name), NAMES)
         theirs = partial(_block_shuffle, path, driver)
         agree(name, our_digest(ours, batch_size=ROWS), digest(theirs()))
-        peer = Peer("TensorStore", rate(theirs, lambda own: len(own[0])), target, driver == "zarr")
+        peer = Peer("TensorStore", rate(theirs, lambda own: len(own[0])), target)
         race(f"`{name}`: {what}", our_rate(ours, batch_size=ROWS), peer)
+        alike = our_rate(ours, batch_size=ROWS, shuffle=bw.Blocks(CHUNK, CHUNK * CHUNKS_AT_ONCE))
+        race("The same, mixing as little as the peer does", alike, peer)
 
 
 def weather_bucket() -> None:

@@ -138,6 +138,6 @@ def write():
     write_language(Path())
     for name in ("run", "walk"):
         write_video(Path(f"clips/{name}/0.mp4"), range(50))
-    runpy.run_path(Path(__file__).parents[1] / "examples/robot_policy.py")["write"](
+    runpy.run_path(str(Path(__file__).parents[1] / "examples/robot_policy.py"))["write"](
         Path("pusht"), 2
     )

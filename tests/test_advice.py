@@ -231,7 +231,7 @@ def test_groups_have_their_own_coordinates_and_bounds(tmp_path):
                 )
                 group.createVariable("bnds", "f8", ("time", "ends"))[:] = start
                 group["bnds"].units = "days since 2000-01-01"
-    with pytest.warns(bw.Warning, match="stays in"):
+    with pytest.warns(bw.Warning, match="stays as numbers"):
         found = [
             bw.open(tmp_path, f"{name}/bnds")[:][f"{name}/bnds"][:, 0].tolist() for name in "ab"
         ]

@@ -69,7 +69,9 @@ def test_cameras_states_and_tasks_are_columns_and_windows_clamp_to_episodes(tmp_
 
 
 def test_episodes_that_share_a_video_in_a_bucket(tmp_path, bucket):
-    runpy.run_path(Path(__file__).parents[1] / "examples/robot_policy.py")["write"](tmp_path, 3)
+    runpy.run_path(str(Path(__file__).parents[1] / "examples/robot_policy.py"))["write"](
+        tmp_path, 3
+    )
     for file in filter(Path.is_file, tmp_path.rglob("*")):
         bucket.put(f"robot/{file.relative_to(tmp_path)}", file)
     remote = pickle.loads(pickle.dumps(bucket.open(f"s3://{s3.BUCKET}/robot", format="lerobot")))

@@ -260,7 +260,7 @@ def test_steps_count_along_two_axes_and_windows_stay_in_a_trajectory(chunks, tmp
 
 @pytest.mark.filterwarnings("error::batchwell.Warning")
 def test_the_forecast_example_equals_xarray(era, source):
-    example = runpy.run_path(Path(__file__).parents[1] / "examples/forecast.py")
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/forecast.py"))
     data = era[1].sel(level=[500, 700, 850], lat=slice(60, 30), lon=[330, 0, 30]).astype("f8")
     x = xr.concat([data["t"], data["u"]], "level")
     known, grid = x.sel(time="2019"), ["time", "lat", "lon"]

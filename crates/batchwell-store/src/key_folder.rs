@@ -8,7 +8,7 @@ use std::{
     time::{Instant, SystemTime},
 };
 
-use batchwell_column::{Buffer, Context, Result, bail, ensure};
+use batchwell_column::{Buffers, Context, Result, bail, ensure};
 use futures_util::{FutureExt, future::BoxFuture};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
@@ -21,6 +21,11 @@ use crate::{
 
 /// Looking at more files than this takes too long for what a saved result is worth.
 const MOST_SURVEYED_FILES: usize = 1_000_000;
+
+thread_local! {
+    /// Fresh pages for each chunk would cost half as much as decoding it.
+    static STORED: Buffers = Buffers::pooled(4 << 20);
+}
 
 /// The values of a folder, by their paths in it. As a [`Store`], it has no bytes of its own.
 #[derive(Clone)]
@@ -139,7 +144,7 @@ fn read(path: &Path, wanted: &Wanted, opened: (i64, i64), io: &Io) -> Result<Opt
     };
     let size = file.metadata()?.len();
     let range = wanted.within(size);
-    let mut bytes = Buffer::zeroed((range.end - range.start) as usize)?;
+    let mut bytes = STORED.with(|pool| pool.get((range.end - range.start) as usize))?;
     let (outcome, facts) = (file.read_exact_at(&mut bytes, range.start), file.metadata()?);
     // A file may be dated in the future, and a change of its permissions moves the other time.
     ensure!(

@@ -157,10 +157,14 @@ impl BlockSink<Attempt> for Reading {
                 Ok(cell) => {
                     if let Some((disk, frame)) = self.caches.disk().zip(Cell::parse(&cell)) {
                         let frame = frame.contents()?;
-                        disk.write_record(*row, |record| {
-                            record.extend_from_slice(frame);
-                            Ok(())
-                        })?;
+                        // Frames of the usual size lie end to end, which fills the cache evenly.
+                        match frame.len() == cells.bytes() {
+                            true => disk.write(*row, frame),
+                            false => disk.write_record(*row, |record| {
+                                record.extend_from_slice(frame);
+                                Ok(())
+                            })?,
+                        }
                     }
                     cell
                 }
@@ -198,7 +202,13 @@ impl BlockSource for Reading {
             })
         };
         for row in rows {
-            let Some(cell) = disk.read_record(row, cell)? else { return Ok(false) };
+            let (cells, mut is_there) = (&self.video.cells, false);
+            let usual = cells.filled(cells.bytes(), &buffers, |out| {
+                is_there = disk.read(row, 0, out);
+                Ok(())
+            })?;
+            let found = if is_there { Some(usual) } else { disk.read_record(row, cell)? };
+            let Some(cell) = found else { return Ok(false) };
             block.insert(row, as_column(cell)?);
         }
         self.settle(miss, block, cx).map(|()| true)

@@ -191,6 +191,25 @@ impl Run<'_> {
     }
 }
 
+/// Whether a sample of H.264 is a frame that no other is built on.
+fn is_disposable(configuration: &[u8], mut sample: &[u8]) -> bool {
+    const SLICE: u8 = 1;
+    const NOTES: [u8; 2] = [6, 9];
+    let width = configuration.get(4).map_or(4, |byte| usize::from(byte & 3) + 1);
+    let mut has_slice = false;
+    while let Some((length, rest)) = sample.split_at_checked(width) {
+        let length = length.iter().fold(0, |length, &byte| length << 8 | usize::from(byte));
+        // A unit's first byte is its type alone if nothing refers to it.
+        match rest.split_at_checked(length) {
+            Some(([kind, ..], rest)) if *kind == SLICE || NOTES.contains(kind) => {
+                (has_slice, sample) = (has_slice || *kind == SLICE, rest);
+            }
+            _ => return false,
+        }
+    }
+    has_slice && sample.is_empty()
+}
+
 /// Decodes `samples`, the first of which is a keyframe, from their `bytes`, and keeps those in `wanted`.
 pub(super) fn decode(
     (track, cells): (&Track, &Cells),
@@ -221,10 +240,12 @@ pub(super) fn decode(
     );
     for number in samples.clone() {
         let sample = track.samples[number as usize];
-        let sent = decoder.send(
-            &bytes[(sample.offset - start) as usize..][..sample.size as usize],
-            number.into(),
-        );
+        let packet = &bytes[(sample.offset - start) as usize..][..sample.size as usize];
+        let is_wanted = run.decoded.contains_key(&number);
+        if !is_wanted && own.codec == Codec::H264 && is_disposable(&own.configuration, packet) {
+            continue;
+        }
+        let sent = decoder.send(packet, number.into());
         sent.or_else(|failure| run.note_damage(number, failure))?;
         run.receive(&mut decoder, number)?;
         if run.damage.is_some() {
