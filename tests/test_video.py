@@ -162,6 +162,18 @@ def test_a_clip_gets_one_crop_and_held_sizes_change_no_pixel(classes, tmp_path):
     assert decoded[0] > 0 == decoded[1]
 
 
+def test_the_disk_cache_holds_each_frame_once_in_its_small_form(tmp_path):
+    path = write_video(tmp_path / "a.mp4", range(200))
+    # That is room for the planes of the frames, and not for their RGB too.
+    ds = bw.open(path, ["frame"], cache_dir=tmp_path / "cache", disk_cache_bytes=200 * 15_000)
+    for _ in range(2):
+        loader = bw.Loader(ds, 8, memory_bytes=400_000, threads=1)
+        assert numbers_of(np.concatenate([own["frame"] for own in loader])).tolist() == [
+            *range(200)
+        ]
+    assert loader.stats()["bytes_decoded"] == 0
+
+
 def test_videos_of_different_sizes_come_as_lists(tmp_path):
     write_video(tmp_path / "a.mp4", [1, 2])
     write_video(tmp_path / "b.mp4", [3], size=(32, 48))

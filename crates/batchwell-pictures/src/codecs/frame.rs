@@ -54,6 +54,11 @@ pub struct HeldFrame {
 type Factors = (i32, [i32; 5]);
 
 impl HeldFrame {
+    /// Whether `bytes` hold a frame, and not the file of a picture.
+    pub fn is_in(bytes: &[u8]) -> bool {
+        bytes.starts_with(MAGIC)
+    }
+
     /// The bytes before the samples.
     pub const HEADER_BYTES: usize = 21;
 

@@ -169,7 +169,9 @@ impl CellDecoder for Pictures {
         };
         let (plan, bytes) = (plan.as_ref().map_err(Clone::clone)?, cell.contents()?);
         let file = File::open(bytes, image)?;
-        match self.disk_cache.as_deref().filter(|_| plan.whole.shrink() == 1) {
+        // A video caches its own frames, in half the room.
+        let is_cached = plan.whole.shrink() == 1 && !batchwell_pictures::HeldFrame::is_in(bytes);
+        match self.disk_cache.as_deref().filter(|_| is_cached) {
             Some(cache) => {
                 let source = CachedPicture::new(cache, (bytes, image), &file, sized(&file, image)?);
                 plan.from_cache.run(&source, *is_channels_first, &mut out)

@@ -67,6 +67,7 @@ fn readable(keys: &Arc<dyn Keys>, name: &str, described: &Described) -> Result<R
         .map(String::from)
         .collect();
     let chunks = Arc::new(Chunks {
+        largest_stored: Default::default(),
         keys: keys.clone(),
         store: store.clone(),
         folder: described.folder.clone(),

@@ -1,5 +1,6 @@
 //! Finds and fetches the chunks of one array, each in an object of its own or many in a shard.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{
     collections::{BTreeMap, HashMap},
     ops::Range,
@@ -55,6 +56,8 @@ pub(super) struct Chunks {
     /// One element, or for strings of any length one string.
     pub(super) fill: Vec<u8>,
     pub(super) chunk_bytes: u64,
+    /// The most stored bytes that a chunk has had so far.
+    pub(super) largest_stored: AtomicU64,
 }
 
 /// The index along each axis of position `number` in a grid, in C order.
@@ -199,12 +202,18 @@ impl Fetch {
         let Some(shards) = &chunks.metadata.shards else {
             let accept = |found: Option<Found>| {
                 let each = |found: Found| {
+                    chunks.largest_stored.fetch_max(found.bytes.len() as u64, Relaxed);
                     all.iter().try_for_each(|&nth| (self.accept)(nth, Some(&found.bytes), &cx))
                 };
                 found.map(each).transpose()
             };
             let read = chunks.keys.get(&key, Wanted::All, cx.io());
-            return match cx.fetch_key(&*chunks.store, chunks.chunk_bytes, read, accept).await? {
+            // A chunk's stored size is unknown until it comes, so those before it tell the room it needs.
+            let expected = match chunks.largest_stored.load(Relaxed) {
+                0 => chunks.chunk_bytes,
+                largest => largest.max(chunks.chunk_bytes / 3),
+            };
+            return match cx.fetch_key(&*chunks.store, expected, read, accept).await? {
                 Some(()) => Ok(()),
                 None => self.absent(&all, &cx).await,
             };
