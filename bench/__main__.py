@@ -14,6 +14,7 @@ from . import (
     records,
     remote,
     scale,
+    scaling,
     science,
     shapes,
     steady,
@@ -62,6 +63,7 @@ SECTIONS = {
         shapes.auto_chunks,
         shapes.row_sizes,
         shapes.columns,
+        shapes.large_parquet,
         shapes.batch_sizes,
         shapes.small_files,
         shapes.subset,
@@ -74,6 +76,7 @@ SECTIONS = {
         steady.tenfold,
         steady.disk_cache,
     ],
+    "many cores": [scaling.scaling],
     "a very large job": [remote.bucket_costs, scale.scale],
 }
 ROWS = {row.__name__: row for rows in SECTIONS.values() for row in rows}

@@ -26,7 +26,7 @@ def _gpt2() -> str:
     return hf_hub_download("openai-community/gpt2", "tokenizer.json")
 
 
-def _documents(name: str, **options: Any) -> bw.Dataset:
+def tokenized(name: str, **options: Any) -> bw.Dataset:
     return bw.open(workload(name)).tokenize(_gpt2(), eos="<|endoftext|>", **options)
 
 
@@ -48,7 +48,7 @@ def _counting(path: Path) -> float:
 
 
 def tokens() -> None:
-    path, documents = workload("documents.jsonl"), _documents("documents.jsonl")
+    path, documents = workload("documents.jsonl"), tokenized("documents.jsonl")
     with peer("tokens", "peer_tokens", path, _gpt2(), ROWS, LENGTH) as ask:
         agree(path.name, documents.count_tokens() - len(documents), ask("tokens"))
         race(
@@ -62,9 +62,9 @@ def tokens() -> None:
         race("The same: counting the tokens", partial(_counting, path), alone, unit="tokens/s")
     plain = Peer("the plain file", _served(documents))
     with warnings.catch_warnings(action="ignore", category=bw.Warning):
-        gzipped = _served(_documents("documents.jsonl.gz"))
+        gzipped = _served(tokenized("documents.jsonl.gz"))
         race("The same, gzipped", gzipped, plain, unit="tokens/s")
-        kept = _served(_documents("documents.jsonl", keep_tokens=True))
+        kept = _served(tokenized("documents.jsonl", keep_tokens=True))
         race("The same, with `keep_tokens`", kept, plain, unit="tokens/s")
 
     def padding() -> float:

@@ -46,10 +46,15 @@ class Result:
         return self._amount(median(self.rounds))
 
     def comparisons(self) -> list[str]:
-        if self.limit is None:
+        if self.ratios:
             return list(map(str, self.ratios))
-        verdict = _verdict(median(self.rounds) <= self.limit, f"under {self._amount(self.limit)}")
-        return [f"{_spread(self.rounds, self._amount).strip(' ()')}, {verdict}".lstrip(", ")]
+        parts = [_spread(self.rounds, self._amount).strip(" ()")]
+        if self.limit is not None:
+            middle, limit = median(self.rounds), self._amount(self.limit)
+            is_floor = self.unit == "tasks"
+            is_met = middle >= self.limit if is_floor else middle <= self.limit
+            parts.append(_verdict(is_met, limit if is_floor else f"under {limit}"))
+        return [", ".join(filter(None, parts))]
 
     def _amount(self, value: float) -> str:
         if self.unit == "s":
@@ -93,8 +98,8 @@ def race(work: str, ours: Measure, *peers: Peer, unit: str = "rows/s") -> None:
     _note(Result(work, unit, [figures[0] for figures in rounds], ratios))
 
 
-def bound(work: str, ours: Measure, limit: float, unit: str) -> None:
-    """A figure that has a limit, and no peer."""
+def bound(work: str, ours: Measure, limit: float | None, unit: str) -> None:
+    """A figure that has no peer, but may have a limit."""
     _note(Result(work, unit, [ours() for _ in range(ROUNDS)], limit=limit))
 
 

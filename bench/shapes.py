@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pyarrow.parquet
 
@@ -19,15 +20,21 @@ from .workloads import IMAGES, TABLE_ROWS, opener, workload
 
 
 def _beside_h5py(
-    name: str, what: str, *others: Peer, batch_size: int = BATCH_SIZE, **timing: float
+    name: str,
+    what: str,
+    *others: Peer,
+    batch_size: int = BATCH_SIZE,
+    target: float | None = None,
+    **timing: float,
 ) -> None:
-    theirs = Peer("a block shuffle on h5py", chunk_shuffle(workload(name), batch_size, **timing))
+    shuffle = chunk_shuffle(workload(name), batch_size, **timing)
+    theirs = Peer("a block shuffle on h5py", shuffle, target)
     race(f"`{name}`: {what}", our_rate(opener(name), batch_size=batch_size), *others, theirs)
 
 
 def auto_chunks() -> None:
     for name, rows in ("table_auto.h5", TABLE_ROWS), ("images_auto.h5", IMAGES):
-        inflating = floor(workload(name), rows, "x", target=None)
+        inflating = floor(workload(name), rows, "x", target=0.7)
         _beside_h5py(name, "h5py's automatic chunks", inflating, most=UNCUT)
 
 
@@ -39,7 +46,12 @@ def row_sizes() -> None:
         floor(path, len(opener(path.name)()), "x", target=None),
         Peer("h5py in a DataLoader", row_by_row(path, 4)),
     )
-    _beside_h5py("signal.h5", "rows of 4 bytes")
+
+    def in_order() -> Iterator[Any]:
+        with h5py.File(workload("signal.h5", is_read=False)) as file:
+            yield from (file["x"][part] for part in file["x"].iter_chunks())
+
+    _beside_h5py("signal.h5", "rows of 4 bytes", Peer("h5py's read in order", rate(in_order), 2))
 
 
 def columns() -> None:
@@ -55,9 +67,21 @@ def columns() -> None:
     race("`wide.parquet`: 200 columns", our_rate(opener(path.name)), theirs)
 
 
+def large_parquet() -> None:
+    path = workload("table.parquet")
+
+    def in_order() -> Iterator[list[Any]]:
+        for table in pyarrow.parquet.ParquetFile(path).iter_batches():
+            yield [column.to_numpy() for column in table.columns]
+
+    agree(path.name, our_digest(opener(path.name)), digest(in_order()))
+    theirs = Peer("pyarrow's read in order", rate(in_order, lambda batch: len(batch[0])), 0.7)
+    race("`table.parquet`: twice the budget, shuffled", our_rate(opener(path.name)), theirs)
+
+
 def batch_sizes() -> None:
     for size in (1, 65_536):
-        _beside_h5py("table.h5", f"batches of {size:,}", batch_size=size)
+        _beside_h5py("table.h5", f"batches of {size:,}", batch_size=size, target=1)
 
 
 def small_files() -> None:

@@ -54,7 +54,7 @@ def waiting() -> None:
             iter, zip(*(_percent_waited(make) for _ in range(ROUNDS)), strict=True)
         )
         bound(f"`{name}`: time with no batch ready", partial(next, starved), 2, "%")
-        bound(f"`{name}`: all time in `next`", partial(next, in_next), 2, "%")
+        bound(f"`{name}`: all time in `next`", partial(next, in_next), 3, "%")
 
 
 def first_batch() -> None:

@@ -172,6 +172,13 @@ def wide(path: Path, rng: np.random.Generator) -> None:
             file.create_dataset(name, data=values, chunks=(1024,), compression=1, shuffle=True)
 
 
+def table_parquet(path: Path, _: np.random.Generator) -> None:
+    """The values of `table.h5` as 65 columns, as pyarrow writes them by default."""
+    with h5py.File(workload("table.h5")) as file:
+        columns = {f"c{nth:02}": values for nth, values in enumerate(file["x"][:].T)}
+        pq.write_table(pa.table(columns | {"y": file["y"][:]}), path)
+
+
 def parts(path: Path, rng: np.random.Generator) -> None:
     path.mkdir(exist_ok=True)
     for nth in range(2000):
@@ -199,6 +206,7 @@ WRITERS: dict[str, Callable[[Path, np.random.Generator], None]] = {
     "signal.h5": signal,
     "wide.h5": wide,
     "wide.parquet": wide,
+    "table.parquet": table_parquet,
     "parts": parts,
     "weather_v2.zarr": partial(grid_files.weather, version=2),
     "weather_v3.zarr": partial(grid_files.weather, version=3, shards=(80, *grid_files.GRID)),

@@ -277,21 +277,32 @@ def pin(value: Any) -> Any:
     return value.pin_memory() if hasattr(value, "pin_memory") else value
 
 
-def convert(value: Any, change: Callable[[Any], Any], place: Place) -> Any:
-    """Applies `change` to each array in a batch, or in whatever a transform made of one."""
+def convert(
+    value: Any,
+    change: Callable[[Any], Any],
+    place: Place,
+    change_uneven: Callable[[Sparse | Ragged], Any] | None = None,
+) -> Any:
+    """Applies `change` to each array in a batch, or in whatever a transform made of one.
+
+    Sparse and ragged rows go to `change_uneven` if there is one, and otherwise part by part.
+    """
     if type(value) is np.ndarray:
         return change(value)
+
+    def inner(part: Any) -> Any:
+        return convert(part, change, place, change_uneven)
+
     if isinstance(value, Batch):
         about = value._find_about()
-        items = [(name, convert(item, change, place)) for name, item in dict.items(value)]
+        items = [(name, inner(item)) for name, item in dict.items(value)]
         return _rebuild(items, about and (*about[:5], place, *about[6:]), type(value))
     if isinstance(value, Sparse | Ragged):
-        return value._map(lambda part: convert(part, change, place))
+        return change_uneven(value) if change_uneven else value._map(inner)
     if isinstance(value, dict | UserDict):
         changed = value.copy()
-        changed.update((name, convert(item, change, place)) for name, item in value.items())
+        changed.update((name, inner(item)) for name, item in value.items())
         return changed
     if isinstance(value, list | tuple):
-        parts = [convert(item, change, place) for item in value]
-        return getattr(value, "_make", type(value))(parts)
+        return getattr(value, "_make", type(value))([inner(item) for item in value])
     return change(value)

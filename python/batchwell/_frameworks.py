@@ -50,7 +50,7 @@ def to_torch(value: Any) -> Any:
     return torch.from_numpy(value)
 
 
-def to_jax(value: Any) -> Any:
+def to_jax(value: Any, device: Any = None) -> Any:
     """A JAX array. Times stay in NumPy, since JAX would cut them to 32 bits."""
     if not isinstance(value, np.ndarray) or not (value.dtype.kind in "biufc" or is_bfloat16(value)):
         return value
@@ -61,7 +61,17 @@ def to_jax(value: Any) -> Any:
             f"some {value.dtype} values do not fit JAX's {narrow}; "
             'call jax.config.update("jax_enable_x64", True) first'
         )
-    return jax.numpy.asarray(value)
+    if device is None:
+        return jax.numpy.asarray(value)
+    if isinstance(device, jax.Device):
+        return jax.device_put(value, device)
+    try:
+        return jax.make_array_from_process_local_data(device, value)
+    except ValueError as error:
+        raise ArgumentError(
+            f"an array of shape {value.shape} does not fit the sharding ({error}); the devices "
+            "must divide batch_size, and pad_last=True or drop_last=True mends a short last batch"
+        ) from None
 
 
 def put(array: NDArray[Any], place: Place) -> Any:
@@ -69,5 +79,5 @@ def put(array: NDArray[Any], place: Place) -> Any:
         return array
     framework, device = place
     if framework == "jax":
-        return to_jax(array)
+        return to_jax(array, device)
     return to_torch(array) if device is None else to_torch(array).to(device)

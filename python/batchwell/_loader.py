@@ -16,6 +16,7 @@ from ._batch import Batch, convert, pin, register_as_tree
 from ._collate import Collating
 from ._condition import Column
 from ._dataset import Dataset
+from ._device import LOOKAHEAD, device_for
 from ._mixture import Mixture
 from ._row import Row
 from ._small_graphs import SmallGraphsBatch
@@ -36,6 +37,12 @@ class Blocks:
         for name in ("rows", "mix"):
             object.__setattr__(self, name, _check.count(name, getattr(self, name), least=1))
 
+
+class _DefaultBudget(int):
+    """Tells the default from a `memory_bytes` of the same size that the user set."""
+
+
+_DEFAULT_BUDGET = _DefaultBudget(1 << 30)
 
 Shuffle = bool | Literal["exact"] | Blocks
 
@@ -179,7 +186,8 @@ class Loader:
         rank: This process; else from `torch.distributed`, else from `RANK`.
         world_size: The number of ranks, found likewise. 1 turns sharding off.
         threads: Decoding threads; by default this rank's share of the CPUs.
-        memory_bytes: The budget for buffers.
+        memory_bytes: The budget for buffers. By default it is 1 GiB, and each thread after the
+            fourth may read ahead with 32 MiB more. A budget that you set is a bound.
         transform: A plan, whose outputs replace or add columns; or a function, which may return
             anything. Either runs ahead of time, on the loader's threads.
         to: "numpy", "torch" or "jax".
@@ -195,6 +203,8 @@ class Loader:
         pad_last: Fills each short batch up with filler rows, which `batch.valid` marks.
         virtual_ranks: Cuts the order for this many ranks. With the same total batch, each step
             then has the same rows on any number of ranks that divides it.
+        device: Copies batches to this device ahead of time. With `to="jax"` it may be a sharding.
+        device_transform: A function that changes each batch once it is on the device.
     """
 
     _batch_type = Batch
@@ -211,7 +221,7 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         threads: int | None = None,
-        memory_bytes: int = 1 << 30,
+        memory_bytes: int = _DEFAULT_BUDGET,
         transform: Plan | Callable[[Batch], Any] | None = None,
         to: Literal["numpy", "torch", "jax"] = "numpy",
         *,
@@ -222,6 +232,8 @@ class Loader:
         collate_fn: Callable[[list[Row]], Any] | None = None,
         pad_last: bool = False,
         virtual_ranks: int | None = None,
+        device: Any = None,
+        device_transform: Callable[[Any], Any] | None = None,
         **others: NoReturn,
     ) -> None:
         refuse_options(others, type(self).__name__)
@@ -267,8 +279,13 @@ class Loader:
                 None if virtual_ranks is None else _check.count("virtual_ranks", virtual_ranks, 1)
             ),
         }
-        self._dataset = dataset
+        if memory_bytes is _DEFAULT_BUDGET:
+            del self._options["memory_bytes"]
+        if (on_device := device_for(to, device, device_transform)) is not None:
+            self._options |= {"device": device, "device_transform": device_transform}
+        self._dataset, self._device = dataset, on_device
         own: dict[str, Any] = {
+            "memory_bytes": self._options.get("memory_bytes"),
             "shuffle": _shuffle(shuffle),
             "batch_size": batch_size or self.max_tokens,
         }
@@ -359,22 +376,29 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         _accelerate.warn_if_sharded_again(self)
-        ahead, last = self._function, None
-        if (to := self._options["to"]) != "numpy":
-            change = _frameworks.to_torch if to == "torch" else _frameworks.to_jax
-            last = partial(convert, change=change, place=(to, None))
-        if self._options["pin_memory"] and (pinning := _pinning(ahead)):
-            ahead, last = pinning, None
+        ahead, last = self._conversions()
+        iterate = partial(self._native.iterate, lookahead=LOOKAHEAD if self._device else 0)
         begin, data = partial(_begin, self._native), sys.modules.get("torch.utils.data")
         if worker := data and data.get_worker_info():
             self._become(worker)
             if self.world_size == worker.num_workers:
                 # With one rank, no one needs to keep step, so there is no use for filler rows.
-                batches = self._native.iterate(begin, partial(_unless_filler, ahead), last)
+                batches = iterate(begin, partial(_unless_filler, ahead), last)
                 return (made for made in batches if made is not _FILLER)
         elif self._preparation.accelerator is not None:
-            return _accelerate.follow(self._native.iterate(begin, ahead, last), self._preparation)
-        return self._native.iterate(begin, ahead, last)
+            return _accelerate.follow(iterate(begin, ahead, last), self._preparation)
+        return iterate(begin, ahead, last)
+
+    def _conversions(self) -> tuple[Callable[[Batch], Any] | None, Callable[..., Any] | None]:
+        """What changes a batch on the loader's threads, and what then does on the loop's."""
+        if self._device:
+            return partial(self._device.prepare, self._function), self._device.hand_out
+        if self._options["pin_memory"] and (pinning := _pinning(self._function)):
+            return pinning, None
+        if (to := self._options["to"]) == "numpy":
+            return self._function, None
+        change = _frameworks.to_torch if to == "torch" else _frameworks.to_jax
+        return self._function, partial(convert, change=change, place=(to, None))
 
     def _become(self, worker: Any) -> None:
         """A `DataLoader` gives each of its workers a copy, and each must serve only its share."""

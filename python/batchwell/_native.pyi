@@ -18,6 +18,7 @@ __all__ = [
     "Model",
     "Open",
     "Packed",
+    "PageKeeper",
     "Pass",
     "Plan",
     "Tokenizer",
@@ -27,6 +28,7 @@ __all__ = [
     "contact_sheet",
     "from_columns",
     "load_weights",
+    "measure_contention",
     "open_options",
     "printable",
     "run_command",
@@ -209,8 +211,17 @@ class Loader:
         self,
         begin: Callable[[Pass], None],
         ahead: Callable[[Batch], Any] | None,
-        last: Callable[[Any], Any] | None,
+        last: Callable[..., Any] | None,
+        lookahead: int,
     ) -> Pass: ...
+
+def measure_contention(is_on: bool) -> str: ...
+
+@final
+class PageKeeper:
+    def __new__(cls) -> Self: ...
+    def keep(self, base: object) -> tuple[int, int] | None: ...
+    def release(self, unpin: Callable[[int], None]) -> None: ...
 
 @final
 class Pass:

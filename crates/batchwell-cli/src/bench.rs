@@ -55,7 +55,7 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
     let options = arguments
         .threads
         .into_iter()
-        .fold(options.memory_bytes(arguments.source.memory_bytes()), LoaderOptions::threads);
+        .fold(arguments.source.within_budget(options), LoaderOptions::threads);
 
     let bar = screen::progress("loading", "rows", dataset.len().saturating_mul(arguments.epochs));
     let started = Instant::now();

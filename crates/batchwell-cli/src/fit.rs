@@ -130,9 +130,8 @@ impl Data {
         seed: Option<u64>,
     ) -> Result<Loader> {
         let usual = if part.len() < 20_000 && seed.is_some() { 64 } else { 256 };
-        let mut options = LoaderOptions::new(self.batch_size.unwrap_or(usual))
-            .world_size(1)
-            .memory_bytes(self.source.memory_bytes());
+        let options = LoaderOptions::new(self.batch_size.unwrap_or(usual)).world_size(1);
+        let mut options = self.source.within_budget(options);
         options = seed
             .into_iter()
             .fold(options, |options, seed| options.seed(seed).shuffle(Shuffle::Auto));

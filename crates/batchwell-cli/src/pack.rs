@@ -28,7 +28,7 @@ pub(crate) fn run(arguments: &Arguments, screen: &mut Screen) -> Result<()> {
     ensure!(!names.is_empty(), Value, "there are no strings to pack in {dataset:?}");
     let (bar, mut sizes) = (screen::progress("packing", "columns", names.len() as u64), Vec::new());
     for name in bar.wrap_iter(names.into_iter()) {
-        let view = dataset.pack([name], Some(arguments.source.memory_bytes()))?;
+        let view = dataset.pack([name], arguments.source.given_budget())?;
         screen::warn(view.note().map(String::from).as_slice());
         sizes
             .extend(view.packed(name).map(|packed| (name, packed.decoded_bytes(), packed.bytes())));

@@ -12,9 +12,6 @@ use crate::{
     screen,
 };
 
-/// The budget of a loader, or for packing, without `--memory-bytes`.
-const USUAL_BUDGET: u64 = 1 << 30;
-
 #[derive(Clone, clap::Args)]
 pub(crate) struct Files {
     /// Files, folders, globs or URLs, joined end to end
@@ -153,12 +150,15 @@ impl Columns {
 }
 
 impl Budgeted {
-    fn given_budget(&self) -> Option<u64> {
+    pub(crate) fn given_budget(&self) -> Option<u64> {
         self.columns.files.given.0.get("memory_bytes").and_then(Value::as_u64)
     }
 
-    pub(crate) fn memory_bytes(&self) -> u64 {
-        self.given_budget().unwrap_or(USUAL_BUDGET)
+    pub(crate) fn within_budget(
+        &self,
+        options: batchwell::LoaderOptions,
+    ) -> batchwell::LoaderOptions {
+        self.given_budget().into_iter().fold(options, batchwell::LoaderOptions::memory_bytes)
     }
 
     /// The budget can raise the one for indexing. A small one for the loader must not make indexing fail.

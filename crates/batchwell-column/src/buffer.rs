@@ -4,14 +4,15 @@ use std::{
     fmt,
     ops::{Deref, DerefMut},
     sync::{
-        Arc, Mutex, TryLockError, Weak,
+        Arc, Mutex, OnceLock, TryLockError, Weak,
         atomic::{AtomicUsize, Ordering::Relaxed},
+        mpsc::{self, Receiver, Sender},
     },
 };
 
 use memmap2::MmapMut;
 
-use crate::{Allowance, Reservation, Result, error, text};
+use crate::{Allowance, Reservation, Result, contention::SharedLock, error, text};
 
 const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
@@ -22,7 +23,53 @@ const POOLED_BYTES: usize = 8 << 10;
 
 enum Pages {
     Heap(Vec<u8>),
-    Mapped(MmapMut),
+    Mapped(Box<Mapping>),
+}
+
+struct Mapping {
+    map: MmapMut,
+    /// Takes the pages when they would be unmapped.
+    keeper: OnceLock<Sender<MmapMut>>,
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Pages::Mapped(mapping) = std::mem::replace(&mut self.pages, Pages::Heap(Vec::new()))
+            && let Some(keeper) = mapping.keeper.into_inner()
+        {
+            let _unmapped_if_the_keeper_is_gone = keeper.send(mapping.map);
+        }
+    }
+}
+
+/// Keeps the pages of buffers mapped after their pool has let them go. A GPU's driver must be told
+/// before pages that it has pinned are unmapped.
+pub struct PageKeeper {
+    sender: Sender<MmapMut>,
+    retired: Mutex<Receiver<MmapMut>>,
+}
+
+impl Default for PageKeeper {
+    fn default() -> Self {
+        let (sender, retired) = mpsc::channel();
+        Self { sender, retired: retired.into() }
+    }
+}
+
+impl PageKeeper {
+    /// Takes charge of the pages of `buffer`, and gives their address and size. It gives `None` for
+    /// a buffer that shares its pages with other data, or that no pool will use again.
+    pub fn keep(&self, buffer: &Buffer) -> Option<(usize, usize)> {
+        let Pages::Mapped(mapping) = &buffer.memory.pages else { return None };
+        let _pool = buffer.home.upgrade()?;
+        mapping.keeper.get_or_init(|| self.sender.clone());
+        Some((mapping.map.as_ptr() as usize, mapping.map.len()))
+    }
+
+    /// Some pages that no buffer uses any more. Dropping them unmaps them.
+    pub fn take_retired(&self) -> Option<impl Deref<Target = [u8]> + use<>> {
+        self.retired.try_lock().ok()?.try_recv().ok()
+    }
 }
 
 struct Memory {
@@ -53,16 +100,17 @@ impl Memory {
             // Only advice: a kernel without huge pages refuses it.
             let _ = map.advise_range(memmap2::Advice::HugePage, start, used & !(HUGE_PAGE - 1));
         }
-        Ok(Self { pages: Pages::Mapped(map), start, capacity })
+        let mapping = Mapping { map, keeper: OnceLock::new() };
+        Ok(Self { pages: Pages::Mapped(mapping.into()), start, capacity })
     }
 
     /// One call costs far less than a fault for each small page.
     fn prefault(&self, used: usize) {
         #[cfg(target_os = "linux")]
-        if let Pages::Mapped(map) = &self.pages
+        if let Pages::Mapped(own) = &self.pages
             && used < HUGE_PAGE
         {
-            let _ = map.advise_range(memmap2::Advice::PopulateWrite, self.start, used);
+            let _ = own.map.advise_range(memmap2::Advice::PopulateWrite, self.start, used);
         }
         #[cfg(not(target_os = "linux"))]
         let _ = used;
@@ -125,7 +173,7 @@ impl Deref for Buffer {
     fn deref(&self) -> &[u8] {
         let all: &[u8] = match &self.memory.pages {
             Pages::Heap(bytes) => bytes,
-            Pages::Mapped(map) => map,
+            Pages::Mapped(own) => &own.map,
         };
         &all[self.memory.start..][..self.len]
     }
@@ -136,7 +184,7 @@ impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
         let all: &mut [u8] = match &mut self.memory.pages {
             Pages::Heap(bytes) => bytes,
-            Pages::Mapped(map) => map,
+            Pages::Mapped(own) => &mut own.map,
         };
         &mut all[self.memory.start..][..self.len]
     }
@@ -231,7 +279,10 @@ impl Pool {
     fn with_idle<T>(&self, work: impl FnOnce(&mut Vec<Memory>) -> T) -> Option<T> {
         for _ in 0..200 {
             match self.idle.try_lock() {
-                Ok(mut idle) => return Some(work(&mut idle)),
+                Ok(mut idle) => {
+                    let _held = SharedLock::BufferPool.holding();
+                    return Some(work(&mut idle));
+                }
                 Err(TryLockError::WouldBlock) => std::hint::spin_loop(),
                 Err(TryLockError::Poisoned(_)) => break,
             }
@@ -280,6 +331,21 @@ mod tests {
             assert!(buffer.iter().all(|&byte| byte == 0));
         }
         assert_eq!(Buffer::zeroed(usize::MAX).unwrap_err().kind(), crate::ErrorKind::Memory);
+    }
+
+    #[test]
+    fn kept_pages_outlive_their_pool() {
+        let (buffers, keeper) = (Buffers::pooled(1 << 20), PageKeeper::default());
+        let mut buffer = buffers.get(MAPPED_BYTES).unwrap();
+        let pages = keeper.keep(&buffer).unwrap();
+        buffer.fill(7);
+        drop(buffer);
+        assert_eq!(keeper.keep(&buffers.get(MAPPED_BYTES).unwrap()), Some(pages));
+        assert_eq!(keeper.keep(&buffers.get(POOLED_BYTES).unwrap()), None);
+        assert!(keeper.take_retired().is_none());
+        drop(buffers);
+        let retired = keeper.take_retired().unwrap();
+        assert_eq!((retired.as_ptr() as usize, retired[9]), (pages.0, 7));
     }
 
     #[test]

@@ -15,6 +15,7 @@ compile_error!("batchwell needs a 64-bit little-endian target");
 mod allowance;
 mod buffer;
 mod cast;
+pub mod contention;
 mod convert;
 mod dense;
 mod densify;
@@ -33,7 +34,7 @@ mod values;
 mod widening;
 
 pub use allowance::{Allowance, Reservation};
-pub use buffer::{Buffer, Buffers, check_room, zeros};
+pub use buffer::{Buffer, Buffers, PageKeeper, check_room, zeros};
 pub use cast::Cast;
 pub use convert::{Conversion, Convert, SwapBytes, map_scalars};
 pub use dense::{Dense, Shape};

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, atomic::AtomicU64},
 };
 
-use crate::{Buffer, Result, error};
+use crate::{Buffer, Result, contention::SharedLock, error};
 
 /// Asks the CPU to start loading the first `most` bytes.
 #[inline(always)]
@@ -97,11 +97,19 @@ struct Lent {
 }
 
 impl Canvas {
+    /// From this size on, several threads are likely to write at once.
+    pub const SHARED_BYTES: usize = 1 << 20;
+
     /// Shares `buffer`.
     pub fn new(buffer: Buffer) -> Self {
         let len = buffer.len();
         let lent = Lent { slab: Some(Slab::new(buffer)), ranges: Vec::new(), waiting: 0 };
         Self { len, state: Mutex::new(lent), returned: Condvar::new() }
+    }
+
+    /// A small canvas has one writer, whose leases hold no one up.
+    fn shared_fraction(&self) -> f64 {
+        f64::from(self.len >= Self::SHARED_BYTES)
     }
 
     fn when_free(&self, range: &Range<usize>) -> MutexGuard<'_, Lent> {
@@ -117,6 +125,7 @@ impl Canvas {
     /// Lends `range`, once no other lease overlaps it. Hold one lease at a time.
     pub fn lease(&self, range: Range<usize>) -> Result<Lease<'_>> {
         let mut state = self.when_free(&range);
+        let _held = SharedLock::Leases.holding_part(self.shared_fraction());
         let inside = range.start <= range.end && range.end <= self.len;
         let slab = state.slab.as_ref().filter(|_| inside);
         let slab = slab.ok_or_else(|| error!(Internal, "bytes {range:?} are not in the output"))?;
@@ -159,6 +168,7 @@ impl Drop for Lease<'_> {
     fn drop(&mut self) {
         self.bytes = &mut [];
         let mut state = self.canvas.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let _held = SharedLock::Leases.holding_part(self.canvas.shared_fraction());
         if let Some(at) = state.ranges.iter().position(|range| *range == self.range) {
             state.ranges.swap_remove(at);
         }

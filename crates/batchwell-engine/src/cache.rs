@@ -15,7 +15,7 @@ use std::{
     },
 };
 
-use batchwell_column::{Arena, Piece, Result};
+use batchwell_column::{Arena, Piece, Result, contention::SharedLock};
 use event_listener::Event;
 
 const PAGE_SLOTS: u64 = 512;
@@ -99,6 +99,7 @@ impl BlockCache {
         series: BlockSeries,
     ) -> Option<Arc<Slots<T>>> {
         let mut all = self.series.lock().unwrap_or_else(PoisonError::into_inner);
+        let _held = SharedLock::BlockCache.holding();
         if let Some(slots) = all.get(&series.id) {
             return slots.clone().downcast().ok();
         }
@@ -217,8 +218,12 @@ impl Claim<Piece> {
     /// Memory for the block, which belongs to the cache.
     pub fn allocate(&self) -> Result<Piece> {
         let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let arena = || self.slots.room.arena.lock().unwrap_or_else(PoisonError::into_inner);
-        spare.map_or_else(|| arena().cut(self.bytes.load(Relaxed) as usize), Ok)
+        let cut = || {
+            let mut arena = self.slots.room.arena.lock().unwrap_or_else(PoisonError::into_inner);
+            let _held = SharedLock::BlockCache.holding();
+            arena.cut(self.bytes.load(Relaxed) as usize)
+        };
+        spare.map_or_else(cut, Ok)
     }
 
     /// Returns memory that could not be filled, so that the next attempt reuses it.

@@ -19,6 +19,7 @@ mod pipeline;
 mod reader;
 mod scan;
 mod stage;
+mod stripes;
 mod tasks;
 
 pub use blocks::{BlockSource, Caches, DiskBlocks, MemoryCache, Miss, WantedBlock};

@@ -8,14 +8,14 @@ use std::{
 
 use batchwell_column::{
     Buffer, Buffers, Canvas, Column, Conversion, DType, Dense, Field, Kind, Lease, Reservation,
-    Result, Shape, Span, ensure, error, interleave, zeros,
+    Result, Shape, Span, contention::SharedLock, ensure, error, interleave, zeros,
 };
 use futures_util::{
     FutureExt,
     future::{BoxFuture, Either},
 };
 
-use crate::{Context, Pick};
+use crate::{Context, Pick, stripes::write_in_stripes};
 
 /// Rows that are being gathered. Most are ready at once, and then the future allocates nothing.
 pub type Gathering<'a> = Either<Ready<Result<Column>>, BoxFuture<'a, Result<Column>>>;
@@ -128,10 +128,29 @@ impl Output {
 
     /// Like [`Output::lease`], for values that are counted through all slots in C order.
     pub fn lease_values(&self, values: Range<usize>) -> Result<Lease<'_>> {
-        let Form::Dense { dtype, canvas, .. } = &self.slots.form else {
-            return Err(error!(Internal, "only dense rows can be written in place"));
-        };
-        canvas.lease(values.start * dtype.size()..values.end * dtype.size())
+        self.canvas()?.lease(values.start * self.value_bytes()..values.end * self.value_bytes())
+    }
+
+    /// Lends the slots of `pieces`, which may lie anywhere, in a way that leaves most of the output
+    /// to other writers. `write` gets some of the pieces, the first slot that is lent, and the bytes.
+    pub fn lease_each<P: Clone>(
+        &self,
+        pieces: &[P],
+        slots: impl Fn(&P) -> Range<usize>,
+        mut write: impl FnMut(&[P], usize, &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let row_bytes = self.slots.kind.dense_bytes().unwrap_or(0);
+        let bytes = |piece: &P| slots(piece).start * row_bytes..slots(piece).end * row_bytes;
+        write_in_stripes(self.canvas()?, pieces, bytes, |pieces, first_byte, lease| {
+            write(pieces, first_byte / row_bytes.max(1), lease)
+        })
+    }
+
+    fn canvas(&self) -> Result<&Canvas> {
+        match &self.slots.form {
+            Form::Dense { canvas, .. } => Ok(canvas),
+            Form::Parts(_) => Err(error!(Internal, "only dense rows can be written in place")),
+        }
     }
 
     /// Takes the rows of `column`, in order, for the slots of `picks`.
@@ -192,6 +211,7 @@ impl Output {
                 }
                 let room = buffers.reserve(|| column.values.bytes())?;
                 let mut parts = lock(parts);
+                let _held = SharedLock::OutputParts.holding();
                 parts.reservations.push(room);
                 let part = parts.columns.len() as u32;
                 for (slot, row) in picks.iter().flat_map(Pick::slots).zip(0..) {
@@ -233,15 +253,23 @@ fn scatter(
     row_bytes: usize,
     write: impl Fn(&[u8], &mut [u8]) -> Result<()>,
 ) -> Result<()> {
-    let first = picks.iter().map(|pick| pick.slot).min().unwrap_or(0);
-    let end = picks.iter().map(|pick| pick.slots().end).max().unwrap_or(0);
-    let mut lease = canvas.lease(first * row_bytes..end * row_bytes)?;
     let (mut rest, from_bytes) = (rows.bytes(), rows.row_bytes());
-    picks.iter().try_for_each(|pick| {
+    let piece = |pick: &Pick| {
         let from;
         (from, rest) = rest.split_at(pick.len * from_bytes);
-        write(from, &mut lease[(pick.slot - first) * row_bytes..][..pick.len * row_bytes])
-    })
+        (from, pick.slot * row_bytes..pick.slots().end * row_bytes)
+    };
+    let pieces: Vec<_> = picks.iter().map(piece).collect();
+    write_in_stripes(
+        canvas,
+        &pieces,
+        |(_, to)| to.clone(),
+        |pieces, first, lease| {
+            pieces
+                .iter()
+                .try_for_each(|(from, to)| write(from, &mut lease[to.start - first..][..to.len()]))
+        },
+    )
 }
 
 impl Parts {

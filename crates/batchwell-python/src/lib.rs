@@ -30,6 +30,12 @@ fn run_command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
     py.detach(|| batchwell_cli::run(arguments))
 }
 
+/// Switches the measuring of contention on or off, and gives the totals so far as JSON.
+#[pyfunction]
+fn measure_contention(is_on: bool) -> String {
+    serde_json::json!(batchwell_column::contention::measure(is_on)).to_string()
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     batchwell::set_interrupt_check(error::check_signals);
@@ -45,6 +51,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(dataset::concat, module)?)?;
     module.add_function(wrap_pyfunction!(tokenizer::tokenizer_files, module)?)?;
     module.add_class::<packed::Packed>()?;
+    module.add_class::<ndarray::PageKeeper>()?;
+    module.add_function(wrap_pyfunction!(measure_contention, module)?)?;
     module.add_class::<pass::Pass>()?;
     module.add_class::<plan::Plan>()?;
     module.add_class::<train::Model>()?;

@@ -46,7 +46,7 @@ pub(crate) struct Options<'py> {
     rank: Option<u64>,
     world_size: Option<u64>,
     threads: Option<usize>,
-    memory_bytes: u64,
+    memory_bytes: Option<u64>,
     pad_last: bool,
     virtual_ranks: Option<u64>,
 }
@@ -76,9 +76,8 @@ impl From<Options<'_>> for LoaderOptions {
         });
         own.transform = options.plan.map(|plan| plan.get().0.clone());
         own.virtual_ranks = options.virtual_ranks;
-        own.pad_last(options.pad_last)
-            .drop_last(options.drop_last)
-            .memory_bytes(options.memory_bytes)
+        let own = own.pad_last(options.pad_last).drop_last(options.drop_last);
+        options.memory_bytes.into_iter().fold(own, LoaderOptions::memory_bytes)
     }
 }
 
@@ -190,8 +189,9 @@ impl Loader {
         begin: Py<PyAny>,
         ahead: Option<Py<PyAny>>,
         last: Option<Py<PyAny>>,
+        lookahead: u64,
     ) -> Pass {
-        let hooks = Hooks { begin: Some(begin), ahead, last, ..Hooks::default() };
+        let hooks = Hooks { begin: Some(begin), ahead, last, lookahead, ..Hooks::default() };
         Pass::new(self.inner.clone(), self.wrapper(py), hooks)
     }
 }

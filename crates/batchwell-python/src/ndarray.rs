@@ -10,10 +10,35 @@ use numpy::{
 };
 use pyo3::prelude::*;
 
-/// Keeps an array's memory. Python cannot reach it, and Rust never touches it again.
+/// Keeps an array's memory. Python cannot reach it, and Rust never touches its bytes again.
 #[pyclass(frozen, module = "batchwell._native")]
 struct Memory {
-    _buffer: Buffer,
+    buffer: Buffer,
+}
+
+/// Lets Python pin the memory that a loader uses again and again.
+#[pyclass(frozen, module = "batchwell._native")]
+pub(crate) struct PageKeeper(batchwell_column::PageKeeper);
+
+#[pymethods]
+impl PageKeeper {
+    #[new]
+    fn new() -> Self {
+        Self(Default::default())
+    }
+
+    /// The address and the size of the pages of an array's base, if they are worth pinning.
+    fn keep(&self, base: &Bound<'_, PyAny>) -> Option<(usize, usize)> {
+        self.0.keep(&base.cast::<Memory>().ok()?.get().buffer)
+    }
+
+    /// Unmaps the pages that are not used any more, each after `unpin` was called with its address.
+    fn release(&self, unpin: &Bound<'_, PyAny>) -> PyResult<()> {
+        while let Some(pages) = self.0.take_retired() {
+            unpin.call1((pages.as_ptr() as usize,))?;
+        }
+        Ok(())
+    }
 }
 
 pub(crate) fn dtype(py: Python<'_>, of: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
@@ -33,7 +58,7 @@ pub(crate) fn from_dense(py: Python<'_>, dense: Dense) -> PyResult<Bound<'_, PyA
     let dtype = dtype(py, dense.dtype())?;
     let mut buffer = dense.into_buffer();
     let data = buffer.as_mut_ptr();
-    let owner = Bound::new(py, Memory { _buffer: buffer })?;
+    let owner = Bound::new(py, Memory { buffer })?;
     // SAFETY: a `Dense` holds exactly `shape` aligned values of `dtype` in C order. They are on the
     // heap, so moving the buffer left `data` valid, and the array keeps `owner` alive as its base.
     // NumPy takes over the references to `dtype` and `owner`, also when it fails.

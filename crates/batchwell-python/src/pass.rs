@@ -34,6 +34,8 @@ pub(crate) struct Hooks {
     pub(crate) ahead: Option<Py<PyAny>>,
     /// Changes each result on the caller's thread.
     pub(crate) last: Option<Py<PyAny>>,
+    /// If it is above 0, `last` is also given the outcomes of so many next steps, as far as they are there.
+    pub(crate) lookahead: u64,
     /// What `ahead` has returned or raised for each step that is not handed out yet.
     pub(crate) outcomes: HashMap<u64, Py<PyAny>>,
 }
@@ -49,6 +51,13 @@ impl SharedHooks {
 
     fn get(&self, py: Python<'_>, which: fn(&Hooks) -> &Option<Py<PyAny>>) -> Option<Py<PyAny>> {
         which(&self.lock()).as_ref().map(|hook| hook.clone_ref(py))
+    }
+
+    /// See [`Hooks::lookahead`].
+    fn upcoming(&self, py: Python<'_>, step: u64) -> Option<Vec<Py<PyAny>>> {
+        let Hooks { lookahead, outcomes, .. } = &*self.lock();
+        let outcome = |later: u64| Some(outcomes.get(&(step + later))?.clone_ref(py));
+        (*lookahead > 0).then(|| (1..=*lookahead).map_while(outcome).collect())
     }
 }
 
@@ -212,9 +221,10 @@ impl Pass {
         if !warnings.is_empty() {
             py.import("batchwell._check")?.call_method1("warn", (warnings,))?;
         }
-        match self.hooks.get(py, |hooks| &hooks.last) {
-            Some(last) => last.call1(py, (batch,)),
-            None => Ok(batch),
+        let Some(last) = self.hooks.get(py, |hooks| &hooks.last) else { return Ok(batch) };
+        match self.hooks.upcoming(py, made.step) {
+            Some(upcoming) => last.call1(py, (batch, upcoming)),
+            None => last.call1(py, (batch,)),
         }
     }
 }

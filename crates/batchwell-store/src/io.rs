@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use batchwell_column::Result;
+use batchwell_column::{Result, contention::SharedLock};
 
 use crate::{ReadAt, Spawner, Task, Threads, os};
 
@@ -69,11 +69,12 @@ impl Io {
     ) -> Result<Arc<dyn ReadAt>> {
         let lock = || self.shared.descriptors.lock().unwrap_or_else(PoisonError::into_inner);
         let mut descriptors = lock();
+        let held = SharedLock::Descriptors.holding();
         let found = descriptors.iter().position(|(open, _)| *open == id);
         let file = match found.and_then(|at| descriptors.remove(at)) {
             Some((_, file)) => file,
             None => {
-                drop(descriptors);
+                drop((held, descriptors));
                 let file = open()?;
                 descriptors = lock();
                 descriptors.truncate(self.shared.descriptor_limit - 1);

@@ -15,11 +15,15 @@ use std::{
     },
     task::{Context, Poll},
     thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use async_task::{FallibleTask, Runnable};
-use batchwell_column::{Error, ErrorKind, Result, error};
+use batchwell_column::{
+    Error, ErrorKind, Result,
+    contention::{self, Holding, SharedLock},
+    error,
+};
 use futures_util::FutureExt;
 
 /// How long dropping a pool waits for its threads. One that is stuck in the caller's code or on a
@@ -48,7 +52,11 @@ struct State {
     handles: Vec<JoinHandle<()>>,
     running: usize,
     idle: usize,
+    /// The threads that are running a task.
+    busy: usize,
     closed: bool,
+    /// When the ready tasks were last counted for [`contention`].
+    counted: Option<Instant>,
 }
 
 /// Of equally urgent tasks the oldest goes first, so a cancelled parent stops its children early.
@@ -152,8 +160,18 @@ impl Pool {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Is called with the lock, before the number of ready tasks changes.
+    fn measure(&self, state: &mut State) -> Holding {
+        let now = contention::now();
+        if let Some((before, now)) = std::mem::replace(&mut state.counted, now).zip(now) {
+            contention::count_ready(state.queue.len() + state.busy, self.limit, now - before);
+        }
+        SharedLock::TaskQueue.holding()
+    }
+
     fn push(self: &Arc<Self>, task: Queued) {
         let mut state = self.lock();
+        let held = self.measure(&mut state);
         state.queue.push(task);
         // A closed pool still needs a thread, to drop tasks outside their wakers' locks.
         let wanted = if state.closed { 1 } else { self.limit };
@@ -173,17 +191,22 @@ impl Pool {
             }
         }
         let wake = state.idle > 0;
-        drop(state);
+        drop((held, state));
         if wake {
             self.work_arrived.notify_one();
         }
     }
 
     fn work(&self) {
-        let mut state = self.lock();
+        let (mut state, mut was_busy) = (self.lock(), false);
         loop {
-            if let Some(Queued(_, runnable)) = state.queue.pop() {
+            let held = self.measure(&mut state);
+            state.busy -= usize::from(std::mem::take(&mut was_busy));
+            let next = state.queue.pop();
+            drop(held);
+            if let Some(Queued(_, runnable)) = next {
                 let closed = state.closed;
+                (state.busy, was_busy) = (state.busy + 1, true);
                 drop(state);
                 match closed {
                     true => drop(runnable),

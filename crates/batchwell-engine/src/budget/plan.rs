@@ -46,12 +46,18 @@ pub struct Plan {
     pub ahead_bytes: u64,
     /// Batches that one task makes.
     pub bundle_steps: u64,
+    /// About what the batches of one bundle take.
+    pub bundle_bytes: f64,
     /// Bundles that are made ahead of the caller.
     pub bundles_ahead: usize,
     /// How many times over the blocks that are not cached are decoded in an epoch.
     pub decode_factor: f64,
     /// What to tell the user, if that is too often.
     pub warning: Option<String>,
+}
+
+fn wanted_bundles(threads: usize) -> usize {
+    2 * threads + 2
 }
 
 impl Plan {
@@ -89,7 +95,7 @@ impl Plan {
         let row_bytes = 8.0 + costs.iter().map(|cost| cost.row_bytes).sum::<f64>();
         let batch_bytes = split.batch_size.min(rows) as f64 * row_bytes
             + BATCH_OVERHEAD_BYTES * (1 + costs.len()) as f64;
-        let (ahead, wanted_bundles) = (memory * AHEAD_SHARE, 2 * threads + 2);
+        let (ahead, wanted_bundles) = (memory * AHEAD_SHARE, wanted_bundles(threads));
         let bundle_bytes = BUNDLE_BYTES.min(ahead / (wanted_bundles + 1) as f64);
         let bundle_steps = ((bundle_bytes / batch_bytes) as u64).clamp(1, 256);
         let affordable = (ahead / (bundle_steps as f64 * batch_bytes)) as usize;
@@ -106,6 +112,7 @@ impl Plan {
             window_bytes: 0,
             ahead_bytes: (ahead + 2.0 * batch_bytes) as u64,
             bundle_steps,
+            bundle_bytes: bundle_steps as f64 * batch_bytes,
             bundles_ahead: affordable.clamp(1, wanted_bundles),
             decode_factor: 1.0,
             warning: None,
@@ -153,6 +160,16 @@ impl Plan {
             decode_factor: sources.iter().map(|plan| plan.decode_factor).fold(1.0, f64::max),
             ..batches
         }
+    }
+
+    /// Spends `bytes` more on batches ahead and on reads in flight, to keep many threads busy.
+    pub fn deepen(&mut self, bytes: u64, threads: usize) {
+        let ahead = bytes / 8 * 7;
+        let bundles = self.bundles_ahead + (ahead as f64 / self.bundle_bytes.max(1.0)) as usize;
+        self.bundles_ahead = bundles.min(wanted_bundles(threads));
+        self.ahead_bytes += ahead;
+        self.buffer_bytes += ahead;
+        self.in_flight_bytes += bytes - ahead;
     }
 
     /// Reserves memory for blocks that span two shuffled runs. With several ranks, those runs

@@ -18,6 +18,7 @@ mod strings;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tile_groups;
 mod tiles;
 
 use std::{collections::HashMap, sync::Arc};

@@ -12,8 +12,8 @@ use futures_util::FutureExt;
 use super::{
     Axis, Part, StoredArray, copy,
     geometry::{Geometry, slots_spanned},
-    sink::{Fetched, Need, Sink},
-    tiles::{Segment, TileBox, Tiles},
+    sink::{Fetched, Sink},
+    tiles::{Need, Segment, TileBox, Tiles},
 };
 
 /// Reading fewer bytes than this costs as much as reading this many.
@@ -100,7 +100,7 @@ impl ArrayReader {
                 caches = caches.in_memory(array.series, MemoryCache::Boundaries, objects, cx)?;
             }
         }
-        let sink = Arc::new(Sink::new(self.geometry.clone(), targets, segments, caches));
+        let sink = Arc::new(Sink::new(self.geometry.clone(), targets, segments, caches, cx));
         let (mut wanted, mut unwritten, mut first) = (Vec::new(), Vec::new(), 0);
         for band in sink.segments.chunk_by(|a, b| a.band == b.band) {
             let segments = first..first + band.len();
@@ -133,6 +133,7 @@ impl ArrayReader {
             first = segments.end;
         }
         cx.blocks(&sink, wanted).await?;
+        sink.copy_waiting()?;
         cx.fetch(&array.objects, unwritten, 0.0, &sink).await
     }
 }

@@ -14,16 +14,13 @@ use super::{
     Blocks,
     copy::{self, Mover},
     geometry::{Geometry, slots_spanned},
-    tiles::{Segment, TileBox},
+    tile_groups::{TileGroups, Waiting},
+    tiles::{Need, Segment, TileBox},
 };
 use crate::filters::{self, Scratch};
 
-/// The rows that are wanted from one block.
-pub(super) struct Need {
-    pub(super) tile: usize,
-    /// Positions in [`Sink::segments`].
-    pub(super) segments: Range<usize>,
-}
+/// The bytes that are written into the output at a time, where they must stay in the CPU's first cache.
+const STRIP_BYTES: usize = 16 << 10;
 
 /// What the bytes of one request are.
 pub(super) enum Fetched {
@@ -50,7 +47,11 @@ pub(super) struct Sink {
     pub(super) segments: Vec<Segment>,
     caches: Caches<Piece>,
     destinations: Vec<Destination>,
+    groups: Option<TileGroups>,
 }
+
+/// A decoded block, or a part of one: its boxes, its bytes, and the position of the first of those.
+type Decoded<'a> = (Boxes, &'a [u8], usize);
 
 thread_local! {
     static BLOCK: RefCell<Scratch> = RefCell::default();
@@ -62,6 +63,7 @@ impl Sink {
         targets: &[Target],
         segments: Vec<Segment>,
         caches: Caches<Piece>,
+        cx: &Context,
     ) -> Self {
         let destination = |Target { wanted, output }: &Target| Destination {
             part: wanted.column,
@@ -72,7 +74,8 @@ impl Sink {
             geometry.parts[target.wanted.column].field.kind.dense_bytes() != Some(0)
         };
         let destinations = targets.iter().filter(has_values).map(destination).collect();
-        Self { geometry, segments, caches, destinations }
+        let groups = TileGroups::new(&geometry, cx);
+        Self { geometry, segments, caches, destinations, groups }
     }
 
     /// Whether these segments, of one band, have its first row and its last.
@@ -135,43 +138,117 @@ impl Sink {
 
     /// Copies the rows of `need` from a block whose bytes from `first_byte` on are `bytes`.
     fn copy(&self, need: &Need, boxes: Boxes, bytes: &[u8], first_byte: usize) -> Result<()> {
-        let Geometry { array, parts, .. } = &*self.geometry;
+        self.copy_blocks(need, &[(boxes, bytes, first_byte)])
+    }
+
+    /// Copies the same rows from each of `blocks`. Where other blocks hold more of these rows, it
+    /// goes in strips, so that the threads which copy those need not wait long.
+    fn copy_blocks(&self, need: &Need, blocks: &[Decoded<'_>]) -> Result<()> {
+        let Geometry { array, tiles, .. } = &*self.geometry;
         let segments = &self.segments[need.segments.clone()];
-        let slots =
-            slots_spanned(segments.iter().map(|segment| segment.slot..segment.slot + segment.len));
-        for (to, TileBox { mut dims, from, to: first_value }) in self.destinations.iter().zip(boxes)
-        {
-            let (part, to_bytes) = (&parts[to.part], to.output.value_bytes());
-            let mover = Mover { from_bytes: part.bytes, to_bytes, conversion: &to.conversion };
-            let mut lease = to.output.lease(slots.clone())?;
-            if to.conversion.is_identity() && segments.len() > 1 {
-                let starts = segments.iter().map(|segment| {
-                    let value = (segment.slot - slots.start) * dims[0].to + first_value;
-                    (segment.len, from + segment.row * dims[0].from - first_byte, value * to_bytes)
-                });
-                copy::copy_each(&dims, to_bytes, starts, bytes, &mut lease);
-                continue;
-            }
-            for segment in segments {
-                dims[0].len = segment.len;
-                let source = &bytes[from + segment.row * dims[0].from - first_byte..];
-                let value = (segment.slot - slots.start) * dims[0].to + first_value;
-                mover
-                    .copy(&dims, source, &mut lease[value * to_bytes..])
-                    .at(|| {
-                        let row = segment.band * self.geometry.tiles.band_rows + segment.row as u64;
-                        let last = row + segment.len as u64 - 1;
-                        format!("{:?}, rows {row} to {last}", part.field.name)
-                    })
-                    .in_file(|| array.objects.name())?;
+        if tiles.count == 1 {
+            return self.copy_segments(segments, blocks);
+        }
+        let row_bytes = blocks.len() * (array.block_bytes() / tiles.band_rows) as usize;
+        let most = (STRIP_BYTES / row_bytes.max(1)).max(1);
+        let (mut strip, mut rows) = (SmallVec::<[Segment; 4]>::new(), 0);
+        for segment in segments.iter().flat_map(|segment| segment.cut(most)) {
+            strip.push(segment);
+            rows += segment.len;
+            if rows >= most {
+                self.copy_segments(&strip, blocks)?;
+                strip.clear();
+                rows = 0;
             }
         }
-        Ok(())
+        if strip.is_empty() { Ok(()) } else { self.copy_segments(&strip, blocks) }
+    }
+
+    fn copy_segments(&self, segments: &[Segment], blocks: &[Decoded<'_>]) -> Result<()> {
+        self.destinations.iter().enumerate().try_for_each(|(nth, to)| {
+            to.output.lease_each(segments, Segment::slots, |segments, first_slot, slots| {
+                blocks.iter().try_for_each(|(boxes, bytes, first_byte)| {
+                    let from = (&boxes[nth], *bytes, *first_byte);
+                    self.copy_box(segments, from, to, (slots, first_slot))
+                })
+            })
+        })
+    }
+
+    /// Copies from one block into the bytes of the slots from `first_slot` on.
+    fn copy_box(
+        &self,
+        segments: &[Segment],
+        (tile, bytes, first_byte): (&TileBox, &[u8], usize),
+        to: &Destination,
+        (slots, first_slot): (&mut [u8], usize),
+    ) -> Result<()> {
+        let Geometry { array, parts, tiles } = &*self.geometry;
+        let (part, to_bytes, rows) = (&parts[to.part], to.output.value_bytes(), tile.dims[0]);
+        let starts = segments.iter().map(|segment| {
+            let value = (segment.slot - first_slot) * rows.to + tile.to;
+            (segment.len, tile.from + segment.row * rows.from - first_byte, value * to_bytes)
+        });
+        if to.conversion.is_identity() && segments.len() > 1 {
+            copy::copy_each(&tile.dims, to_bytes, starts, bytes, slots);
+            return Ok(());
+        }
+        let mover = Mover { from_bytes: part.bytes, to_bytes, conversion: &to.conversion };
+        let mut dims = copy::Dims::from_slice(&tile.dims);
+        segments.iter().zip(starts).try_for_each(|(segment, (len, source, target))| {
+            dims[0].len = len;
+            mover
+                .copy(&dims, &bytes[source..], &mut slots[target..])
+                .at(|| {
+                    let row = segment.band * tiles.band_rows + segment.row as u64;
+                    format!("{:?}, rows {row} to {}", part.field.name, row + len as u64 - 1)
+                })
+                .in_file(|| array.objects.name())
+        })
+    }
+
+    fn copy_group(&self, mut group: Vec<Waiting>) -> Result<()> {
+        group.sort_unstable_by_key(|block| block.need.tile);
+        let strides = &self.geometry.array.strides;
+        let blocks: Vec<Decoded<'_>> = group
+            .iter()
+            .map(|own| (self.boxes(own.need.tile, strides), &own.bytes[..], 0))
+            .collect();
+        group.first().map_or(Ok(()), |first| self.copy_blocks(&first.need, &blocks))
+    }
+
+    /// Copies the blocks that still wait for their groups, once no more will be decoded.
+    pub(super) fn copy_waiting(&self) -> Result<()> {
+        let mut left = self.groups.iter().flat_map(TileGroups::incomplete);
+        left.try_for_each(|group| self.copy_group(group))
+    }
+
+    /// Has `fill` write `bytes` of a block, and copies its rows, now or with the rest of its group.
+    /// Returns false if `fill` does.
+    fn receive(
+        &self,
+        miss: &Miss<Self>,
+        bytes: Range<usize>,
+        fill: impl FnOnce(&mut [u8]) -> Result<bool>,
+    ) -> Result<bool> {
+        let Some(groups) = &self.groups else { return self.receive_alone(miss, bytes, fill) };
+        let mut waiting = match miss.claim().is_none() && bytes.start == 0 {
+            true => groups.room_for(&miss.need, bytes.len())?,
+            false => None,
+        };
+        let is_filled = match &mut waiting {
+            Some(waiting) => fill(&mut waiting.bytes)?,
+            None => self.receive_alone(miss, bytes, fill)?,
+        };
+        if is_filled {
+            self.copy_group(groups.arrive(&miss.need, waiting))?;
+        }
+        Ok(is_filled)
     }
 
     /// Has `fill` write `bytes` of a block where they are needed soonest: into the cache, straight
     /// into the output, or into scratch memory. Returns false if `fill` does.
-    fn receive(
+    fn receive_alone(
         &self,
         miss: &Miss<Self>,
         bytes: Range<usize>,

@@ -2,6 +2,8 @@
 //!
 //! The blocks that hold the same rows are a *band*. The part of a row in one of them is a *tile*.
 
+use std::ops::Range;
+
 use batchwell_column::{Result, ensure};
 use batchwell_engine::Pick;
 
@@ -22,6 +24,30 @@ pub(super) struct Segment {
     pub(super) row: usize,
     pub(super) len: usize,
     pub(super) slot: usize,
+}
+
+impl Segment {
+    pub(super) fn slots(&self) -> Range<usize> {
+        self.slot..self.slot + self.len
+    }
+
+    /// The same rows, in segments of at most `rows`.
+    pub(super) fn cut(self, rows: usize) -> impl Iterator<Item = Self> {
+        (0..self.len).step_by(rows).map(move |at| Self {
+            row: self.row + at,
+            len: rows.min(self.len - at),
+            slot: self.slot + at,
+            ..self
+        })
+    }
+}
+
+/// The rows that are wanted from one block.
+#[derive(Clone)]
+pub(super) struct Need {
+    pub(super) tile: usize,
+    /// Positions among the segments of a read.
+    pub(super) segments: Range<usize>,
 }
 
 /// The indices of one axis of the view that fall in one block.
@@ -133,7 +159,7 @@ impl Tiles {
 
 impl TileBox {
     /// The bytes of a block that `segment` touches, for values of `bytes` each.
-    pub(super) fn span(&self, segment: &Segment, bytes: usize) -> std::ops::Range<usize> {
+    pub(super) fn span(&self, segment: &Segment, bytes: usize) -> Range<usize> {
         let start = self.from + segment.row * self.dims[0].from;
         let within_row: usize = self.dims[1..].iter().map(|dim| (dim.len - 1) * dim.from).sum();
         start..start + (segment.len - 1) * self.dims[0].from + within_row + bytes

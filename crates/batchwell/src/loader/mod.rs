@@ -112,6 +112,8 @@ struct Shared {
     rows: Arrangement,
     mixing: Option<Mixing>,
     options: LoaderOptions,
+    /// See [`LoaderOptions::bytes_for_threads`].
+    bytes_for_threads: u64,
     expansion: Option<Arc<dyn Expansion>>,
     identity: Identity,
     mutable: Mutex<Mutable>,
@@ -294,6 +296,8 @@ impl Loader {
         mixing: Option<Mixing>,
     ) -> Result<Self> {
         options.check()?;
+        let bytes_for_threads =
+            options.bytes_for_threads(options.threads.unwrap_or_else(default_threads));
         options.memory_bytes /= expansion.as_ref().map_or(1, |_| SEED_SHARE);
         let LoaderOptions { seed, shuffle, .. } = options;
         let rows = Arrangement::new(dataset, &options)?;
@@ -328,6 +332,7 @@ impl Loader {
             rows,
             mixing,
             options,
+            bytes_for_threads,
             expansion,
             identity,
             mutable,

@@ -7,6 +7,10 @@ use super::{Lengths, Weights};
 
 /// A smaller budget is most likely a number of MiB or GiB.
 const LEAST_MEMORY_BYTES: u64 = 1 << 10;
+const DEFAULT_MEMORY_BYTES: u64 = 1 << 30;
+/// The default budget feeds this many threads, and each further one gets so much more to read ahead with.
+const THREADS_IN_DEFAULT: usize = 4;
+const BYTES_FOR_EACH_THREAD: u64 = 32 << 20;
 const MOST_VIRTUAL_RANKS: u64 = 1 << 16;
 const MOST_THREADS: usize = 1024;
 
@@ -53,8 +57,10 @@ pub struct LoaderOptions {
     pub world_size: Option<u64>,
     /// Decoding threads; by default this rank's share of the CPUs.
     pub threads: Option<usize>,
-    /// The budget for buffers: 1 GiB by default.
+    /// The budget for buffers. By default it is 1 GiB, and each thread after the fourth may read
+    /// ahead with 32 MiB more. A budget that is set is a bound on any number of threads.
     pub memory_bytes: u64,
+    is_memory_set: bool,
     /// Draws each epoch's rows by weight, with repeats. By default each row comes once.
     pub weights: Option<Weights>,
     /// Makes batches of rows of similar lengths; see [`LoaderOptions::by_length`].
@@ -88,7 +94,8 @@ impl LoaderOptions {
             rank: None,
             world_size: None,
             threads: None,
-            memory_bytes: 1 << 30,
+            memory_bytes: DEFAULT_MEMORY_BYTES,
+            is_memory_set: false,
             weights: None,
             lengths: None,
             transform: None,
@@ -103,8 +110,21 @@ impl LoaderOptions {
     }
 
     setters!(shuffle: impl Into<Shuffle>, seed: u64, drop_last: bool, rank: u64, world_size: u64,
-        threads: usize, memory_bytes: u64, weights: Weights, transform: batchwell_tape::Plan,
+        threads: usize, weights: Weights, transform: batchwell_tape::Plan,
         pad_last: bool, virtual_ranks: u64);
+
+    /// Sets [`memory_bytes`](field@Self::memory_bytes).
+    pub fn memory_bytes(self, memory_bytes: u64) -> Self {
+        Self { memory_bytes, is_memory_set: true, ..self }
+    }
+
+    /// What `threads` threads may read ahead with, beyond `memory_bytes`. It decides no batch.
+    pub(super) fn bytes_for_threads(&self, threads: usize) -> u64 {
+        match self.is_memory_set || self.memory_bytes != DEFAULT_MEMORY_BYTES {
+            true => 0,
+            false => threads.saturating_sub(THREADS_IN_DEFAULT) as u64 * BYTES_FOR_EACH_THREAD,
+        }
+    }
 
     pub(crate) fn check(&self) -> Result<()> {
         ensure!(self.batch_size > 0, Value, "batch_size or max_tokens must be at least 1");

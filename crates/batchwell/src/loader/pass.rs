@@ -146,7 +146,8 @@ impl<T: Send + 'static> Pass<T> {
         {
             return Ok(());
         }
-        let planned = loader.plan(&schedule.part);
+        let mut planned = loader.plan(&schedule.part);
+        planned.batches.deepen(loader.bytes_for_threads, loader.threads());
         let mut plan = planned.batches.clone();
         loader.lock().warn(plan.warning.take());
         // What a transform makes may be far larger than what it is given.
