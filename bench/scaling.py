@@ -69,8 +69,8 @@ def _bounds(name: str, make: Maker) -> None:
     worst = max(locks, key=lambda lock: sum(own[lock] for own in few))
     print(name, {lock: round(min(own[lock] for own in few), 3) for lock in sorted(locks)})
     bound(f"{name}: the busiest lock, `{worst}`", figures(few, worst), 1, "%")
-    bound(f"{name}: the thread of the training loop", figures(few, "loop"), 1, "%")
     work = f"{name}: with {MANY_THREADS} threads,"
+    bound(f"{work} the thread of the training loop", figures(many, "loop"), 1, "%")
     bound(f"{work} the mean number of ready tasks", figures(many, "ready"), MANY_THREADS, "tasks")
     bound(f"{work} the time with a task for each", figures(many, "saturated"), None, "%")
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _check, _frameworks
+from . import _check, _frameworks, _native
 from ._frameworks import Place
 from ._preview import Preview, preview
 from ._ragged import Ragged
@@ -29,7 +29,7 @@ class Media(NamedTuple):
 
 
 class About(NamedTuple):
-    """What a batch knows beside its columns. The native module makes a plain tuple of these."""
+    """What a batch knows beside its columns. A batch holds them as a plain tuple."""
 
     rows: NDArray[np.int64]
     #: Under `pad_last`, a flag for each row.
@@ -81,7 +81,10 @@ class Batch(dict[str, Any]):
     _generator: np.random.Generator
 
     def _find_about(self) -> Any:
-        if getattr(self, "_about", None) is None:
+        about = getattr(self, "_about", None)
+        if type(about) is _native.PackedAbout:
+            self._about = about.unpack()
+        elif about is None:
             # A copy whose rows were cut or repeated is no longer that batch.
             kept = (name for name in self if isinstance(name, _Key))
             whole = (name for name in kept if _rows_in(self[name]) == len(name.about[0]))

@@ -3,6 +3,7 @@
 import atexit
 import json
 import operator
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ from ._tape import Plan, columns_of, named
 from .errors import ArgumentError, ArgumentTypeError
 
 atexit.register(_native.stop_transforms)
+os.register_at_fork(after_in_child=_native.count_fork)
 
 
 @dataclass(frozen=True)
@@ -187,7 +189,7 @@ class Loader:
         world_size: The number of ranks, found likewise. 1 turns sharding off.
         threads: Decoding threads; by default this rank's share of the CPUs.
         memory_bytes: The budget for buffers. By default it is 1 GiB, and each thread after the
-            fourth may read ahead with 32 MiB more. A budget that you set is a bound.
+            fourth may read ahead with 64 MiB more. A budget that you set is a bound.
         transform: A plan, whose outputs replace or add columns; or a function, which may return
             anything. Either runs ahead of time, on the loader's threads.
         to: "numpy", "torch" or "jax".

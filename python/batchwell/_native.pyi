@@ -18,6 +18,7 @@ __all__ = [
     "Model",
     "Open",
     "Packed",
+    "PackedAbout",
     "PageKeeper",
     "Pass",
     "Plan",
@@ -26,6 +27,7 @@ __all__ = [
     "__version__",
     "concat",
     "contact_sheet",
+    "count_fork",
     "from_columns",
     "load_weights",
     "measure_contention",
@@ -215,6 +217,11 @@ class Loader:
         lookahead: int,
     ) -> Pass: ...
 
+@final
+class PackedAbout:
+    def unpack(self) -> tuple[Any, ...]: ...
+
+def count_fork() -> None: ...
 def measure_contention(is_on: bool) -> str: ...
 
 @final

@@ -36,6 +36,10 @@ impl Allowance {
 
     /// Counts `bytes`, whether or not they fit.
     pub fn count(self: &Arc<Self>, bytes: usize) -> Reservation {
+        // All threads share the count, so touching it for nothing is not free.
+        if bytes == 0 {
+            return Reservation::default();
+        }
         self.used_bytes.fetch_add(bytes, Relaxed);
         Reservation(Some((self.clone(), bytes)))
     }

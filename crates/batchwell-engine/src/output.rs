@@ -8,7 +8,7 @@ use std::{
 
 use batchwell_column::{
     Buffer, Buffers, Canvas, Column, Conversion, DType, Dense, Field, Kind, Lease, Reservation,
-    Result, Shape, Span, contention::SharedLock, ensure, error, interleave, zeros,
+    Result, Shape, Span, Values, contention::SharedLock, ensure, error, interleave, zeros,
 };
 use futures_util::{
     FutureExt,
@@ -27,6 +27,11 @@ pub trait Buffered: Send + Sync {
 
     /// Every row, with no copy where they already lie in order.
     fn into_column(self: Box<Self>, cx: &Context) -> Gathering<'_>;
+
+    /// The rows, if they are one array from which a batch is only a copy.
+    fn as_array(&self) -> Option<&Column> {
+        None
+    }
 }
 
 impl Buffered for Column {
@@ -36,6 +41,10 @@ impl Buffered for Column {
 
     fn into_column(self: Box<Self>, _: &Context) -> Gathering<'_> {
         ready(Ok(*self)).left_future()
+    }
+
+    fn as_array(&self) -> Option<&Column> {
+        matches!(self.values, Values::Dense(_)).then_some(self)
     }
 }
 

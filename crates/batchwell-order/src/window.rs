@@ -40,6 +40,11 @@ impl Window {
         self.places.clone()
     }
 
+    /// Whether the slots are served in another order than their own.
+    pub fn is_shuffled(&self) -> bool {
+        self.shuffle.is_some()
+    }
+
     /// The rows, in the order of their slots.
     pub fn runs(&self) -> impl ExactSizeIterator<Item = Range<u64>> + '_ {
         self.first_rows.iter().enumerate().map(|(run, &first)| {

@@ -53,6 +53,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<packed::Packed>()?;
     module.add_class::<ndarray::PageKeeper>()?;
     module.add_function(wrap_pyfunction!(measure_contention, module)?)?;
+    module.add_function(wrap_pyfunction!(pass::count_fork, module)?)?;
+    module.add_class::<values::PackedAbout>()?;
     module.add_class::<pass::Pass>()?;
     module.add_class::<plan::Plan>()?;
     module.add_class::<train::Model>()?;

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    process,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU32, Ordering::Relaxed},
@@ -24,6 +23,15 @@ use crate::{
     transform,
     values::Layout,
 };
+
+/// Tells a process from its ancestors, without a system call for each batch.
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// Is called in each new child.
+#[pyfunction]
+pub(crate) fn count_fork() {
+    FORKS.fetch_add(1, Relaxed);
+}
 
 /// The Python objects that a pass holds. They are all here, where the collector can see them.
 #[derive(Default)]
@@ -119,7 +127,7 @@ type Latest = (usize, usize, bool, Vec<usize>);
 pub(crate) struct Pass {
     loader: Arc<Loader>,
     pass: Native,
-    /// The process that last locked `pass`.
+    /// The [`FORKS`] of the process that last locked `pass`.
     user: AtomicU32,
     /// Takes over in a child that was forked while another thread had locked `pass`.
     after_fork: PerProcess<Native>,
@@ -192,7 +200,7 @@ impl Pass {
 
     fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Option<batchwell::Pass<Made>>> {
         if let Ok(pass) = self.pass.try_lock() {
-            self.user.store(process::id(), Relaxed);
+            self.user.store(FORKS.load(Relaxed), Relaxed);
             return pass;
         }
         let go_on = || {
@@ -203,7 +211,7 @@ impl Pass {
             }
             start(loader, &self.hooks, &self.wrapper)
         };
-        let is_orphaned = self.user.load(Relaxed) != process::id();
+        let is_orphaned = self.user.load(Relaxed) != FORKS.load(Relaxed);
         let pass = if is_orphaned { self.after_fork.get_or(go_on) } else { &self.pass };
         pass.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
     }

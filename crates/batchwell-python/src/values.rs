@@ -79,6 +79,35 @@ pub(crate) struct Layout {
     graph_parts: Option<Py<PyDict>>,
 }
 
+/// What a batch knows beside its columns. Most loops never ask, so its arrays are made only then.
+#[pyclass(frozen, module = "batchwell._native")]
+pub(crate) struct PackedAbout {
+    layout: Arc<Layout>,
+    rows: Vec<u64>,
+    is_filler: bool,
+    /// A flag for each row, where some are fillers and others not.
+    fillers: Option<Vec<bool>>,
+    masks: Option<Py<PyDict>>,
+    counts: Option<Py<PyDict>>,
+    random: Option<u64>,
+}
+
+#[pymethods]
+impl PackedAbout {
+    /// The fields of `_batch.About`.
+    fn unpack<'py>(&self, py: Python<'py>) -> Object<'py> {
+        let Layout { mask_shapes, media, graph_parts, .. } = &*self.layout;
+        let rows = PyArray1::<i64>::from_slice(py, bytemuck::cast_slice(&self.rows));
+        let fillers = match &self.fillers {
+            Some(flags) => PyArray1::from_slice(py, flags).into_any(),
+            None => self.is_filler.into_bound_py_any(py)?,
+        };
+        let Self { masks, counts, random, .. } = self;
+        (rows, fillers, masks, mask_shapes, random, py.None(), counts, media, graph_parts)
+            .into_bound_py_any(py)
+    }
+}
+
 fn graph_parts(py: Python<'_>, fields: &[Field]) -> PyResult<Option<Py<PyDict>>> {
     if fields.iter().all(|field| field.graph_part != Some(GraphPart::Starts)) {
         return Ok(None);
@@ -160,9 +189,9 @@ impl Layout {
         }))
     }
 
-    /// A `batchwell.Batch`. Its `_about` has the fields of `_batch.About`.
+    /// A `batchwell.Batch`.
     pub(crate) fn batch<'py>(
-        &self,
+        self: &Arc<Self>,
         py: Python<'py>,
         batch: Batch,
         random: Option<u64>,
@@ -170,13 +199,8 @@ impl Layout {
         static NESTED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let made = self.class.bind(py).call0()?.cast_into::<PyDict>()?;
         let (mut masks, mut counts) = (None, None);
-        let fillers = match self.is_padded || !batch.skipped().is_empty() {
-            true => {
-                let flags = (0..batch.rows.len()).map(|row| !batch.is_valid(row));
-                PyArray1::from_iter(py, flags).into_any()
-            }
-            false => batch.is_filler.into_bound_py_any(py)?,
-        };
+        let fillers = (self.is_padded || !batch.skipped().is_empty())
+            .then(|| (0..batch.rows.len()).map(|row| !batch.is_valid(row)).collect());
         for (nth, column) in batch.columns.into_iter().enumerate() {
             let (name, field) = (&self.names[nth], &self.fields[nth]);
             if self.are_counts[nth] {
@@ -199,21 +223,16 @@ impl Layout {
                     .set_item(name, ndarray::from_dense(py, mask)?)?;
             }
         }
-        let rows = PyArray1::<i64>::from_vec(py, bytemuck::cast_vec(batch.rows));
-        made.setattr(
-            intern!(py, "_about"),
-            (
-                rows,
-                fillers,
-                masks,
-                &self.mask_shapes,
-                random,
-                py.None(),
-                counts,
-                &self.media,
-                &self.graph_parts,
-            ),
-        )?;
+        let about = PackedAbout {
+            layout: self.clone(),
+            rows: batch.rows,
+            is_filler: batch.is_filler,
+            fillers,
+            masks: masks.map(Bound::unbind),
+            counts: counts.map(Bound::unbind),
+            random,
+        };
+        made.setattr(intern!(py, "_about"), about)?;
         Ok(made.into_any())
     }
 }

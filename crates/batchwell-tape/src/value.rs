@@ -164,13 +164,17 @@ impl Value {
             // A large result is written once, from a row that stays in the CPU's cache.
             let mut staged = vec![0; if size_of_val(out) > UNCACHED_BYTES && pattern.width >= 1024 { pattern.width } else { 0 }];
             for (row, out) in out.chunks_exact_mut(pattern.width.max(1)).enumerate() {
-                let (own, is_staged) = (pattern.offsets.row(row), !staged.is_empty());
-                let row = if is_staged { &mut staged[..] } else { &mut *out };
-                row.fill(0);
-                pattern.indices()[own.clone()].iter().zip(&self.data.values()[own]).for_each(|(&at, &value)| row[at as usize] = value);
-                if is_staged {
-                    batchwell_column::copy_uncached(bytemuck::cast_slice(&staged), bytemuck::cast_slice_mut(out));
+                let own = pattern.offsets.row(row);
+                let (indices, values) = (&pattern.indices()[own.clone()], &self.data.values()[own]);
+                let write = |row: &mut [T]| indices.iter().zip(values).for_each(|(&at, &value)| row[at as usize] = value);
+                if staged.is_empty() {
+                    out.fill(0);
+                    write(out);
+                    continue;
                 }
+                write(&mut staged);
+                batchwell_column::copy_uncached(bytemuck::cast_slice(&staged), bytemuck::cast_slice_mut(out));
+                indices.iter().for_each(|&at| staged[at as usize] = 0);
             }
             Ok(())
         }))

@@ -18,6 +18,9 @@ const ROWS_FOR_EACH_PART: u64 = 64;
 const SMALL_ROW_BYTES: f64 = 4096.0;
 /// Small batches cross from the loader's threads to the caller in bundles of this size.
 const BUNDLE_BYTES: f64 = 1024.0 * 1024.0;
+/// The same, where there is memory for many threads.
+const LARGE_BUNDLE_BYTES: f64 = 4.0 * BUNDLE_BYTES;
+const MOST_BUNDLE_STEPS: u64 = 256;
 /// What a batch, and each column of it, takes beside its values.
 const BATCH_OVERHEAD_BYTES: f64 = 256.0;
 
@@ -97,7 +100,7 @@ impl Plan {
             + BATCH_OVERHEAD_BYTES * (1 + costs.len()) as f64;
         let (ahead, wanted_bundles) = (memory * AHEAD_SHARE, wanted_bundles(threads));
         let bundle_bytes = BUNDLE_BYTES.min(ahead / (wanted_bundles + 1) as f64);
-        let bundle_steps = ((bundle_bytes / batch_bytes) as u64).clamp(1, 256);
+        let bundle_steps = ((bundle_bytes / batch_bytes) as u64).clamp(1, MOST_BUNDLE_STEPS);
         let affordable = (ahead / (bundle_steps as f64 * batch_bytes)) as usize;
         let cache_share = if has_windows { CACHE_SHARE_BESIDE_WINDOWS } else { CACHE_SHARE_ALONE };
         let window_share = if has_windows { 2.0 * WINDOW_SHARE } else { 0.0 };
@@ -165,8 +168,15 @@ impl Plan {
     /// Spends `bytes` more on batches ahead and on reads in flight, to keep many threads busy.
     pub fn deepen(&mut self, bytes: u64, threads: usize) {
         let ahead = bytes / 8 * 7;
-        let bundles = self.bundles_ahead + (ahead as f64 / self.bundle_bytes.max(1.0)) as usize;
-        self.bundles_ahead = bundles.min(wanted_bundles(threads));
+        // The caller wakes a thread for each bundle, and that work cannot be shared out.
+        let each = (ahead as f64 / wanted_bundles(threads) as f64).min(LARGE_BUNDLE_BYTES);
+        let times =
+            ((each / self.bundle_bytes) as u64).clamp(1, MOST_BUNDLE_STEPS / self.bundle_steps);
+        self.bundle_steps *= times;
+        self.bundle_bytes *= times as f64;
+        let bundles =
+            self.bundles_ahead / times as usize + (ahead as f64 / self.bundle_bytes) as usize;
+        self.bundles_ahead = bundles.clamp(1, wanted_bundles(threads));
         self.ahead_bytes += ahead;
         self.buffer_bytes += ahead;
         self.in_flight_bytes += bytes - ahead;

@@ -11,7 +11,8 @@ use futures_channel::mpsc::UnboundedSender;
 
 use super::{
     Batch, Sampler, Source, Stage,
-    loaded::{Held, Loaded},
+    held::{Gathered, Held},
+    loaded::Loaded,
     turn::Turn,
     windows::Loading,
 };
@@ -53,21 +54,18 @@ struct Part {
     /// See [`Batch::positions`].
     positions: Option<Vec<u64>>,
     columns: Vec<Column>,
+    is_filler: bool,
 }
 
 impl Part {
-    fn new(
-        sampler: &dyn Sampler,
-        pass: Option<&SourcePass>,
-        read: (Vec<u64>, Vec<Column>),
-    ) -> Self {
+    fn new(sampler: &dyn Sampler, pass: Option<&SourcePass>, read: Gathered) -> Self {
         let (mut rows, columns) = read;
         let positions = match pass {
             Some(pass) => Some(rows.iter().map(|&row| pass.key.with(row).bits()).collect()),
             None => sampler.relabels().then(|| rows.clone()),
         };
         sampler.relabel(&mut rows);
-        Self { rows, positions, columns }
+        Self { rows, positions, columns, is_filler: false }
     }
 }
 
@@ -88,8 +86,19 @@ impl<T: Send + 'static> Bundle<T> {
         mut loads: Vec<Loads>,
     ) -> impl Future<Output = Result<Results<T>>> + Send + 'static {
         async move {
+            let mut gathered = self.gather_arrays(steps.clone(), &loads).await.into_iter();
+            let shared = self.shared.clone();
             for step in steps {
-                let made = self.make(step, &mut loads).await;
+                let part = match gathered.next() {
+                    Some(read) => {
+                        read.map(|read| Part::new(&*shared.lanes[0].source.sampler, None, read))
+                    }
+                    None => self.rows(step, &mut loads).await,
+                };
+                let made = match part {
+                    Ok(part) => self.make(&shared, step, part).await,
+                    Err(failure) => Err(failure),
+                };
                 self.made.push_back(made);
                 if self.made.back().is_some_and(Result::is_err) {
                     break;
@@ -99,7 +108,26 @@ impl<T: Send + 'static> Bundle<T> {
         }
     }
 
-    async fn make(&mut self, step: u64, loads: &mut [Loads]) -> Result<Made<T>> {
+    /// The rows of the first of `steps`, as far as [`Held::gather_arrays`] can give them. The step that
+    /// ends a window is left out, and so is any failure of the window.
+    async fn gather_arrays(&mut self, steps: Range<u64>, loads: &[Loads]) -> Vec<Result<Gathered>> {
+        let ([lane], [Some(loads)]) = (&self.shared.lanes[..], loads) else { return Vec::new() };
+        let (sampler, Some(load)) = (&*lane.source.sampler, loads.front()) else {
+            return Vec::new();
+        };
+        let is_inside = |places: &Range<u64>| !places.is_empty() && places.end < load.places.end;
+        let batches: Vec<_> =
+            steps.map(|step| sampler.places(step)).take_while(is_inside).collect();
+        if batches.len() < 2 || sampler.pass_at(batches[0].start).is_some() {
+            return Vec::new();
+        }
+        match load.loaded.clone().await.as_ref().map(|resident| &resident.rows) {
+            Ok(Loaded::Whole(held)) => held.gather_arrays(&batches, &self.cx).unwrap_or_default(),
+            _ => Vec::new(),
+        }
+    }
+
+    async fn rows(&mut self, step: u64, loads: &mut [Loads]) -> Result<Part> {
         let (shared, mut parts) = (self.shared.clone(), Vec::new());
         for (lane, loads) in shared.lanes.iter().zip(loads) {
             let sampler = &*lane.source.sampler;
@@ -121,7 +149,11 @@ impl<T: Send + 'static> Bundle<T> {
             let read = self.read((step, None), first, vec![first.source.sampler.filler()]).await?;
             parts.push(Part::new(&*first.source.sampler, None, read));
         }
-        let Part { rows, positions, mut columns } = concatenate(parts, &self.cx)?;
+        Ok(Part { is_filler, ..concatenate(parts, &self.cx)? })
+    }
+
+    async fn make(&mut self, shared: &Shared<T>, step: u64, part: Part) -> Result<Made<T>> {
+        let Part { rows, positions, mut columns, is_filler } = part;
         let is_uneven = |column: &&Column| !matches!(column.values, Values::Dense(_));
         let uneven = columns.iter().filter(is_uneven).map(|column| column.values.bytes());
         let room = shared.ahead.count(uneven.sum());
@@ -131,7 +163,10 @@ impl<T: Send + 'static> Bundle<T> {
         let fields = shared.fields.clone();
         let (padding, skipped) = Default::default();
         let batch = Batch { fields, columns, rows, positions, is_filler, padding, skipped, step };
-        let _room = [room, self.room_for(shared.stage.growth(&batch), step).await?];
+        let _room = match shared.stage.growth(&batch) {
+            0 => [room, Reservation::default()],
+            bytes => [room, self.room_for(bytes, step).await?],
+        };
         let batch = shared.stage.expand(batch, &self.cx).await?;
         let (rows, bytes) =
             (batch.rows.len(), batch.columns.iter().map(|column| column.values.bytes()).sum());
@@ -143,9 +178,6 @@ impl<T: Send + 'static> Bundle<T> {
 
     /// Reserves `bytes` once they fit, or once the caller wants `step`.
     async fn room_for(&mut self, bytes: usize, step: u64) -> Result<Reservation> {
-        if bytes == 0 {
-            return Ok(Reservation::default());
-        }
         let ahead = self.shared.ahead.clone();
         match self
             .when_there_is_room((step, None), |_| std::future::ready(ahead.reserve(bytes)))
@@ -189,7 +221,7 @@ impl<T: Send + 'static> Bundle<T> {
         when: (u64, Option<u64>),
         Lane { source, wanted }: &Lane,
         rows: Vec<u64>,
-    ) -> Result<(Vec<u64>, Vec<Column>)> {
+    ) -> Result<Gathered> {
         let picks = &Picks::from_rows(&rows);
         let read = move |cx: Context| async move {
             read_columns(&*source.reader, picks, wanted, &cx).await
@@ -204,7 +236,7 @@ impl<T: Send + 'static> Bundle<T> {
         when: (u64, Option<u64>),
         loads: &mut VecDeque<Loading>,
         places: Range<u64>,
-    ) -> Result<(Vec<u64>, Vec<Column>)> {
+    ) -> Result<Gathered> {
         let load = loads.front().ok_or_else(|| error!(Internal, "no window holds {places:?}"))?;
         let resident = load.loaded.clone().await?;
         let held = match &resident.rows {
@@ -238,5 +270,5 @@ fn concatenate(mut parts: Vec<Part>, cx: &Context) -> Result<Part> {
         by_column.iter_mut().zip(part.columns).for_each(|(parts, column)| parts.push(column));
     }
     let columns = by_column.into_iter().map(|parts| Column::concatenate(parts, cx.buffers()));
-    Ok(Part { rows, positions, columns: columns.collect::<Result<_>>()? })
+    Ok(Part { rows, positions, columns: columns.collect::<Result<_>>()?, is_filler: false })
 }

@@ -7,11 +7,10 @@ use std::{
 };
 
 use async_lock::Mutex;
-use batchwell_column::{Allowance, Column, Reason, Result};
-use batchwell_order::Window;
+use batchwell_column::{Allowance, Reason, Result};
 
-use super::{Source, turn::Turn};
-use crate::{Buffered, Context, Picks, Wanted};
+use super::{Source, held::Held, turn::Turn};
+use crate::{Context, Picks, Wanted};
 
 /// After a failure, the next try has this many times fewer rows.
 const SHRINK: u64 = 4;
@@ -39,12 +38,6 @@ pub(super) struct WindowReader {
     pub(super) listed_rows: u64,
     /// The first window of the pass that did not fit.
     pub(super) overflow: Arc<OnceLock<Overflow>>,
-}
-
-/// The rows of some consecutive places.
-pub(super) struct Held {
-    window: Arc<Window>,
-    columns: Vec<Box<dyn Buffered>>,
 }
 
 pub(super) enum Loaded {
@@ -93,9 +86,10 @@ impl WindowReader {
         let window = self.source.sampler.window(places);
         let (picks, cx) = (Picks::from_runs(window.runs()), cx.within(&allowance).in_epoch(epoch));
         match self.source.reader.hold(&picks, &self.wanted, &cx).await {
-            Ok(columns) => {
-                Ok(Some((Arc::new(Held { window, columns }), allowance.used_bytes() as f64 / room)))
-            }
+            Ok(columns) => Ok(Some((
+                Arc::new(Held::new(window, columns, &cx).await?),
+                allowance.used_bytes() as f64 / room,
+            ))),
             Err(failure) if failure.reason() == Some(Reason::OverBudget) => Ok(None),
             Err(failure) => Err(failure),
         }
@@ -125,29 +119,5 @@ impl InParts {
     /// Lets the batch go on that needs the places after these `rows`.
     pub(super) fn served(&self, rows: u64) {
         self.next_place.advance(rows);
-    }
-}
-
-impl Held {
-    pub(super) fn places(&self) -> Range<u64> {
-        self.window.places()
-    }
-
-    /// The rows at `places`, and their columns.
-    pub(super) async fn gather(
-        &self,
-        places: Range<u64>,
-        cx: &Context,
-    ) -> Result<(Vec<u64>, Vec<Column>)> {
-        let slots = cx.gathering(|| self.window.slots(places));
-        let (rows, started): (_, Vec<_>) = cx.gathering(|| {
-            let rows = slots.iter().map(|&slot| self.window.row(slot)).collect();
-            (rows, self.columns.iter().map(|column| column.gather(&slots, cx)).collect())
-        });
-        let mut columns = Vec::with_capacity(started.len());
-        for gathering in started {
-            columns.push(gathering.await?);
-        }
-        Ok((rows, columns))
     }
 }

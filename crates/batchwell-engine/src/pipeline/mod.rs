@@ -5,6 +5,7 @@
 
 mod batch;
 mod bundle;
+mod held;
 mod loaded;
 mod sampler;
 mod turn;

@@ -4,6 +4,7 @@
 //! an [`Array`] is both with a name. A list of [`Axis`] picks a part of it, with the rows first.
 
 mod assembled;
+mod bands;
 mod chunk_map;
 mod chunk_source;
 mod copy;

@@ -10,7 +10,7 @@ use batchwell_engine::{
 use futures_util::FutureExt;
 
 use super::{
-    Axis, Part, StoredArray, copy,
+    Axis, Part, StoredArray, bands, copy,
     geometry::{Geometry, slots_spanned},
     sink::{Fetched, Sink},
     tiles::{Need, Segment, TileBox, Tiles},
@@ -19,11 +19,12 @@ use super::{
 /// Reading fewer bytes than this costs as much as reading this many.
 const LEAST_READ_BYTES: f64 = 4096.0;
 
+#[derive(Clone)]
 pub(super) struct ArrayReader {
     geometry: Arc<Geometry>,
-    fields: Vec<Field>,
+    fields: Arc<[Field]>,
     /// For each part whose row is one byte range of one block, the box of that row.
-    contiguous_rows: Vec<Option<TileBox>>,
+    contiguous_rows: Arc<[Option<TileBox>]>,
 }
 
 impl ArrayReader {
@@ -78,6 +79,13 @@ impl ArrayReader {
         let Geometry { array, tiles, .. } = &*self.geometry;
         array.check_index()?;
         let (objects, keep) = (&*array.objects, targets.iter().all(|target| target.wanted.keep));
+        if let [only] = targets
+            && keep
+            && self.geometry.has_bands_to_cache()
+        {
+            let reader = Arc::new(self.clone());
+            return bands::read(&self.geometry, reader, picks, &only.output, cx).await;
+        }
         let mut caches = Caches::default();
         if keep {
             caches = caches.in_memory(array.series, MemoryCache::Whole, objects, cx)?;

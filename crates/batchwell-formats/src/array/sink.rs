@@ -183,7 +183,7 @@ impl Sink {
         to: &Destination,
         (slots, first_slot): (&mut [u8], usize),
     ) -> Result<()> {
-        let Geometry { array, parts, tiles } = &*self.geometry;
+        let Geometry { array, parts, .. } = &*self.geometry;
         let (part, to_bytes, rows) = (&parts[to.part], to.output.value_bytes(), tile.dims[0]);
         let starts = segments.iter().map(|segment| {
             let value = (segment.slot - first_slot) * rows.to + tile.to;
@@ -199,10 +199,7 @@ impl Sink {
             dims[0].len = len;
             mover
                 .copy(&dims, &bytes[source..], &mut slots[target..])
-                .at(|| {
-                    let row = segment.band * tiles.band_rows + segment.row as u64;
-                    format!("{:?}, rows {row} to {}", part.field.name, row + len as u64 - 1)
-                })
+                .at(|| self.geometry.place_of(to.part, segment))
                 .in_file(|| array.objects.name())
         })
     }

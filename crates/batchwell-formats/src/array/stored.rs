@@ -39,10 +39,12 @@ pub(crate) struct StoredArray {
     pub(crate) strides: Vec<u64>,
     pub(crate) blocks: Blocks,
     pub(crate) series: BlockSeries,
+    /// The blocks that hold the same places of the first axis, put together.
+    pub(super) band_series: BlockSeries,
     /// Whether `block_shape` is the file's own.
     is_chunked: bool,
     /// Whether every block is stored, so that its number is found by arithmetic.
-    is_complete: bool,
+    pub(super) is_complete: bool,
     grid: Vec<u64>,
 }
 
@@ -159,6 +161,7 @@ impl StoredArray {
             strides,
             blocks,
             series: BlockSeries::new(stored),
+            band_series: BlockSeries::new(grid.first().copied().unwrap_or(1)),
             is_chunked: false,
             is_complete: stored == all,
             grid,

@@ -13,8 +13,6 @@ use batchwell_engine::Context;
 
 use super::{geometry::Geometry, tiles::Need};
 
-/// A block with this many bytes of each row is copied well enough on its own.
-const WIDE_BYTES: u64 = 256;
 /// A group stays within the CPU's last cache.
 const MOST_GROUP_BYTES: u64 = 4 << 20;
 
@@ -42,10 +40,11 @@ pub(super) struct TileGroups {
 
 impl TileGroups {
     /// Gives `None` where grouping would gain nothing.
-    pub(super) fn new(Geometry { array, tiles, .. }: &Geometry, cx: &Context) -> Option<Self> {
+    pub(super) fn new(geometry: &Geometry, cx: &Context) -> Option<Self> {
+        let Geometry { array, tiles, .. } = geometry;
         let (block_bytes, room) = (array.block_bytes().max(1), cx.resources().in_flight_bytes);
         let most = (MOST_GROUP_BYTES.min(room / 4) / block_bytes) as usize;
-        if most.min(tiles.count) < 2 || block_bytes / tiles.band_rows >= WIDE_BYTES {
+        if most < 2 || !geometry.has_narrow_blocks() {
             return None;
         }
         let fresh = || Memory(Buffers::pooled(room as usize), Allowance::new(room as usize));

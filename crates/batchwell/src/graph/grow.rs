@@ -284,7 +284,7 @@ impl Expansion for Grower {
         let affordable = 1 + (self.ahead_bytes / (served + sampling).max(1.0)) as usize;
         plan.bundle_steps =
             plan.bundle_steps.min(((1 << 18) as f64 / served.max(1.0)) as u64).max(1);
-        plan.bundle_bytes = plan.bundle_steps as f64 * served + sampling;
+        plan.bundle_bytes = plan.bundle_steps as f64 * served.max(1.0) + sampling;
         plan.bundles_ahead = affordable.min(threads + 1);
         plan.cache_bytes += self.cache_bytes as u64;
         plan.buffer_bytes += (self.ahead_bytes + 2.5 * served) as u64;

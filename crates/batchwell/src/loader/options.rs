@@ -10,7 +10,7 @@ const LEAST_MEMORY_BYTES: u64 = 1 << 10;
 const DEFAULT_MEMORY_BYTES: u64 = 1 << 30;
 /// The default budget feeds this many threads, and each further one gets so much more to read ahead with.
 const THREADS_IN_DEFAULT: usize = 4;
-const BYTES_FOR_EACH_THREAD: u64 = 32 << 20;
+const BYTES_FOR_EACH_THREAD: u64 = 64 << 20;
 const MOST_VIRTUAL_RANKS: u64 = 1 << 16;
 const MOST_THREADS: usize = 1024;
 
@@ -58,7 +58,7 @@ pub struct LoaderOptions {
     /// Decoding threads; by default this rank's share of the CPUs.
     pub threads: Option<usize>,
     /// The budget for buffers. By default it is 1 GiB, and each thread after the fourth may read
-    /// ahead with 32 MiB more. A budget that is set is a bound on any number of threads.
+    /// ahead with 64 MiB more. A budget that is set is a bound on any number of threads.
     pub memory_bytes: u64,
     is_memory_set: bool,
     /// Draws each epoch's rows by weight, with repeats. By default each row comes once.

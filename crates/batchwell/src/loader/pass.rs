@@ -47,15 +47,16 @@ struct Work<T> {
     transform: Transform<T>,
     /// The rows that every batch is filled up to, if any.
     padded_rows: usize,
-    seed: u64,
     epoch: u64,
+    /// See [`Step::epoch_random`].
+    epoch_random: u64,
     key: Key,
 }
 
 impl<T> Work<T> {
     fn step(&self, batch: &Batch) -> Step {
-        let epoch_random = Key::new(self.seed, "transform").with(self.epoch).bits();
-        Step { epoch: self.epoch, random: self.key.with(batch.step).bits(), epoch_random }
+        let Self { epoch, epoch_random, key, .. } = *self;
+        Step { epoch, random: key.with(batch.step).bits(), epoch_random }
     }
 }
 
@@ -173,8 +174,8 @@ impl<T: Send + 'static> Pass<T> {
             } else {
                 0
             },
-            seed: loader.options.seed,
             epoch,
+            epoch_random: Key::new(loader.options.seed, "transform").with(epoch).bits(),
             key,
         };
         let lanes = schedule.lanes.iter().cloned().zip(planned.sources.iter().cycle()).collect();
