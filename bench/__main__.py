@@ -6,6 +6,7 @@ import sys
 
 from . import (
     dense,
+    device,
     graphs,
     grids,
     language,
@@ -71,6 +72,7 @@ SECTIONS = {
     ],
     "in a loop": [
         steady.waiting,
+        device.device,
         steady.first_batch,
         steady.threads,
         steady.tenfold,

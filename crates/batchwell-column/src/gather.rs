@@ -2,7 +2,7 @@
 
 use crate::{
     Buffers, Column, DType, Dense, Offsets, Ragged, Result, Sparse, Strings, Values, bail, error,
-    raw::{copy_uncached, prefetch},
+    raw::prefetch,
 };
 
 /// Consecutive rows of one of several columns.
@@ -44,9 +44,6 @@ impl Column {
 /// prefetches the rest of a long row by itself.
 const AHEAD_ROWS: usize = 12;
 const AHEAD_BYTES: usize = 512;
-/// A result of this size does not stay in the CPU's cache. It is written past that, a few rows at a time.
-const UNCACHED_BYTES: usize = 32 << 20;
-const STAGED_BYTES: usize = 32 << 10;
 
 /// Fills `out` with `row(0)`, `row(1)` and so on, each of `row_bytes`, hiding memory latency.
 #[inline]
@@ -118,13 +115,6 @@ fn take_dense(from: &Dense, rows: &[u64], buffers: &Buffers) -> Result<Dense> {
     match rows.first() {
         Some(&first) if rows.iter().zip(first..).all(|(&row, next)| row == next) => {
             out.bytes_mut().copy_from_slice(&bytes[first as usize * size..][..rows.len() * size]);
-        }
-        _ if rows.len() * size > UNCACHED_BYTES && (64..=STAGED_BYTES / 32).contains(&size) => {
-            let (mut staged, step) = ([0; STAGED_BYTES], STAGED_BYTES / size / 16 * 16);
-            for (rows, out) in rows.chunks(step).zip(out.bytes_mut().chunks_mut(step * size)) {
-                copy_rows(&mut staged[..out.len()], size, |at| &bytes[rows[at] as usize * size..]);
-                copy_uncached(&staged[..out.len()], out);
-            }
         }
         _ => copy_rows(out.bytes_mut(), size, |at| &bytes[rows[at] as usize * size..]),
     }

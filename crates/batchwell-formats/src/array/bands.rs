@@ -39,7 +39,7 @@ impl Geometry {
             && tiles.view == Axis::all(&array.shape)
             && part.conversion.is_identity()
             && part.inner.is_empty()
-            && array.strides.iter().min() == Some(&(part.bytes as u64))
+            && part.bytes == array.element_bytes
             && (1..=MOST_BAND_BYTES).contains(&row_bytes.saturating_mul(tiles.band_rows))
     }
 }

@@ -132,19 +132,9 @@ fn copy_runs(dims: &[Dim], run: usize, from: &[u8], to: &mut [u8]) {
     /// With a constant `run` the copy is a register move.
     #[inline(always)]
     fn line(dim: &Dim, run: usize, from: &[u8], to: &mut [u8]) {
-        let mut done = 0;
-        // With no gaps in the source, all but the last run need no check of their bounds.
-        if dim.from == run && dim.to >= run {
-            let pairs = to.chunks_exact_mut(dim.to).zip(from[..dim.len * run].chunks_exact(run));
-            done = pairs.len();
-            pairs.for_each(|(to, from)| to[..run].copy_from_slice(from));
-        }
-        for at in done..dim.len {
+        for at in 0..dim.len {
             to[at * dim.to..][..run].copy_from_slice(&from[at * dim.from..][..run]);
         }
-    }
-    if run == 0 {
-        return;
     }
     if let [outer @ .., far] = dims
         && let Some(near) = outer.iter().position(|dim| dim.from == run && dim.len > 1)
