@@ -22,7 +22,7 @@ def _widen(batch: bw.Batch) -> tuple[Any, Any]:
 
 
 def percent_waited(loader: bw.Loader, epochs: int) -> float:
-    """The time that training takes beyond the same steps on a batch that is on the device already."""
+    """The time that training takes beyond the same steps on a batch that is on the device."""
     resident = next(iter(loader))
     model = torchvision.models.resnet18().to(resident[0].device)
     optimizer = torch.optim.SGD(model.parameters(), 1e-3)

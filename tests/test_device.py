@@ -205,8 +205,9 @@ x = np.arange(20, dtype="f4").reshape(10, 2)
 ds = bw.from_arrays({"x": x, "words": [[1] * row for row in range(10)]})
 second = jax.devices()[1]
 for batch in bw.Loader(ds, 4, to="jax", device=second):
-    assert batch["x"].devices() == batch["words"].values.devices() == batch.rows.devices() == {second}
-rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "rows"), jax.sharding.PartitionSpec("rows"))
+    assert all(own.devices() == {second} for own in (batch["x"], batch["words"].values, batch.rows))
+mesh = jax.sharding.Mesh(jax.devices(), "rows")
+rows = jax.NamedSharding(mesh, jax.sharding.PartitionSpec("rows"))
 double = jax.jit(lambda batch: batch["x"] * 2)
 options = {"to": "jax", "device": rows}
 batches = list(bw.Loader(ds.select("x"), 4, pad_last=True, device_transform=double, **options))

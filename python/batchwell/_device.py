@@ -89,7 +89,7 @@ class _Shipment:
 
 
 class Device:
-    """The two halves of the work: `prepare` on the loader's threads, and `hand_out` on the loop's."""
+    """`prepare` runs on the loader's threads, and `hand_out` on that of the training loop."""
 
     def __init__(self, transform: Transform | None) -> None:
         self._transform = transform or (lambda batch: batch)
@@ -141,7 +141,7 @@ class TorchDevice(Device):
         except (AssertionError, ImportError, RuntimeError, TypeError) as error:
             reason = str(error).partition("\n")[0]
             raise ArgumentError(
-                f'torch cannot use device={given!r} ({reason:.200}); name one such as "cpu" or "cuda:0"'
+                f'torch cannot use device={given!r} ({reason:.200}); name one such as "cuda:0"'
             ) from None
         streams = getattr(torch, self._device.type, None)
         self._has_streams = hasattr(streams, "Stream")
@@ -166,7 +166,7 @@ class TorchDevice(Device):
     def _on_stream(self) -> AbstractContextManager[Any]:
         if self._stream is None:
             return nullcontext()
-        # The stream may be given memory that the loop has freed, and that its last step still reads.
+        # The stream may be given memory that the loop has freed, and its last step still reads.
         self._stream.wait_stream(self._streams.current_stream(self._device))
         own: AbstractContextManager[Any] = self._streams.stream(self._stream)
         return own
