@@ -143,7 +143,7 @@ class TorchDevice(Device):
             raise ArgumentError(
                 f'torch cannot use device={given!r} ({reason:.200}); name one such as "cuda:0"'
             ) from None
-        streams = getattr(torch, self._device.type, None)
+        streams: Any = getattr(torch, self._device.type, None)
         self._has_streams = hasattr(streams, "Stream")
         # The CPU's streams and events do nothing, which suits a device that has none.
         self._streams: Any = streams if self._has_streams else torch.cpu
