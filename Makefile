@@ -43,7 +43,7 @@ SECONDS ?= 600
 # With no sanitizer, since that needs a nightly Rust. So a bad access inside a C codec shows only if it crashes.
 fuzz: .venv/test debug-build
 	command -v cargo-fuzz || cargo install --locked cargo-fuzz
-	$(BIN)/python tests/seeds.py fuzz/corpus
+	PYTHONPATH=. $(BIN)/python tests/seeds.py fuzz/corpus
 	for target in $(TARGETS); do \
 		cargo fuzz run --sanitizer none --codegen-units 16 $$target -- \
 			-max_total_time=$(SECONDS) -timeout=20 -rss_limit_mb=2048 || exit; \

@@ -91,7 +91,10 @@ def as_lists(batch):
     """Each column as a list of plain values, with None where one is missing."""
     columns = {}
     for name, values in batch.items():
-        rows = values.to_list() if hasattr(values, "to_list") else values.tolist()
+        if isinstance(values, list):
+            rows = [array.tolist() for array in values]
+        else:
+            rows = values.to_list() if hasattr(values, "to_list") else values.tolist()
         gaps = batch.missing(name).reshape(len(rows), -1).all(1) if rows else []
         columns[name] = [None if gap else row for row, gap in zip(rows, gaps, strict=True)]
     return columns

@@ -1,26 +1,40 @@
 """Small, valid files for each parser, which the mutation test and the fuzzer start from.
 
-`python tests/seeds.py FOLDER` writes a folder of them for each fuzz target.
+`PYTHONPATH=. python tests/seeds.py FOLDER` writes a folder of them for each fuzz target.
 """
 
 import gzip
+import io
 import json
 import shutil
 import struct
 import sys
+import tarfile
 import tempfile
+import zipfile
+from functools import partial
 from pathlib import Path
 
 import batchwell as bw
+import deltalake
 import h5py
 import hdf5plugin
 import netCDF4
+import nibabel
+import numcodecs
 import numpy as np
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
+import zarr
+from media_helpers import encoded, photo, recording, write_tar, write_zip
+from video_helpers import write_video
+
+from bench.language import write_megatron
 
 STORED = Path(__file__).with_name("stored_portable")
+#: In a file that stands for a folder, this comes before the name and the bytes of each member.
+NEXT_FILE = b"\n==> "
 X = np.arange(120, dtype="f4").reshape(20, 6) % 17
 FILTERS = {
     "gzip": {"compression": "gzip"},
@@ -165,8 +179,132 @@ def _tables(folder):
     pyarrow.feather.write_feather(table, folder / "a.arrow", compression="lz4")
 
 
+def _members():
+    np.save(array := io.BytesIO(), X[:2])
+    sample = {"cls": b"1", "json": b'{"a": [1]}', "npy": array.getvalue(), "txt": "é".encode()}
+    sample["png"] = encoded(photo(0, 3, 4))
+    return {f"{key}.{ending}": sample[ending] for key in ("a/0", "b" * 120) for ending in sample}
+
+
+def _tar(folder):
+    write_tar(folder / "gnu.tar", _members(), format=tarfile.GNU_FORMAT)
+    write_tar(folder / "pax.tar", _members(), format=tarfile.PAX_FORMAT)
+    write_tar(folder / "ustar.tar", {"c/" * 60 + "0.cls": b"7"}, format=tarfile.USTAR_FORMAT)
+    for path in folder.glob("*.tar"):
+        path.write_bytes(
+            path.read_bytes()[: len(path.read_bytes().rstrip(b"\0")) // 512 * 512 + 1536]
+        )
+
+
+def _zip(folder):
+    write_zip(folder / "stored.zip", _members())
+    write_zip(folder / "deflated.zip", _members(), zipfile.ZIP_DEFLATED)
+    with (
+        zipfile.ZipFile(folder / "zip64.zip", "w") as archive,
+        archive.open("0.png", "w", force_zip64=True) as member,
+    ):
+        member.write(encoded(photo(0, 3, 4)))
+
+
+def _mp4(folder):
+    small = {"size": (32, 32)}
+    write_video(folder / "plain.mp4", range(8), options={"g": "4", "bf": "2"}, **small)
+    fragments = {"movflags": "frag_keyframe+empty_moov"}
+    write_video(folder / "fragments.mp4", range(8), options={"g": "4"}, muxer=fragments, **small)
+    write_video(folder / "vp9.mp4", range(3), "libvpx-vp9", has_sound=True, **small)
+
+
+def _wav(folder):
+    samples = np.sin(np.arange(40)).reshape(20, 2) / 2
+    for kind in ("WAV", "WAVEX", "RF64"):
+        for subtype in ("PCM_U8", "PCM_16", "PCM_24", "FLOAT", "ULAW"):
+            (folder / f"{kind}-{subtype}.wav").write_bytes(recording(samples, 8000, kind, subtype))
+
+
+def _nifti(folder):
+    for nth, kind in enumerate([nibabel.Nifti1Image, nibabel.Nifti2Image]):
+        image = kind(X.reshape(4, 5, 6), np.diag([2, 1, 1, 1]), dtype=["i2", "f4"][nth])
+        image.to_filename(folder / f"{nth}.nii")
+    image.set_sform(None, 0), image.set_qform(np.eye(4), 1)
+    image.to_filename(folder / "quaternion.nii")
+
+
+def _jpeg(folder):
+    """Large enough for our own decoder."""
+    kinds = {"420": {}, "422": {"subsampling": 1}, "444": {"subsampling": 0, "optimize": True}}
+    for name, options in (kinds | {"restarts": {"restart_marker_blocks": 3}}).items():
+        (folder / f"{name}.jpg").write_bytes(encoded(photo(1), "JPEG", quality=96, **options))
+    (folder / "grey.jpg").write_bytes(encoded(photo(2)[..., 0], "JPEG", quality=98))
+
+
+def _bundle(path, write):
+    """One file for all that `write` puts in a folder, as `folder` in fuzz/src/lib.rs takes it."""
+    with tempfile.TemporaryDirectory() as root:
+        opened = write(Path(root)).relative_to(root)
+        files = sorted(filter(Path.is_file, Path(root).rglob("*")))
+        parts = [f"{own.relative_to(root)}\n".encode() + own.read_bytes() for own in files]
+    path.write_bytes(NEXT_FILE.join([bytes(opened), *parts]))
+
+
+def _zarr(folder):
+    def store(version, root, names=None, data=X, **options):
+        group = zarr.create_group(root / "a.zarr", zarr_format=version)
+        group.create_array("x", data=data, dimension_names=names, **options)
+        return root / "a.zarr"
+
+    plain, delta = {"compressors": None}, numcodecs.Delta("f4")
+    unchecked = zarr.codecs.ShardingCodec(
+        chunk_shape=(5, 3), index_codecs=[zarr.codecs.BytesCodec()]
+    )
+    stores = {
+        "v2": partial(store, 2, chunks=(7, 4), order="F", filters=[delta], **plain),
+        "blosc": partial(store, 2, chunks=(10, 6), compressors=numcodecs.Blosc()),
+        "v3": partial(store, 3, names=["time", "lat"], chunks=(10, 6), attributes={"units": "K"}),
+        "shards": partial(store, 3, chunks=(5, 3), shards=(10, 6), **plain),
+        "unchecked": partial(store, 3, chunks=(10, 6), serializer=unchecked, **plain),
+        "text": partial(store, 3, data=np.array(["a", "bé", ""], "T"), chunks=(2,), **plain),
+    }
+    for name, write in stores.items():
+        _bundle(folder / f"{name}.files", write)
+
+
+def _tokens(folder):
+    def llm_c(root):
+        header = np.pad([20240520, 1, 9], (0, 253)).astype("<i4")
+        (root / "a.bin").write_bytes(header.tobytes() + np.arange(9, dtype="<u2").tobytes())
+        return root / "a.bin"
+
+    _bundle(folder / "megatron.files", lambda root: write_megatron(root / "a", np.array([3, 0, 9])))
+    _bundle(folder / "llm_c.files", llm_c)
+
+
+def _delta(folder):
+    def table(root, has_checkpoint):
+        for mode in ("append", "overwrite", "append"):
+            rows = pa.table({"n": [1, 2], "day": ["a b", "a b"]})
+            deltalake.write_deltalake(root / "table", rows, mode=mode, partition_by=["day"])
+            if has_checkpoint and mode == "overwrite":
+                deltalake.DeltaTable(root / "table").create_checkpoint()
+        return root / "table"
+
+    for name in ("commits", "checkpoint"):
+        _bundle(folder / f"{name}.files", partial(table, has_checkpoint=name == "checkpoint"))
+
+
+def _mixture(folder):
+    ds, state = bw.open(STORED / "stored.h5"), None
+    for nth, (weight, ranks) in enumerate([(1, 1), (3, 2), (0, 1)]):
+        mixture = bw.mix({"a": ds, "b": ds}, {"a": 1, "b": weight}, rows=9)
+        loader = bw.Loader(mixture, 2, True, rank=0, world_size=ranks)
+        if state:
+            loader.load_state_dict(state)
+        next(iter(loader))
+        (folder / f"{nth}.json").write_text(json.dumps(state := loader.state_dict()))
+
+
 def write(root):
-    for target in (_hdf5, _netcdf, _npy, _filters, _index, _state, _strings, _stored, _tables):
+    data = [_hdf5, _netcdf, _npy, _tables, _tar, _zip, _zarr, _mp4, _wav, _nifti, _jpeg, _tokens]
+    for target in (*data, _delta, _filters, _index, _state, _mixture, _strings, _stored):
         (folder := root / target.__name__[1:]).mkdir(parents=True, exist_ok=True)
         target(folder)
     for target, samples in TEXT.items():

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import time
+from collections import deque
 from contextlib import contextmanager
 from itertools import islice
 
@@ -129,8 +130,11 @@ def test_copies_run_on_their_own_stream_and_keep_their_memory_until_they_end(mon
     list(loader)
     steps = ["copies wait for the loop", "on a Stream", "f", "recorded on a Stream"]
     assert log == [*steps, "the loop waits"]
+    for _ in range(LOOKAHEAD):
+        list(loader)
+    assert "synchronized" not in log
     list(loader)
-    assert len(loader._device._copying) == 2
+    assert log.count("synchronized") == 1 and len(loader._device._copying) == LOOKAHEAD + 1
     Event.is_done = True
     list(loader)
     assert len(loader._device._copying) == 1
@@ -174,6 +178,39 @@ def test_buffers_are_pinned_once_and_unpinned_before_they_are_unmapped(ds):
     assert not driver.pinned
 
 
+def test_a_small_budget_keeps_the_buffers_that_wait_for_their_copies(ds):
+    pages, waiting = PinnedPages(driver := Driver()), deque(maxlen=LOOKAHEAD + 1)
+    loader = bw.Loader(ds.select("x"), 40, threads=1, memory_bytes=2 << 20)
+    for _ in range(10):
+        for batch in loader:
+            assert pages.pin(batch["x"])
+            waiting.append(batch)
+    assert driver.calls <= 8
+
+
+def test_pages_that_cannot_be_pinned_give_one_warning(ds):
+    def refuse(address, size):
+        raise RuntimeError("out of memory")
+
+    (driver := Driver()).pin = refuse
+    pages = PinnedPages(driver)
+    with pytest.warns(bw.Warning, match="out of memory") as warned:
+        assert not any(pages.pin(batch["x"]) for batch in bw.Loader(ds, 40))
+    assert len(warned) == 1
+
+
+def test_the_two_transforms_draw_different_numbers_that_repeat(ds):
+    def draws():
+        def on_host(batch):
+            batch["drawn"] = batch.rng().random()
+            return batch
+
+        options = {"device_transform": lambda batch: (batch["drawn"], batch.rng().random())}
+        return list(on_cpu(ds, transform=on_host, **options))
+
+    assert draws() == draws() and len(set(np.ravel(draws()))) == 2 * 13
+
+
 def test_sampled_graphs_and_the_results_of_a_collate_function_are_moved(ds):
     graph = bw.Graph(np.array([[0, 1, 2], [1, 2, 0]]), nodes=bw.from_arrays({"x": np.eye(3)}))
     batch = next(iter(bw.NeighborLoader(graph, [2], to="torch", device="meta")))
@@ -213,6 +250,9 @@ options = {"to": "jax", "device": rows}
 batches = list(bw.Loader(ds.select("x"), 4, pad_last=True, device_transform=double, **options))
 assert all(own.sharding.is_equivalent_to(rows, 2) for own in batches)
 assert np.array_equal(np.concatenate(batches)[:10], 2 * x)
+made = lambda batch: (jax.numpy.asarray(batch["x"]), np.array(1.0))
+on_host, scale = next(iter(bw.Loader(ds, 4, transform=made, **options)))
+assert on_host.sharding.is_equivalent_to(rows, 2) and scale.is_fully_replicated
 with pytest.raises(bw.Error, match="must divide batch_size"):
     list(bw.Loader(ds.select("x"), 3, **options))
 with pytest.raises(bw.Error, match="ragged rows cannot be divided"):

@@ -173,7 +173,7 @@ for read in lambda ds: ds[:30_000], lambda ds: list(bw.Loader(ds, 30_000)):
 
 
 MUTATE = """
-import json, pathlib, random, shutil
+import contextlib, json, pathlib, random, re, shutil
 folder, count = pathlib.Path(sys.argv[1]), int(os.environ.get("BATCHWELL_EXAMPLES", 100))
 EDGES = [b"\\0" * 8, b"\\xff" * 8, b"\\xff\\xff\\xff\\x7f", b'"', b"\\n", b"[", b"|", b"-"]
 
@@ -192,6 +192,16 @@ def mutated(data, rng):
                 data[at : at + 1] = rng.randbytes(1)
     return data
 
+def unbundled(path):
+    shutil.rmtree(root := folder.parent / f"unbundled-{folder.name}", ignore_errors=True)
+    opened, *members = path.read_bytes().split(b"\\n==> ")
+    inside = lambda name: root / re.sub(rb"[^\\w./=%-]|^/+|\\.\\.", b"_", name[:200]).decode()
+    for name, _, content in (member.partition(b"\\n") for member in members):
+        with contextlib.suppress(OSError):
+            inside(name).parent.mkdir(parents=True, exist_ok=True)
+            inside(name).write_bytes(content)
+    return inside(opened)
+
 def read(path):
     if path.suffix == ".bws":
         return bw.Strings.load(path).to_list()
@@ -200,12 +210,16 @@ def read(path):
     if path.suffix == ".index":
         return [bw.open(source, index=path)[:] for source in sources]
     if path.suffix == ".json":
-        loader = bw.Loader(stored, 1, "False" not in path.name)
+        source = bw.mix({"a": stored, "b": stored}) if folder.name == "mixture" else stored
+        loader = bw.Loader(source, 1, "False" not in path.name)
         loader.load_state_dict(json.loads(path.read_bytes()))
         return list(loader)
-    ds = bw.open(path)
-    if all(np.prod(ds.schema[name].shape or 1, dtype=float) < 1e6 for name in ds.columns):
+    ds = bw.open(unbundled(path) if path.suffix == ".files" else path)
+    shapes = ([length or 1 for length in field.shape] for field in ds.schema.values())
+    if all(np.prod(shape, dtype=float) < 1e6 for shape in shapes):
         ds[:40], ds[-1:]
+    if path.suffix == ".jpg":
+        list(bw.Loader(ds, transform=bw.plan(image=lambda x: bw.ops.random_resized_crop(x, 9))))
 
 stored, refused = bw.open(sys.argv[2]), 0
 sources = pathlib.Path(sys.argv[2]).parent.glob("stored.*")
@@ -235,8 +249,12 @@ def samples(tmp_path_factory):
     return folder
 
 
+ARRAYS = ["hdf5", "netcdf", "npy", "zarr", "nifti", "tokens"]
+MEDIA = ["tar", "zip", "mp4", "wav", "jpeg"]
+
+
 @pytest.mark.parametrize(
-    "kind", ["hdf5", "netcdf", "npy", "state", "stored", "tables", *seeds.TEXT]
+    "kind", [*ARRAYS, *MEDIA, "tables", "delta", *seeds.TEXT, "state", "mixture", "stored"]
 )
 def test_a_mutated_file_is_served_or_refused(samples, kind):
     assert int(run_python(CAPPED + MUTATE, samples / kind, seeds.STORED / "stored.h5")) > 0

@@ -1,12 +1,15 @@
 """What users have stored must open for ever. Add to these cases, and never change one."""
 
 import json
+import tarfile
 from pathlib import Path
 
 import batchwell as bw
 import numpy as np
 import pytest
+import stored_views
 from helpers import write_h5
+from released_helpers import MovableUnpickler
 
 
 def cases(folder):
@@ -59,3 +62,27 @@ def test_saved_strings_open():
     saved = bw.Strings.load(Path(__file__).with_name("stored_strings.bws"))
     assert saved.to_list() == [*rows, "a plain segment", ""]
     assert saved.nbytes < bw.Strings(rows).nbytes / 2
+
+
+@pytest.mark.parametrize("way", ["fresh", "index", "pickle"])
+@pytest.mark.parametrize("name", stored_views.VIEWS)
+def test_stored_views_resume_as_they_did(tmp_path, monkeypatch, name, way):
+    with tarfile.open(stored_views.FOLDER / "files.tar.gz") as archive:
+        archive.extractall(tmp_path / "files", filter="data")
+    monkeypatch.chdir(tmp_path / "files")
+    sample, cache = json.loads((stored_views.FOLDER / "samples.json").read_text())[name], tmp_path
+    indexes = []
+
+    def opened(source):
+        if way != "index" or source not in stored_views.INDEXED:
+            return bw.open(source, cache_dir=cache / "own")
+        indexes.append(source)
+        return bw.open(source, cache_dir=cache / "indexed", index=f"{source}.index")
+
+    with open(f"{name}.pickle", "rb") as file:
+        view = (
+            MovableUnpickler(file).load() if way == "pickle" else stored_views.VIEWS[name](opened)
+        )
+    (loader := stored_views.loader_of(view)).load_state_dict(sample["state"])
+    assert [stored_views.served(loader) for _ in range(2)] == [sample["rest"], sample["next"]]
+    assert len(list(cache.glob("indexed/*"))) <= len(indexes), "something was indexed or counted"

@@ -6,14 +6,15 @@
 use std::{
     fs,
     panic::catch_unwind,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{LazyLock, Mutex},
 };
 
 use batchwell::{
-    Dataset, ErrorKind, Loader, LoaderOptions, Match, Open, Order, PackedStrings, Result, Shuffle,
-    State,
+    Dataset, ErrorKind, Image, Loader, LoaderOptions, Match, Mixture, Open, Order, PackedStrings,
+    Result, Shuffle, State,
 };
+use batchwell_pictures::{Job, Picture, Pixel, Rect, Size, Source};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The files that the seeds of `index` and `state` describe, and their time in seconds.
@@ -39,6 +40,9 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     }
     folder
 });
+
+static ROWS: LazyLock<Dataset> =
+    LazyLock::new(|| with_empty_cache().dataset(FOLDER.join("stored.h5")).unwrap());
 
 fn fail(why: &dyn std::fmt::Display) -> ! {
     eprintln!("FINDING: {why}\n{}", LAST_PANIC.lock().unwrap());
@@ -71,8 +75,13 @@ fn with_empty_cache() -> Open {
 
 /// Opens a data file, and reads its first rows and its last.
 pub fn file(extension: &str, bytes: &[u8]) {
-    let (path, open) = (FOLDER.join(format!("data.{extension}")), with_empty_cache());
+    let path = FOLDER.join(format!("data.{extension}"));
     fs::write(&path, bytes).unwrap();
+    source(&path, extension);
+}
+
+fn source(path: &Path, extension: &str) {
+    let (path, open) = (path.to_path_buf(), with_empty_cache());
     if check(|| read_ends(&open.dataset(&path)?)).is_some() {
         return;
     }
@@ -85,15 +94,96 @@ pub fn file(extension: &str, bytes: &[u8]) {
     }
 }
 
+/// A tar file, whose headers get the right checksums.
+pub fn tar(bytes: &[u8]) {
+    let mut bytes = bytes.to_vec();
+    for header in bytes.as_chunks_mut::<512>().0.iter_mut().filter(|own| own[257..262] == *b"ustar")
+    {
+        header[148..156].fill(b' ');
+        let sum: u32 = header.iter().copied().map(u32::from).sum();
+        header[148..155].copy_from_slice(format!("{sum:06o}\0").as_bytes());
+    }
+    file("tar", &bytes);
+}
+
+/// The name to open, and then each file of a folder as `\n==> NAME\nBYTES`.
+pub fn folder(mut bytes: &[u8]) {
+    const NEXT_FILE: &[u8] = b"\n==> ";
+    let root = FOLDER.join("folder");
+    let _ = fs::remove_dir_all(&root);
+    let inside = |name: &[u8]| {
+        let name = String::from_utf8_lossy(name).replace("..", "_");
+        root.join(name.trim_start_matches('/'))
+    };
+    let mut parts = Vec::new();
+    while let Some(at) = bytes.windows(NEXT_FILE.len()).position(|own| own == NEXT_FILE) {
+        parts.push(&bytes[..at]);
+        bytes = &bytes[at + NEXT_FILE.len()..];
+    }
+    parts.push(bytes);
+    for member in &parts[1..] {
+        let mut halves = member.splitn(2, |&byte| byte == b'\n');
+        let path = inside(halves.next().unwrap());
+        let _ = path.parent().map(fs::create_dir_all);
+        let _ = fs::write(path, halves.next().unwrap_or_default());
+    }
+    source(&inside(parts[0]), "");
+}
+
+fn pixels(picture: &Picture<'_>, pixel: Pixel) -> Vec<u8> {
+    let job = Job::new(picture.size(), pixel, false);
+    let mut pixels = vec![0; job.bytes()];
+    job.run(picture, &mut pixels).unwrap();
+    pixels
+}
+
+/// A picture. If it decodes, a crop of it must have the pixels of the whole.
+pub fn jpeg_crop(bytes: &[u8]) {
+    let Some(file) = check(|| batchwell_pictures::File::open(bytes, &Image::default())) else {
+        return;
+    };
+    let (size, random) = (file.size(), xxh3_64(bytes).to_le_bytes().map(usize::from));
+    if file.format() != "JPEG" || size.area() > 1 << 18 {
+        return;
+    }
+    for shrink in
+        [1, 2 << (random[4] % 3)].into_iter().filter(|&by| by == 1 || file.pixel().channels < 4)
+    {
+        let all = Size::new(size.height.div_ceil(shrink), size.width.div_ceil(shrink));
+        let (top, left) = (all.height * random[0] / 256, all.width * random[1] / 256);
+        let own = Size::new(
+            1 + (all.height - top) * random[2] / 256,
+            1 + (all.width - left) * random[3] / 256,
+        );
+        let part = Rect { top, left, size: own };
+        let [whole, crop] = [all.into(), part].map(|part| file.read(part, shrink));
+        // The decoder reports its own panics as damage.
+        if LAST_PANIC.lock().unwrap().contains("batchwell-pictures") {
+            fail(&"our decoder panicked");
+        }
+        if let Ok(whole) = whole
+            && !crop.is_ok_and(|crop| {
+                pixels(&crop, file.pixel()) == pixels(&whole.cropped(part), file.pixel())
+            })
+        {
+            fail(&format!("the crop {part:?} at 1/{shrink} differs from the whole"));
+        }
+    }
+}
+
 /// A filter's id, the element's size, the number of settings and the decoded size, as u16 each; then
 /// the settings as u32, and the chunk.
 pub fn filters(bytes: &[u8]) {
     let Some((head, rest)) = bytes.split_first_chunk::<8>() else { return };
-    let [id, element, count, len] = [0, 2, 4, 6].map(|at| u16::from_le_bytes([head[at], head[at + 1]]));
+    let [id, element, count, len] =
+        [0, 2, 4, 6].map(|at| u16::from_le_bytes([head[at], head[at + 1]]));
     let Some((settings, stored)) = rest.split_at_checked(4 * usize::from(count)) else { return };
-    let settings: Vec<u32> = settings.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
+    let settings: Vec<u32> =
+        settings.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
     let mut chunk = vec![0; len.into()];
-    check(|| batchwell_formats::undo_filter(id, &settings, element.max(1).into(), stored, &mut chunk));
+    check(|| {
+        batchwell_formats::undo_filter(id, &settings, element.max(1).into(), stored, &mut chunk)
+    });
 }
 
 /// Saved strings, less their checksum.
@@ -108,8 +198,6 @@ pub fn strings(bytes: &[u8]) {
 
 /// A loader's state. If it is taken, the rest of its epoch must have no row twice.
 pub fn state(bytes: &[u8]) {
-    static ROWS: LazyLock<Dataset> =
-        LazyLock::new(|| with_empty_cache().dataset(FOLDER.join("stored.h5")).unwrap());
     let Some(state) = check(|| State::from_json(&String::from_utf8_lossy(bytes))) else { return };
     for shuffle in [Shuffle::Auto, Order::Sequential.into()] {
         check(|| {
@@ -123,6 +211,21 @@ pub fn state(bytes: &[u8]) {
             loader.state()
         });
     }
+}
+
+/// The state of a mixture. If it is taken, each row that follows must be one of its source's.
+pub fn mixture(bytes: &[u8]) {
+    check(|| {
+        let state = State::from_json(&String::from_utf8_lossy(bytes))?;
+        let sources = [("a".into(), ROWS.clone()), ("b".into(), ROWS.clone())];
+        let options = LoaderOptions::new(2).shuffle(Shuffle::Auto).threads(1);
+        let loader = Loader::mixing(&Mixture::new(&sources, None, Some(9))?, options)?;
+        loader.restore(&state)?;
+        for batch in loader.iter().chain(loader.iter()) {
+            assert!(batch?.rows.iter().all(|&row| row < ROWS.len()));
+        }
+        loader.source_stats().and(loader.state())
+    });
 }
 
 fn word(bytes: &[u8], at: usize) -> usize {

@@ -12,8 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from . import _check, _frameworks, _native
-from ._batch import convert, pin
-from ._frameworks import Place
+from ._batch import Batch, convert, pin
 from .errors import ArgumentError, ArgumentTypeError
 
 #: The batches that are on the device before they are asked for.
@@ -54,6 +53,7 @@ class PinnedPages:
     def __init__(self, driver: Driver) -> None:
         self._driver, self._keeper, self._lock = driver, _native.PageKeeper(), Lock()
         self._pinned: set[int] = set()
+        self._has_failed = False
         arguments = driver, self._pinned, self._keeper, os.getpid()
         weakref.finalize(self, _unpin_all, *arguments).atexit = False
 
@@ -64,9 +64,14 @@ class PinnedPages:
             base = base.base
         with self._lock:
             self._keeper.release(self._unpin)
-            pages = self._keeper.keep(base)
+            pages = None if self._has_failed else self._keeper.keep(base)
             if pages and pages[0] not in self._pinned:
-                self._driver.pin(*pages)
+                try:
+                    self._driver.pin(*pages)
+                except RuntimeError as error:
+                    self._has_failed = True
+                    _check.warn([f"a buffer could not be pinned ({error}), so batches are copied"])
+                    return False
                 self._pinned.add(pages[0])
         return pages is not None
 
@@ -92,7 +97,7 @@ class Device:
     """`prepare` runs on the loader's threads, and `hand_out` on that of the training loop."""
 
     def __init__(self, transform: Transform | None) -> None:
-        self._transform = transform or (lambda batch: batch)
+        self._function = transform
 
     def prepare(self, transform: Transform | None, batch: Any) -> _Shipment:
         return _Shipment(self._on_host(transform(batch) if transform else batch))
@@ -114,6 +119,14 @@ class Device:
             raise wanted.error
         self._receive(wanted)
         return wanted.batch
+
+    def _transform(self, batch: Any) -> Any:
+        if self._function is None:
+            return batch
+        if isinstance(batch, Batch) and batch._find_about():
+            # The batch's own generator would repeat the draws of the transform on the host.
+            batch._generator = batch.rng().spawn(1)[0]
+        return self._function(batch)
 
     def _on_host(self, batch: Any) -> Any:
         return batch
@@ -156,10 +169,14 @@ class TorchDevice(Device):
 
     def _on_host(self, batch: Any) -> Any:
         def pinned(value: Any) -> Any:
-            if self._pages is None or self._pages.pin(value):
-                return _frameworks.to_torch(value)
+            tensor = _frameworks.to_torch(value)
+            if self._pages is None or getattr(tensor, "is_cuda", False):
+                return tensor
+            is_in_place = tensor is not value and tensor.data_ptr() == value.ctypes.data
+            if is_in_place and self._pages.pin(value):
+                return tensor
             with self._streams.device(self._device):
-                return value if getattr(value, "is_cuda", False) else pin(value)
+                return pin(tensor)
 
         return convert(batch, pinned, ("torch", None))
 
@@ -176,6 +193,10 @@ class TorchDevice(Device):
             can_move = callable(getattr(value, "to", None))
             return value.to(self._device, non_blocking=self._has_streams) if can_move else value
 
+        # A loop that never waits for the device would otherwise pin more and more batches.
+        if len(self._copying) > LOOKAHEAD:
+            self._copying[0][0].synchronize()
+            self._copying.popleft()
         while self._copying and self._copying[0][0].query():
             self._copying.popleft()
         with self._on_stream():
@@ -206,7 +227,7 @@ class JaxDevice(Device):
             raise ArgumentTypeError(
                 f'with to="jax", device must be a device or a sharding of JAX, not {given!r:.60}'
             )
-        self._place: Place = ("jax", given)
+        self._jax, self._device = jax, given
         self._is_spread = isinstance(given, jax.sharding.Sharding) and given.num_devices > 1
 
     def _send(self, shipment: _Shipment) -> None:
@@ -217,9 +238,13 @@ class JaxDevice(Device):
             )
 
         def move(value: Any) -> Any:
-            return _frameworks.put(value, self._place)
+            if isinstance(value, self._jax.Array):
+                return self._jax.device_put(value, self._device)
+            return _frameworks.to_jax(value, self._device)
 
-        moved = convert(shipment.host, move, self._place, refuse if self._is_spread else None)
+        moved = convert(
+            shipment.host, move, ("jax", self._device), refuse if self._is_spread else None
+        )
         shipment.batch = self._transform(moved)
 
 

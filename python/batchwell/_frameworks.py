@@ -65,6 +65,8 @@ def to_jax(value: Any, device: Any = None) -> Any:
         return jax.numpy.asarray(value)
     if isinstance(device, jax.Device):
         return jax.device_put(value, device)
+    if value.ndim == 0 and isinstance(device, jax.NamedSharding):
+        device = jax.NamedSharding(device.mesh, jax.sharding.PartitionSpec())
     try:
         return jax.make_array_from_process_local_data(device, value)
     except ValueError as error:
@@ -80,4 +82,7 @@ def put(array: NDArray[Any], place: Place) -> Any:
     framework, device = place
     if framework == "jax":
         return to_jax(array, device)
-    return to_torch(array) if device is None else to_torch(array).to(device)
+    if device is None:
+        return to_torch(array)
+    # CUDA has read memory that is not pinned by the time that the call returns.
+    return to_torch(array).to(device, non_blocking=getattr(device, "type", None) == "cuda")

@@ -21,6 +21,10 @@ const MAPPED_BYTES: usize = 256 << 10;
 /// Below this size the allocator is as quick as the pool.
 const POOLED_BYTES: usize = 8 << 10;
 
+/// A pool keeps this many pinned buffers beyond its limit. They wait for their copies to a GPU,
+/// and pinning fresh ones in their place would stall it.
+const PINNED_SPARES: usize = 5;
+
 enum Pages {
     Heap(Vec<u8>),
     Mapped(Box<Mapping>),
@@ -61,7 +65,7 @@ impl PageKeeper {
     /// a buffer that shares its pages with other data, or that no pool will use again.
     pub fn keep(&self, buffer: &Buffer) -> Option<(usize, usize)> {
         let Pages::Mapped(mapping) = &buffer.memory.pages else { return None };
-        let _pool = buffer.home.upgrade()?;
+        buffer.home.upgrade()?.spare_bytes.fetch_max(PINNED_SPARES * mapping.map.len(), Relaxed);
         mapping.keeper.get_or_init(|| self.sender.clone());
         Some((mapping.map.as_ptr() as usize, mapping.map.len()))
     }
@@ -231,6 +235,8 @@ pub struct Buffers {
 
 struct Pool {
     limit_bytes: usize,
+    /// See [`PINNED_SPARES`].
+    spare_bytes: AtomicUsize,
     /// The capacity of all buffers, lent or idle.
     owned_bytes: AtomicUsize,
     idle: Mutex<Vec<Memory>>,
@@ -244,7 +250,12 @@ impl Buffers {
 
     /// A pool that keeps returned buffers while it owns at most `limit_bytes`, lent ones included.
     pub fn pooled(limit_bytes: usize) -> Self {
-        let pool = Pool { limit_bytes, owned_bytes: 0.into(), idle: Mutex::default() };
+        let pool = Pool {
+            limit_bytes,
+            spare_bytes: 0.into(),
+            owned_bytes: 0.into(),
+            idle: Mutex::default(),
+        };
         Self { pool: Some(Arc::new(pool)), allowance: None }
     }
 
@@ -275,6 +286,10 @@ impl Buffers {
 }
 
 impl Pool {
+    fn most_bytes(&self) -> usize {
+        self.limit_bytes.saturating_add(self.spare_bytes.load(Relaxed))
+    }
+
     /// Never waits for long, since after a `fork` the lock's holder may be gone.
     fn with_idle<T>(&self, work: impl FnOnce(&mut Vec<Memory>) -> T) -> Option<T> {
         for _ in 0..200 {
@@ -299,7 +314,7 @@ impl Pool {
         }
         // Rounding up lets buffers of nearly one size stand in for each other.
         let capacity = len.next_multiple_of(len.next_power_of_two() / 32);
-        while self.owned_bytes.load(Relaxed) + capacity > self.limit_bytes {
+        while self.owned_bytes.load(Relaxed) + capacity > self.most_bytes() {
             let oldest = self.with_idle(|idle| (!idle.is_empty()).then(|| idle.remove(0)));
             let Some(unfit) = oldest.flatten() else { break };
             self.owned_bytes.fetch_sub(unfit.capacity, Relaxed);
@@ -312,7 +327,7 @@ impl Pool {
 
     fn take_back(&self, memory: Memory) {
         let capacity = memory.capacity;
-        let wanted = self.owned_bytes.load(Relaxed) <= self.limit_bytes;
+        let wanted = self.owned_bytes.load(Relaxed) <= self.most_bytes();
         if !wanted || self.with_idle(|idle| idle.push(memory)).is_none() {
             self.owned_bytes.fetch_sub(capacity, Relaxed);
         }

@@ -42,8 +42,8 @@ impl TileGroups {
     /// Gives `None` where grouping would gain nothing.
     pub(super) fn new(geometry: &Geometry, cx: &Context) -> Option<Self> {
         let Geometry { array, tiles, .. } = geometry;
-        let (block_bytes, room) = (array.block_bytes().max(1), cx.resources().in_flight_bytes);
-        let most = (MOST_GROUP_BYTES.min(room / 4) / block_bytes) as usize;
+        let (block_bytes, room) = (array.block_bytes().max(1), cx.resources().in_flight_bytes / 2);
+        let most = (MOST_GROUP_BYTES.min(room / 2) / block_bytes) as usize;
         if most < 2 || !geometry.has_narrow_blocks() {
             return None;
         }
