@@ -7,7 +7,7 @@ export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/pycache
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: s3-server demo test test-setup test-dgl test-lerobot test-install fuzz lint bench build debug-build format
+.PHONY: docs wheels s3-server demo test test-setup test-dgl test-lerobot test-install fuzz lint bench build debug-build format
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -19,7 +19,7 @@ test lint: export CLIPPY_ARGS := -Dwarnings
 # These features are those of the Python module, so no crate is built twice.
 CARGO_TEST := cargo test --locked --workspace --no-default-features
 
-test: lint
+test: lint docs
 	$(CARGO_TEST)
 	@# `cargo run` would pick other features, and build every crate again.
 	$${CARGO_TARGET_DIR:-target}/debug/examples/resume
@@ -34,6 +34,19 @@ s3-server: | $(BIN)/uv
 	@test -x .venv/minio/bin/minio \
 		|| micromamba create -q -y -p $(CURDIR)/.venv/minio -c conda-forge minio-server \
 		|| echo "MinIO could not be installed; that needs micromamba"
+
+# It fails on a broken link, and needs no build of the package.
+docs: .venv/docs
+	$(BIN)/zensical build --clean --strict
+
+# zig links against an old glibc, so the wheels install on RHEL 8 and later.
+ARCHITECTURES ?= x86_64 aarch64
+wheels: .venv/wheels
+	for name in $(ARCHITECTURES); do \
+		PATH="$(CURDIR)/$(BIN):$$PATH" maturin build --release --locked --zig --strip --out dist \
+			--compatibility manylinux_2_28 --target $$name-unknown-linux-gnu || exit; \
+	done
+	$(BIN)/maturin sdist --out dist
 
 test-install: .venv/demo
 	tests/install.sh
@@ -129,6 +142,6 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
-.venv/demo .venv/test .venv/bench: pyproject.toml | $(BIN)/uv
+.venv/demo .venv/test .venv/bench .venv/docs .venv/wheels: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --group $(@F)
 	touch $@

@@ -33,12 +33,12 @@ def photos() -> None:
             Peer("torchvision", torchvision, 2.5, is_headline=True),
             Peer("threads by hand", partial(ask, "threads"), 1.25),
             Peer("DALI on the CPU", partial(ask, "dali")),
-            Peer("the floor", floor),
+            Peer("decoding alone", floor),
         )
         with tempfile.TemporaryDirectory() as cache:
             cached = partial(folder, cache_dir=cache, disk_cache_bytes=4 << 30)
             work = "The same: later epochs, with `disk_cache_bytes`"
-            race(work, _served(cached), Peer("the floor", floor, 3))
+            race(work, _served(cached), Peer("decoding alone", floor, 3))
 
 
 def photo_shards() -> None:

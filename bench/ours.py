@@ -52,4 +52,4 @@ def floor(path: Path, rows: int, *names: str, target: float | None) -> Peer:
         command = [example("inflate_floor"), str(path), str(THREADS)]
         return rows / float(subprocess.check_output(command, input="\n".join(chunks), text=True))
 
-    return Peer("the floor", measure, target)
+    return Peer("decompression alone", measure, target)

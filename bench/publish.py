@@ -1,4 +1,4 @@
-"""Writing results into docs/performance.md and the README, and drawing the chart."""
+"""Writing results into the docs, and drawing the chart."""
 
 import re
 import subprocess
@@ -9,8 +9,8 @@ from statistics import median
 from .peers import ROOT
 from .race import Ratio, Result
 
-PAGE = ROOT / "docs/performance.md"
-BAR_START, BAR_ROOM, LINE = 330, 330, 26
+PAGE, SUMMARY = ROOT / "docs/benchmarks.md", ROOT / "docs/performance.md"
+BAR_START, BAR_ROOM, LINE = 370, 260, 26
 
 
 def _replace(text: str, name: str, table: list[str]) -> str:
@@ -27,20 +27,18 @@ def _chart(headlines: list[tuple[Result, Ratio]]) -> str:
         'font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
         f'<text x="{BAR_START}" y="20" font-weight="bold">'
-        "Times as fast as the best peer: the median and the range. Red is the target.</text>",
+        "Times as fast as the best other loader, on 2 cores: median and range</text>",
     ]
     for nth, (result, ratio) in enumerate(headlines):
         y, middle = LINE * (nth + 2), median(ratio.rounds)
         low, high = (BAR_START + scale * end(ratio.rounds) for end in (min, max))
-        target = BAR_START + scale * (ratio.target or 0)
         work, peer = (escape(text.replace("`", "")) for text in (result.work, ratio.peer))
         parts += [
             f'<text x="{BAR_START - 8}" y="{y}" text-anchor="end">{work}</text>',
             f'<path d="M{BAR_START} {y - 4.5}h{scale * middle:.0f}" '
             'stroke="#8be" stroke-width="17"/>',
             f'<path d="M{low:.0f} {y - 4.5}H{high:.0f}" stroke="black"/>',
-            f'<path d="M{target:.0f} {y - 15}v21" stroke="#c22" stroke-width="2"/>',
-            f'<text x="{max(high, target) + 8:.0f}" y="{y}">{middle:.1f}x {peer}</text>',
+            f'<text x="{high + 8:.0f}" y="{y}">{middle:.1f}x {peer}</text>',
         ]
     return "\n".join([*parts, "</svg>\n"])
 
@@ -77,7 +75,7 @@ def publish(sections: dict[str, dict[str, list[Result]]]) -> None:
                 headlines += [(result, ratio) for ratio in result.ratios if ratio.is_headline]
         page = _replace(page, section, table)
     PAGE.write_text(_replace(page, "versions", _versions()))
-    PAGE.with_suffix(".svg").write_text(_chart(headlines))
-    table = ["| On 2 cores | Against the best peer |", "|---|---|"]
+    SUMMARY.with_suffix(".svg").write_text(_chart(headlines))
+    table = ["| On 2 cores | Against the best other loader |", "|---|---|"]
     table += [f"| {of.work} | {median(to.rounds):.1f}x {to.peer} |" for of, to in headlines]
-    (ROOT / "README.md").write_text(_replace((ROOT / "README.md").read_text(), "headlines", table))
+    SUMMARY.write_text(_replace(SUMMARY.read_text(), "headlines", table))

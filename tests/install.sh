@@ -43,6 +43,12 @@ git clone --quiet "$repository" clone
 (cd clone && "$repository/.venv/bin/maturin" sdist --out ../dist)
 rm -rf clone
 check_package dist/*.whl
+# The tutorial needs nothing but the package.
+sed -n '/^```python/,/^```/{/^```/!p}' "$repository/docs/tutorial.md" | environment/bin/python - > /dev/null
+environment/bin/pip install --quiet --disable-pip-version-check "$(echo dist/*.whl)[video]"
+tar -xzf "$repository/tests/stored_views/files.tar.gz" ./a.mp4
+environment/bin/python -c 'import batchwell as bw; assert bw.open("a.mp4")[3]["frame"].shape == (64, 96, 3)'
+echo "passed: the tutorial, and the extra for video"
 check_package dist/*.tar.gz
 check_package "git+file://$repository"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import manual_files
 import pytest
-from helpers import command, examples
+from helpers import command, examples, run_python
 
 from bench import s3
 
@@ -111,7 +111,9 @@ def run_line(line):
 
 
 @pytest.mark.filterwarnings("ignore:.*bad record")
-@pytest.mark.parametrize("page", [name for name, page in PAGES.items() if examples(page)])
+@pytest.mark.parametrize(
+    "page", [name for name in PAGES if examples(PAGES[name]) and name != "tutorial"]
+)
 def test_the_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     manual_files.write()
@@ -137,6 +139,17 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
     finally:
         if (group := names["torch"].distributed).is_initialized():
             group.destroy_process_group()
+
+
+def test_the_tutorial_prints_what_it_says_in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = "".join(code for _, code in examples(PAGES["tutorial"]))
+    assert run_python(code).splitlines() == re.findall(r"^print.*  # (.*)", code, re.MULTILINE)
+
+
+def test_the_first_example_needs_no_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert len(run_python(examples(PAGES["README"])[0][1]).splitlines()) == 3 * 4
 
 
 def test_links_lead_to_pages_and_headings():

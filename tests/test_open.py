@@ -2,9 +2,11 @@
 
 import os
 import pickle
+from xml.etree import ElementTree
 
 import batchwell as bw
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_same, checked_rows, numbered, stream, write_h5
 
@@ -168,3 +170,15 @@ def test_many_small_files_are_read_in_groups_and_serve_the_same_batches(tmp_path
     parts = bw.Loader(bw.open(tmp_path / "*.h5"), 8, shuffle, rank=1, world_size=2)
     assert stream(parts) == stream(bw.Loader(one, 8, shuffle, rank=1, world_size=2))
     assert parts.stats()["gathering"] > 0
+
+
+def test_a_notebook_shows_the_columns_as_text_in_a_table():
+    kinds = pd.Categorical(["<b>", "a&b"])
+    ds = bw.from_arrays({"<i>x": np.ones((2, 3, 4), "f4"), "kind": kinds, "ids": [[1], [2, 3]]})
+    table = ElementTree.fromstring(ds._repr_html_())
+    assert table.findtext("caption") == "Rows: 2. Columns: 3."
+    assert [[cell.text for cell in row] for row in table.findall("tr")[1:]] == [
+        ["<i>x", "float32", "3 x 4", None],
+        ["kind", "int64", None, "2 categories: <b>, a&b"],
+        ["ids", "ragged int64", "any", None],
+    ]

@@ -2,14 +2,17 @@
 
 import json
 import tarfile
+from multiprocessing import get_context
 from pathlib import Path
 
 import batchwell as bw
 import numpy as np
 import pytest
 import stored_views
-from helpers import write_h5
+from helpers import every_way, write_h5
 from released_helpers import MovableUnpickler
+
+from bench import s3
 
 
 def cases(folder):
@@ -64,25 +67,56 @@ def test_saved_strings_open():
     assert saved.nbytes < bw.Strings(rows).nbytes / 2
 
 
-@pytest.mark.parametrize("way", ["fresh", "index", "pickle"])
-@pytest.mark.parametrize("name", stored_views.VIEWS)
-def test_stored_views_resume_as_they_did(tmp_path, monkeypatch, name, way):
+@pytest.fixture
+def sample(tmp_path, monkeypatch, name):
     with tarfile.open(stored_views.FOLDER / "files.tar.gz") as archive:
         archive.extractall(tmp_path / "files", filter="data")
     monkeypatch.chdir(tmp_path / "files")
-    sample, cache = json.loads((stored_views.FOLDER / "samples.json").read_text())[name], tmp_path
-    indexes = []
+    return json.loads((stored_views.FOLDER / "samples.json").read_text())[name]
 
-    def opened(source):
-        if way != "index" or source not in stored_views.INDEXED:
-            return bw.open(source, cache_dir=cache / "own")
-        indexes.append(source)
-        return bw.open(source, cache_dir=cache / "indexed", index=f"{source}.index")
 
-    with open(f"{name}.pickle", "rb") as file:
-        view = (
-            MovableUnpickler(file).load() if way == "pickle" else stored_views.VIEWS[name](opened)
-        )
+def assert_as_stored(view, sample):
     (loader := stored_views.loader_of(view)).load_state_dict(sample["state"])
     assert [stored_views.served(loader) for _ in range(2)] == [sample["rest"], sample["next"]]
-    assert len(list(cache.glob("indexed/*"))) <= len(indexes), "something was indexed or counted"
+
+
+@pytest.mark.parametrize("name", stored_views.VIEWS)
+class TestStoredViews:
+    def test_from_the_files(self, name, sample):
+        assert_as_stored(view := stored_views.VIEWS[name](bw.open), sample)
+        # The rows of the others depend on the shuffle.
+        if name not in ("stream", "mixture"):
+            every_way(view)
+
+    def test_from_a_portable_index(self, name, sample, tmp_path):
+        indexes = []
+
+        def opened(source):
+            if source not in stored_views.INDEXED:
+                return bw.open(source)
+            indexes.append(source)
+            return bw.open(source, cache_dir=tmp_path / "cache", index=f"{source}.index")
+
+        assert_as_stored(stored_views.VIEWS[name](opened), sample)
+        assert len(list(tmp_path.glob("cache/*"))) == len(indexes), "it indexed or counted again"
+
+    def test_from_a_pickle(self, name, sample):
+        with open(f"{name}.pickle", "rb") as file:
+            assert_as_stored(MovableUnpickler(file).load(), sample)
+
+    def test_after_a_fork(self, name, sample):
+        assert_as_stored(view := stored_views.VIEWS[name](bw.open), sample)
+        child = get_context("fork").Process(target=assert_as_stored, args=(view, sample))
+        child.start(), child.join(60), child.kill()
+        assert child.exitcode == 0
+
+    def test_from_a_bucket(self, name, sample, s3_port):
+        client, prefix = s3.client(s3_port), f"stored-{name}"
+        for file in filter(Path.is_file, Path().rglob("*")):
+            client.put_object(Bucket=s3.BUCKET, Key=f"{prefix}/{file}", Body=file.read_bytes())
+
+        def opened(source):
+            url = f"s3://{s3.BUCKET}/{prefix}/{source}"
+            return bw.open(url, storage_options=s3.options(s3_port))
+
+        assert_as_stored(stored_views.VIEWS[name](opened), sample)

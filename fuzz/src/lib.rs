@@ -133,7 +133,7 @@ pub fn folder(mut bytes: &[u8]) {
 fn pixels(picture: &Picture<'_>, pixel: Pixel) -> Vec<u8> {
     let job = Job::new(picture.size(), pixel, false);
     let mut pixels = vec![0; job.bytes()];
-    job.run(picture, &mut pixels).unwrap();
+    job.run(picture, false, &mut pixels).unwrap();
     pixels
 }
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from . import _check, _condition, _native, _offsets, _tokens
 from ._batch import Batch
+from ._notebook import as_html
 from ._row import Row, rows_of
 from ._schema import Constants, Field, Schema, Skipped, Stats
 from ._var import integers
@@ -428,6 +429,9 @@ class Dataset:
 
     def __repr__(self) -> str:
         return self._native.describe()
+
+    def _repr_html_(self) -> str:
+        return as_html(len(self), self.schema)
 
 
 def _call(native: _native.Dataset, method: str, arguments: tuple[Any, ...]) -> Any:
