@@ -46,6 +46,14 @@ class _DefaultBudget(int):
 
 _DEFAULT_BUDGET = _DefaultBudget(1 << 30)
 
+
+def _budget(given: Any) -> int | None:
+    if given is None or given is _DEFAULT_BUDGET:
+        return None
+    is_whole = isinstance(given, float) and given % 1 == 0
+    return _check.count("memory_bytes", int(given) if is_whole else given)
+
+
 Shuffle = bool | Literal["exact"] | Blocks
 
 
@@ -223,7 +231,7 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         threads: int | None = None,
-        memory_bytes: int = _DEFAULT_BUDGET,
+        memory_bytes: int | None = _DEFAULT_BUDGET,
         transform: Plan | Callable[[Batch], Any] | None = None,
         to: Literal["numpy", "torch", "jax"] = "numpy",
         *,
@@ -252,8 +260,6 @@ class Loader:
                 raise ArgumentError("a batch of graphs is collated already; use transform=")
         if to != "numpy":
             register_as_tree(to, self._batch_type)
-        if isinstance(memory_bytes, float) and memory_bytes % 1 == 0:
-            memory_bytes = int(memory_bytes)
         if (max_tokens is None) != (length is None):
             raise ArgumentError('max_tokens and length go together, as in length="tokens"')
         if max_tokens is None:
@@ -270,7 +276,7 @@ class Loader:
             "rank": None if rank is None else _check.count("rank", rank),
             "world_size": None if world_size is None else _check.count("world_size", world_size, 1),
             "threads": None if threads is None else _check.count("threads", threads, least=1),
-            "memory_bytes": _check.count("memory_bytes", memory_bytes),
+            "memory_bytes": _budget(memory_bytes),
             "transform": transform,
             "to": to,
             "weights": _weights(weights, dataset),
@@ -281,13 +287,10 @@ class Loader:
                 None if virtual_ranks is None else _check.count("virtual_ranks", virtual_ranks, 1)
             ),
         }
-        if memory_bytes is _DEFAULT_BUDGET:
-            del self._options["memory_bytes"]
         if (on_device := device_for(to, device, device_transform)) is not None:
             self._options |= {"device": device, "device_transform": device_transform}
         self._dataset, self._device = dataset, on_device
         own: dict[str, Any] = {
-            "memory_bytes": self._options.get("memory_bytes"),
             "shuffle": _shuffle(shuffle),
             "batch_size": batch_size or self.max_tokens,
         }
