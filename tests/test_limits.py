@@ -6,6 +6,7 @@ import struct
 
 import anndata as ad
 import h5py
+import nibabel
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -170,6 +171,20 @@ for read in lambda ds: ds[:30_000], lambda ds: list(bw.Loader(ds, 30_000)):
     message = run_python(CAPPED + code, path)
     assert name in message and len(message) < 2000
     assert re.search(expected, message.replace(str(path), ""))
+
+
+def test_any_number_of_rows_with_no_values_is_served(tmp_path):
+    np.save(tmp_path / "a.npy", empty := np.empty((1 << 42, 0, 0), "f4", order="F"))
+    with (tmp_path / "a.nii").open("wb") as file:
+        nibabel.Nifti2Image(empty, None).header.write_to(file)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", empty.shape, "f4")
+    code = """
+for path in sys.argv[1:]:
+    print(next(iter(bw.open(path, rows="file").take([0, 0]).values())).shape)
+"""
+    shapes = run_python(CAPPED + code, *tmp_path.iterdir()).splitlines()
+    assert shapes == [str((2, *empty.shape))] * 3
 
 
 MUTATE = """

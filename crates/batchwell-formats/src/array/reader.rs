@@ -78,6 +78,10 @@ impl ArrayReader {
     async fn read_rows(&self, picks: &Picks, targets: &[Target], cx: &Context) -> Result<()> {
         let Geometry { array, tiles, .. } = &*self.geometry;
         array.check_index()?;
+        // Rows with no values take no room in a file, so there may be too many of them to list.
+        if tiles.count == 0 {
+            return Ok(());
+        }
         let (objects, keep) = (&*array.objects, targets.iter().all(|target| target.wanted.keep));
         if let [only] = targets
             && keep
@@ -96,7 +100,7 @@ impl ArrayReader {
         };
         let all = || picks.iter().flat_map(|&pick| tiles.segments(pick)).collect();
         let mut segments: Vec<Segment> = not_copied.unwrap_or_else(all);
-        if segments.is_empty() || tiles.count == 0 {
+        if segments.is_empty() {
             return Ok(());
         }
         segments.sort_unstable_by_key(|segment| (segment.band, segment.row));
