@@ -112,7 +112,7 @@ pub fn folder(mut bytes: &[u8]) {
     let root = FOLDER.join("folder");
     let _ = fs::remove_dir_all(&root);
     let inside = |name: &[u8]| {
-        let name = String::from_utf8_lossy(name).replace("..", "_");
+        let name = String::from_utf8_lossy(name).replace("..", "_").replace('{', "_");
         root.join(name.trim_start_matches('/'))
     };
     let mut parts = Vec::new();
