@@ -1,26 +1,24 @@
 """Files past the limits, and damaged ones, in a process that may map only 2 GiB."""
 
-import gzip
 import re
-import struct
 
-import anndata as ad
+import deltalake
 import h5py
 import nibabel
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-import scipy.sparse as sp
 import seeds
 from helpers import run_python
+from past_limits import PAST_LIMITS
 
 CAPPED = """
 import resource, warnings
 warnings.simplefilter("ignore")
 resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 """
+#: The kernel ends a process that computes for longer. A busy machine does not change that time.
+QUICK = "resource.setrlimit(resource.RLIMIT_CPU, (60, 60))\n"
 
 
 @pytest.fixture(autouse=True)
@@ -28,131 +26,6 @@ def _few_mappings(monkeypatch):
     """Else each thread reserves a share of the cap, and the outcome depends on the CPUs."""
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     monkeypatch.setenv("MALLOC_ARENA_MAX", "2")
-
-
-def text(content):
-    return lambda path: path.write_bytes(content())
-
-
-def packed(start, piece, times):
-    """Members of a gzip file follow each other, so a huge text costs little to write."""
-    return lambda path: path.write_bytes(gzip.compress(start) + gzip.compress(piece) * times)
-
-
-def npy(descr, shape):
-    header = f"{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}\n".encode()
-    return text(lambda: b"\x93NUMPY\x02\x00" + struct.pack("<I", len(header)) + header + bytes(64))
-
-
-def hdf5(fill):
-    def write(path):
-        with h5py.File(path, "w", libver="latest") as file:
-            fill(file)
-
-    return write
-
-
-def huge_chunk(compression, side):
-    def fill(file):
-        shape = (side, side)
-        x = file.create_dataset("x", shape, "u1", chunks=shape, compression=compression)
-        x.id.write_direct_chunk((0, 0), b"too short")
-
-    return hdf5(fill)
-
-
-def chain_of_links(file):
-    file["0"] = [1]
-    for nth in range(1, 40):
-        file[str(nth)] = h5py.SoftLink(f"/{nth - 1}")
-    file["x"] = h5py.SoftLink("/39")
-
-
-def nested_type(file):
-    dtype = np.dtype("u1")
-    for _ in range(20):
-        dtype = np.dtype([("a", dtype)])
-    file["x"] = np.zeros(1, dtype)
-
-
-def virtual_loop(file):
-    layout = h5py.VirtualLayout((4,), "u1")
-    layout[:] = h5py.VirtualSource(".", "x", (4,))
-    file.create_virtual_dataset("x", layout)
-
-
-def many_cells(path):
-    ad.AnnData(sp.csc_matrix(np.ones((1, 1)))).write_h5ad(path)
-    with h5py.File(path, "r+") as file:
-        file["X"].attrs["shape"] = [2**31 - 1, 1]
-        del file["obs/_index"]
-        file.create_dataset("obs/_index", (2**31 - 1,), "S1", chunks=(1 << 20,))
-
-
-def many_categories(path):
-    ad.AnnData(np.ones((1, 1)), {"c": pd.Categorical(["a"])}).write_h5ad(path)
-    with h5py.File(path, "r+") as file:
-        del file["obs/c/categories"]
-        file.create_dataset("obs/c/categories", (1 << 28,), "S1", chunks=(1 << 20,))
-
-
-def unwritten(shape, dtype, chunks):
-    return hdf5(lambda file: file.create_dataset("x", shape, dtype, chunks=chunks))
-
-
-def deep_parquet(path):
-    column = pa.array([1])
-    for _ in range(1000):
-        column = pa.StructArray.from_arrays([column], ["a"])
-    pq.write_table(pa.table({"x": column}), path, store_schema=False)
-
-
-def repetitive_parquet(path):
-    column = pa.DictionaryArray.from_arrays(np.zeros(30_000, "i4"), ["a" * 100_000])
-    pq.write_table(pa.table({"x": column}), path, store_schema=False, write_statistics=False)
-
-
-def netcdf(*words):
-    return text(lambda: b"CDF\x01" + struct.pack(f">{len(words)}I", *words) + bytes(64))
-
-
-MIB = 1 << 20
-PAST_LIMITS = {
-    "record.jsonl.gz": (packed(b'{"x": "', b"a" * MIB, 3000), "line 1: a record has over 128"),
-    "quote.csv.gz": (packed(b'x,y\n1,2\n3,"', b"a" * MIB, 3000), "line 3: a record has over 128"),
-    "commas.csv.gz": (packed(b"x,y\n1,2\n", b"," * MIB, 100), "line 3.*over a million fields"),
-    "fields.edges.gz": (packed(b"1 2\n2 3\n", b"1 " * MIB, 50), "line 3.*needs 2 fields"),
-    "values.ctf.gz": (packed(b"|x 1\n", b"|x 1" * MIB, 25), "line 2.*two samples"),
-    "columns.csv": (text(lambda: b"x," * 200_000 + b"x\n" + b"1," * 200_000 + b"1\n"), "100000"),
-    "header.csv": (text(lambda: b"x," * MIB + b"x\n"), "no row that ends within 1 MiB"),
-    "keys.jsonl": (text(lambda: b"".join(b'{"%d": 1}\n' % n for n in range(200_000))), "100000"),
-    "streams.ctf": (
-        text(lambda: b"".join(b"|s%d 1\n" % n for n in range(200_000))),
-        "1000 streams",
-    ),
-    "nesting.jsonl": (
-        text(lambda: b'{"x": ' + b"[" * MIB + b"]" * MIB + b"}"),
-        "line 1.*recursion",
-    ),
-    "rank.npy": (npy("'u1'", (1,) * 65), "axes"),
-    "rows.npy": (npy("'u1'", (2**40, 2**20)), "cut short"),
-    "element.npy": (npy("'S9999999999'", (0,)), "element"),
-    "nesting.npy": (npy("[" * 9999 + "]" * 9999, (1,)), "header"),
-    "block.h5": (huge_chunk("gzip", 60_000), "cannot allocate"),
-    "lzf.h5": (huge_chunk("lzf", 35_000), "cannot allocate"),
-    "chunk.h5": (huge_chunk("gzip", 70_000), "the limit is 4 GiB"),
-    "row.h5": (unwritten((4, 1 << 32), "u1", (1, MIB)), "cannot allocate"),
-    "strings.h5": (unwritten((1, 1 << 29), "S1", (1, MIB)), "cannot allocate"),
-    "categories.h5ad": (many_categories, "cannot allocate"),
-    "nesting.parquet": (deep_parquet, "over 64 deep"),
-    "repeats.parquet": (repetitive_parquet, "cannot allocate"),
-    "links.h5": (hdf5(chain_of_links), "links"),
-    "nesting.h5": (hdf5(nested_type), "deep"),
-    "virtual.h5": (hdf5(virtual_loop), "virtual"),
-    "cells.h5ad": (many_cells, "cannot allocate"),
-    "dimensions.nc": (netcdf(0, 10, 2**31 - 1), "damaged|cut short"),
-    "name.nc": (netcdf(0, 10, 1, 2**31 - 1), "damaged|cut short"),
-}
 
 
 @pytest.mark.parametrize("name", PAST_LIMITS)
@@ -168,9 +41,43 @@ for read in lambda ds: ds[:30_000], lambda ds: list(bw.Loader(ds, 30_000)):
     except bw.Error as error:
         print(error)
 """
-    message = run_python(CAPPED + code, path)
+    message = run_python(CAPPED + QUICK + code, path)
     assert name in message and len(message) < 2000
     assert re.search(expected, message.replace(str(path), ""))
+
+
+def test_a_sound_past_its_limit_is_refused_before_it_is_decoded(tmp_path):
+    """The file fits in 4 GiB, and its samples would not."""
+    PAST_LIMITS["samples"][0](tmp_path)
+    code = "try: bw.open(sys.argv[1])\nexcept bw.Error as error: print(error)"
+    message = run_python(CAPPED.replace("2 << 30", "4 << 30") + QUICK + code, tmp_path)
+    assert "0.wav: the sound has more than 1073741824 samples" in message
+
+
+@pytest.mark.parametrize(("sources", "changes", "ranks"), [(4096, 20_000, 1), (2, 20_000, 1 << 20)])
+def test_a_mixture_state_past_its_limit_is_refused(sources, changes, ranks):
+    code = """
+import json
+sources, changes, ranks = map(int, sys.argv[1:])
+loader = bw.Loader(bw.mix({"a": bw.from_arrays({"x": np.arange(9)})}), 2)
+next(iter(loader))
+state = loader.state_dict()
+mixture = json.loads(state["mixture"])
+mixture["sources"] += [mixture["sources"][0] | {"name": str(nth)} for nth in range(1, sources)]
+mixture["draws"]["earlier"] = [mixture["draws"]["last"] | {"ranks": ranks}] * changes
+try:
+    loader.load_state_dict(state | {"mixture": json.dumps(mixture)})
+except bw.Error as error:
+    print(error)
+"""
+    assert "too many changes" in run_python(CAPPED + QUICK + code, sources, changes, ranks)
+
+
+def test_a_commit_costs_no_memory_for_what_is_not_read(tmp_path):
+    deltalake.write_deltalake(tmp_path, pa.table({"x": [1]}))
+    commit = '{"commitInfo": {"list": [' + "0," * (20 << 20) + "0]}}"
+    (tmp_path / "_delta_log" / f"{1:020}.json").write_text(commit)
+    assert run_python(CAPPED + "print(bw.open(sys.argv[1])[:]['x'])", tmp_path) == "[1]\n"
 
 
 def test_any_number_of_rows_with_no_values_is_served(tmp_path):

@@ -76,9 +76,9 @@ impl<'a> Header<'a> {
         let shape = (1..=7)
             .contains(&dim(0))
             .then(|| (1..=dim(0) as usize).map(|nth| dim(nth).try_into().ok()).collect());
-        shape
-            .flatten()
-            .ok_or_else(|| error!(Format, "its header is damaged: its shape is impossible"))
+        shape.flatten().ok_or_else(|| {
+            error!(Format, "its header is damaged: a shape has 1 to 7 axes, none of them negative")
+        })
     }
 
     fn address(&self) -> u64 {
@@ -223,7 +223,7 @@ fn volume(
     ensure!(
         address < 1 << 30,
         Format,
-        "its header is damaged: it puts the volume at byte {address}"
+        "its header is damaged: it puts the volume at byte {address}, past the limit of 1 GiB"
     );
     element.offset = address as usize;
     let chunks = Arc::new(WholeFile { size: store.size(), axes: shape.len() });

@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use batchwell_column::{Context, DType, Result, bail, ensure, error};
+use batchwell_column::{Context, DType, Result, bail, check_room, ensure, error};
 use batchwell_engine::Flat;
 use batchwell_store::{IndexKey, IndexWriter, Io, ReadAt, Store, Stream, TableRef};
 
@@ -20,6 +20,7 @@ use crate::{Array, Opener};
 pub(super) const MAGIC: &[u8] = b"MMIDIDX\0\0";
 const HEADER_BYTES: u64 = 34;
 const REVISION: u32 = 1;
+const MOST_SEQUENCES: u64 = 1 << 32;
 
 fn dtype_of(code: u8) -> Result<DType> {
     Ok(match code {
@@ -57,14 +58,21 @@ fn index(file: &dyn ReadAt, writer: &mut IndexWriter) -> Result<(u8, TableRef)> 
     let (sequences, bounds) =
         (u64::from_le_bytes(next(&mut header)?), u64::from_le_bytes(next(&mut header)?));
     ensure!(
-        u128::from(sequences) * 12 + u128::from(bounds) * 8
-            <= u128::from(file.size() - HEADER_BYTES),
+        sequences.max(bounds.saturating_sub(1)) <= MOST_SEQUENCES,
+        Format,
+        reason = Unsupported,
+        "it counts over {MOST_SEQUENCES} sequences or documents, which is the limit; it is damaged, or must be written as several files"
+    );
+    ensure!(
+        sequences * 12 + bounds * 8 <= file.size() - HEADER_BYTES,
         Format,
         "it is too short for its {sequences} sequences; it is damaged or cut short"
     );
     let [mut lengths, mut addresses, mut ends] =
         [0, 4, 12].map(|bytes_before| from(HEADER_BYTES + bytes_before * sequences));
-    let (mut offsets, mut sequence, mut tokens) = (Vec::new(), 0, 0u64);
+    // The table is held here, in the writer, and in the bytes that are saved.
+    check_room(3 * 8 * bounds as usize)?;
+    let (mut offsets, mut sequence, mut tokens) = (Vec::with_capacity(bounds as usize), 0, 0u64);
     for bound in 0..bounds {
         let end = u64::from_le_bytes(next(&mut ends)?);
         let is_in_order = (sequence..=if bound == 0 { 0 } else { sequences }).contains(&end);

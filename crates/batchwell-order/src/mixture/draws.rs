@@ -105,6 +105,13 @@ impl Draws {
         self.phases().all(Phase::is_possible) && epochs * (self.settings.0 as f64) < 1e18
     }
 
+    /// Whether a resume can replay the changes so far. That takes memory for each source of each
+    /// phase, and time for each of its ranks.
+    pub fn is_replayable(&self) -> bool {
+        let ranks = self.phases().map(|phase| phase.ranks).fold(0, u64::saturating_add);
+        self.phases().count() * self.settings.1.len() <= 1 << 22 && ranks <= 1 << 26
+    }
+
     fn phases(&self) -> impl Iterator<Item = &Phase> {
         self.earlier.iter().chain(&self.last)
     }

@@ -79,6 +79,22 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
+    /// Adds the dataset's file to an out-of-memory error, since the code that allocates seldom
+    /// knows it.
+    pub(crate) fn naming_files(&self, failure: Error) -> Error {
+        let files = || self.stores.iter().map(|store| store.name());
+        let is_named = || files().any(|file| failure.file() == Some(file));
+        match files().next() {
+            Some(first) if failure.kind() == ErrorKind::Memory && !is_named() => {
+                match files().len() {
+                    1 => failure.in_file(first),
+                    _ => failure.at(format!("{first} and others")),
+                }
+            }
+            _ => failure,
+        }
+    }
+
     /// Of a dataset whose columns come from all of these.
     pub(crate) fn of_both<'a>(datasets: impl IntoIterator<Item = &'a Dataset>) -> Self {
         let mut all = Self::default();
@@ -362,19 +378,8 @@ impl Dataset {
         if rows.is_empty() { Ok(()) } else { self.check_row(rows.end - 1) }
     }
 
-    /// Adds the dataset's file to an out-of-memory error, since the code that allocates seldom
-    /// knows it.
     pub(crate) fn naming_files(&self, failure: Error) -> Error {
-        let is_named = || self.files().any(|file| failure.file() == Some(file));
-        match self.files().next() {
-            Some(first) if failure.kind() == ErrorKind::Memory && !is_named() => {
-                match self.files().len() {
-                    1 => failure.in_file(first),
-                    _ => failure.at(format!("{first} and others")),
-                }
-            }
-            _ => failure,
-        }
+        self.table().origin.naming_files(failure)
     }
 
     /// The given rows, in any order, repeats allowed.

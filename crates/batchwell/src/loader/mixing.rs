@@ -149,6 +149,12 @@ impl Mixing {
             Value,
             "the state is damaged: it has an impossible size"
         );
+        ensure!(
+            draws.is_replayable(),
+            Value,
+            "the state has too many changes of weights, ranks or batch size: their number may be 2**22 \
+             divided by the sources, and 2**26 divided by the ranks; start a new mixture with another seed"
+        );
         Ok((sources, draws))
     }
 

@@ -1,7 +1,7 @@
 //! Finds the type, the channels and the rate of a column, where only its files can tell.
 
 use batchwell_column::{
-    DType, ErrorKind, Result,
+    Context, DType, ErrorKind, Result,
     media::{Audio, Cell, Encoded, Media, Samples},
 };
 use batchwell_engine::{ColumnOf, Scanner};
@@ -50,7 +50,7 @@ fn from_rows(column: &ColumnOf, media: Media) -> Result<Option<Samples>> {
                 Err(failure) if failure.kind() == ErrorKind::Format => {
                     failures.push(failure.in_file(cell.name()))
                 }
-                outcome => return outcome.map(Some),
+                outcome => return outcome.map(Some).in_file(|| cell.name()),
             }
         }
         rows = rows.end..reader.rows().min(rows.end + rows.end.min(MOST_ROWS_AT_ONCE));

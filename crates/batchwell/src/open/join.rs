@@ -254,6 +254,7 @@ impl Open {
 
         self.add_static_fields(&mut joined, &opener)?;
         let Joined { mut columns, hidden, cuts, row_labels, origin } = joined;
+        let probed = |column| probed(column).map_err(|failure| origin.naming_files(failure));
         columns = columns.into_iter().map(probed).collect::<Result<_>>()?;
         if self.dense {
             columns = columns.into_iter().map(densify::column).collect::<Result<_>>()?;

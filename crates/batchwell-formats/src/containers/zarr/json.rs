@@ -1,7 +1,7 @@
 //! Zarr's metadata is JSON as Python writes it, with NaN and the infinities.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use batchwell_column::{DType, Result, error};
+use batchwell_column::{DType, Result, check_room, error};
 use jiter::{Jiter, Peek};
 use serde_json::{Map, Number, Value};
 
@@ -11,6 +11,9 @@ const MOST_DEPTH: usize = 100;
 
 /// A float that is not finite becomes the string that Zarr uses for such a fill value.
 pub(super) fn parse(bytes: &[u8]) -> Result<Value> {
+    // Each value has one of these before it, and a growing list may take twice its room.
+    let values = memchr::memchr3_iter(b',', b'[', b':', bytes).count();
+    check_room(2 * values * size_of::<Value>())?;
     let mut parser = Jiter::new(bytes).with_allow_inf_nan();
     let value = parser.peek().ok().and_then(|first| value(&mut parser, first, 0));
     value

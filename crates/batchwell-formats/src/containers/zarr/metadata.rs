@@ -50,8 +50,15 @@ fn unsupported(what: std::fmt::Arguments<'_>) -> Error {
 }
 
 pub(super) fn lengths(list: &Value, field: &str) -> Result<Vec<u64>> {
-    let all = list.as_array().filter(|all| all.len() <= MOST_AXES);
-    all.and_then(|all| all.iter().map(Value::as_u64).collect()).ok_or_else(|| damaged(field))
+    let all = list.as_array().ok_or_else(|| damaged(field))?;
+    ensure!(
+        all.len() <= MOST_AXES,
+        Format,
+        reason = Unsupported,
+        "it has {} axes, and the limit is {MOST_AXES}",
+        all.len()
+    );
+    all.iter().map(|len| len.as_u64().ok_or_else(|| damaged(field))).collect()
 }
 
 /// The name and the settings of a codec or the like, in any of the ways that they are written.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use batchwell_column::{Context, Result, bail, ensure};
-use batchwell_store::{Io, Wanted, block_on, check_interrupt};
+use batchwell_store::{Found, Io, Wanted, block_on, check_interrupt};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use serde_json::{Value, json};
 
@@ -11,6 +11,7 @@ use super::{json, keys::Keys};
 
 const MOST_NODES: usize = 1_000_000;
 const MOST_DEPTH: usize = 32;
+const MOST_DOCUMENT_BYTES: u64 = 256 << 20;
 const NODES_AT_ONCE: usize = 32;
 
 /// A group or an array.
@@ -36,8 +37,17 @@ impl Described {
 }
 
 async fn document(keys: &dyn Keys, key: String, io: &Io) -> Result<Option<Value>> {
+    let parse = |found: Found| {
+        ensure!(
+            found.size <= MOST_DOCUMENT_BYTES,
+            Format,
+            reason = Unsupported,
+            "this metadata is over the limit of 256 MiB; keep long lists in arrays, not in attributes"
+        );
+        json::parse(&found.bytes)
+    };
     let found = keys.get(&key, Wanted::All, io).await?;
-    found.map(|found| json::parse(&found.bytes).at(|| format!("the key {key:?}"))).transpose()
+    found.map(parse).transpose().at(|| format!("the key {key:?}"))
 }
 
 /// Where a folder has metadata of both versions, that of version 3 counts.

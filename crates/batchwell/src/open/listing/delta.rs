@@ -12,6 +12,7 @@ use batchwell_column::{Context, ErrorKind, Result, ensure, error};
 use batchwell_engine::Scanner;
 use batchwell_formats::{FormatOptions, OpenedFile, Opener};
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{Found, name_of};
@@ -23,42 +24,71 @@ struct Snapshot {
     /// The path of each live file as the log spells it, and whether it has a deletion vector.
     live: HashMap<String, bool>,
     maps_columns: bool,
-    /// The table's columns, as JSON.
-    schema: Value,
+    text_columns: Vec<String>,
+}
+
+/// The fields of a commit's line that matter here. The rest, such as statistics, is never held.
+#[derive(Deserialize)]
+struct Action {
+    add: Option<DataFile>,
+    remove: Option<DataFile>,
+    #[serde(rename = "metaData")]
+    metadata: Option<Metadata>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct DataFile {
+    path: String,
+    deletion_vector: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    schema_string: Option<String>,
+    configuration: Option<HashMap<String, Option<String>>>,
 }
 
 const COLUMN_MAPPING: &str = "delta.columnMapping.mode";
+const MOST_COMMIT_BYTES: u64 = 1 << 30;
+const MOST_CHECKPOINT_ROWS: u64 = 1 << 24;
+const MOST_SCHEMA_BYTES: usize = 16 << 20;
 
 impl Snapshot {
-    fn set_schema(&mut self, text: &str) {
-        self.schema = serde_json::from_str(text).unwrap_or_default();
-    }
-
-    fn text_columns(&self) -> impl Iterator<Item = String> {
-        let fields = self.schema["fields"].as_array().into_iter().flatten();
+    fn set_schema(&mut self, text: &str) -> Result<()> {
+        ensure!(
+            text.len() <= MOST_SCHEMA_BYTES,
+            Format,
+            reason = Unsupported,
+            "the table's schema is over the limit of 16 MiB; pass a list of the table's live files"
+        );
+        let schema: Value = serde_json::from_str(text).unwrap_or_default();
+        let fields = schema["fields"].as_array().into_iter().flatten();
         let texts = fields.filter(|field| field["type"] == "string");
-        texts.filter_map(|field| field["name"].as_str().map(String::from))
+        self.text_columns =
+            texts.filter_map(|field| field["name"].as_str().map(String::from)).collect();
+        Ok(())
     }
 
     fn apply_commit(&mut self, text: &[u8]) -> Result<()> {
-        let actions = serde_json::Deserializer::from_slice(text).into_iter::<Value>();
-        let actions: Vec<Value> = actions
-            .collect::<Result<_, _>>()
-            .map_err(|cause| error!(Format, "it is not valid JSON ({cause})"))?;
         // One commit may remove a file and add it again with another deletion vector, in any order.
-        for path in actions.iter().filter_map(|action| action["remove"]["path"].as_str()) {
-            self.live.remove(path);
-        }
-        for action in &actions {
-            if let Some(path) = action["add"]["path"].as_str() {
-                self.live.insert(path.into(), !action["add"]["deletionVector"].is_null());
+        let mut added = HashMap::new();
+        for action in serde_json::Deserializer::from_slice(text).into_iter() {
+            let Action { add, remove, metadata } = action.map_err(|cause| {
+                error!(Format, "it is not valid JSON for a Delta commit ({cause})")
+            })?;
+            added.extend(add.map(|file| (file.path, file.deletion_vector.is_some())));
+            if let Some(file) = remove {
+                self.live.remove(&file.path);
             }
-            if let Some(metadata) = action.get("metaData") {
-                let mode = metadata["configuration"][COLUMN_MAPPING].as_str();
+            if let Some(Metadata { schema_string, configuration }) = metadata {
+                let mode = configuration.and_then(|mut all| all.remove(COLUMN_MAPPING)?);
                 self.maps_columns = mode.is_some_and(|mode| mode != "none");
-                self.set_schema(metadata["schemaString"].as_str().unwrap_or_default());
+                self.set_schema(&schema_string.unwrap_or_default())?;
             }
         }
+        self.live.extend(added);
         Ok(())
     }
 
@@ -67,7 +97,14 @@ impl Snapshot {
         let texts = |name: &str| match contents.columns(&[name.into()]) {
             Err(failure) if failure.kind() == ErrorKind::Key => Ok(Vec::new()),
             columns => {
-                let column = Scanner::all(&columns?.remove(0).alone()?)?;
+                let stored = columns?.remove(0);
+                ensure!(
+                    stored.rows() <= MOST_CHECKPOINT_ROWS,
+                    Format,
+                    reason = Unsupported,
+                    "this Delta checkpoint has over {MOST_CHECKPOINT_ROWS} rows, which is the limit; write it in several parts"
+                );
+                let column = Scanner::all(&stored.alone()?)?;
                 let text = |row| {
                     Ok(labels::key(&column, row)?
                         .map(|text| String::from_utf8_lossy(text).into_owned()))
@@ -89,7 +126,7 @@ impl Snapshot {
             self.live.extend(path.map(|path| (path, has_vector)));
         }
         for schema in texts("metaData/schemaString")?.into_iter().flatten() {
-            self.set_schema(&schema);
+            self.set_schema(&schema)?;
         }
         for pairs in texts("metaData/configuration")?.into_iter().flatten() {
             let pairs: Vec<(String, Option<String>)> =
@@ -108,7 +145,8 @@ impl Snapshot {
         for file in log {
             let name = name_of(file);
             let parts: Vec<&str> = name.split('.').collect();
-            let Ok(version) = parts[0].parse::<u64>() else { continue };
+            // Versions are signed 64-bit numbers.
+            let Ok(Ok(version)) = parts[0].parse::<i64>().map(u64::try_from) else { continue };
             match parts[1..] {
                 ["json"] => drop(commits.insert(version, file)),
                 ["checkpoint", "parquet"] | ["checkpoint", _, "parquet"] => {
@@ -140,7 +178,8 @@ impl Snapshot {
                 file = file.display(),
                 "the Delta log lacks version {next}, and has no checkpoint in Parquet after it; pass a list of the table's live files"
             );
-            snapshot.apply_commit(&found.read(file)?).in_file(|| file.display())?;
+            let commit = found.read(file, MOST_COMMIT_BYTES)?;
+            snapshot.apply_commit(&commit).in_file(|| file.display())?;
             next += 1;
         }
         Ok((next > 0).then_some(snapshot))
@@ -183,7 +222,7 @@ fn keep_in_table(found: &mut Found<'_>, table: &Path, snapshot: Snapshot) -> Res
         file = table.display(),
         "this Delta table has no rows at its latest version"
     );
-    found.text_partitions.extend(snapshot.text_columns());
+    found.text_partitions.extend(snapshot.text_columns);
     let listed: HashSet<&PathBuf> = found.files.iter().collect();
     for (file, has_vector) in &live {
         ensure!(

@@ -87,10 +87,11 @@ pub(super) fn warn_of_table_formats(found: &mut Found<'_>) -> Result<()> {
 }
 
 fn json_in(found: &Found<'_>, file: &Path) -> Result<Value> {
+    const MOST_BYTES: u64 = 64 << 20;
     if !found.opener.storage.is_listed(file) {
         return Ok(Value::Null);
     }
-    let parsed = serde_json::from_slice(&found.read(file)?);
+    let parsed = serde_json::from_slice(&found.read(file, MOST_BYTES)?);
     parsed
         .map_err(|cause| error!(Format, "it is not valid JSON ({cause})"))
         .in_file(|| file.display())

@@ -58,9 +58,17 @@ impl Found<'_> {
         self.opener.warn(format!("{}: {warning}", self.source.display()));
     }
 
-    /// A small file that describes the others.
-    fn read(&self, file: &Path) -> Result<Vec<u8>> {
+    /// A file that describes the others, and may have `most_bytes`.
+    fn read(&self, file: &Path, most_bytes: u64) -> Result<Vec<u8>> {
         let store = self.opener.storage.open(file)?;
+        ensure!(
+            store.size() <= most_bytes,
+            Format,
+            reason = Unsupported,
+            file = file.display(),
+            "it is over the limit of {}; pass a list of the data files instead of their folder",
+            text::bytes(most_bytes)
+        );
         store.open(&batchwell_store::Io::new())?.read(0..store.size())
     }
 }
