@@ -41,6 +41,8 @@ class Result:
     rounds: list[float]
     ratios: list[Ratio] = field(default_factory=list)
     limit: float | None = None
+    #: Whether the figure should reach the limit, instead of staying under it.
+    is_floor: bool = False
 
     def figure(self) -> str:
         return self._amount(median(self.rounds))
@@ -51,9 +53,8 @@ class Result:
         parts = [_spread(self.rounds, self._amount).strip(" ()")]
         if self.limit is not None:
             middle, limit = median(self.rounds), self._amount(self.limit)
-            is_floor = self.unit == "tasks"
-            is_met = middle >= self.limit if is_floor else middle <= self.limit
-            parts.append(_verdict(is_met, limit if is_floor else f"under {limit}"))
+            is_met = middle >= self.limit if self.is_floor else middle <= self.limit
+            parts.append(_verdict(is_met, limit if self.is_floor else f"under {limit}"))
         return [", ".join(filter(None, parts))]
 
     def _amount(self, value: float) -> str:
@@ -98,9 +99,9 @@ def race(work: str, ours: Measure, *peers: Peer, unit: str = "rows/s") -> None:
     _note(Result(work, unit, [figures[0] for figures in rounds], ratios))
 
 
-def bound(work: str, ours: Measure, limit: float | None, unit: str) -> None:
+def bound(work: str, ours: Measure, limit: float | None, unit: str, is_floor: bool = False) -> None:
     """A figure that has no peer, but may have a limit."""
-    _note(Result(work, unit, [ours() for _ in range(ROUNDS)], limit=limit))
+    _note(Result(work, unit, [ours() for _ in range(ROUNDS)], limit=limit, is_floor=is_floor))
 
 
 def best(*settings: Measure) -> Measure:

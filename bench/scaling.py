@@ -71,7 +71,8 @@ def _bounds(name: str, make: Maker) -> None:
     bound(f"{name}: the busiest lock, `{worst}`", figures(few, worst), 1, "%")
     work = f"{name}: with {MANY_THREADS} threads,"
     bound(f"{work} the thread of the training loop", figures(many, "loop"), 1, "%")
-    bound(f"{work} the mean number of ready tasks", figures(many, "ready"), MANY_THREADS, "tasks")
+    ready = figures(many, "ready")
+    bound(f"{work} the mean number of ready tasks", ready, MANY_THREADS, "tasks", is_floor=True)
     bound(f"{work} the time with a task for each", figures(many, "saturated"), None, "%")
 
 

@@ -147,7 +147,7 @@ def _wait_for_copies(copying: deque[tuple[Any, Any]], process: int) -> None:
 class TorchDevice(Device):
     def __init__(self, given: Any, transform: Transform | None) -> None:
         super().__init__(transform)
-        self._torch = torch = _check.package("torch", "device=")
+        torch = _check.package("torch", "device=")
         try:
             # This also turns "cuda" into the current device, which other threads do not know.
             self._device = torch.empty(0, device=given).device
@@ -157,10 +157,10 @@ class TorchDevice(Device):
                 f'torch cannot use device={given!r} ({reason:.200}); name one such as "cuda:0"'
             ) from None
         streams: Any = getattr(torch, self._device.type, None)
-        self._has_streams = hasattr(streams, "Stream")
+        has_streams = hasattr(streams, "Stream")
         # The CPU's streams and events do nothing, which suits a device that has none.
-        self._streams: Any = streams if self._has_streams else torch.cpu
-        self._stream = self._streams.Stream(self._device) if self._has_streams else None
+        self._streams: Any = streams if has_streams else torch.cpu
+        self._stream = self._streams.Stream(self._device) if has_streams else None
         is_cuda = self._device.type == "cuda"
         self._pages = PinnedPages(_Cuda(torch, self._device)) if is_cuda else None
         #: The copies that are under way, each with the memory that it reads.
@@ -191,7 +191,8 @@ class TorchDevice(Device):
     def _send(self, shipment: _Shipment) -> None:
         def move(value: Any) -> Any:
             can_move = callable(getattr(value, "to", None))
-            return value.to(self._device, non_blocking=self._has_streams) if can_move else value
+            non_blocking = self._stream is not None
+            return value.to(self._device, non_blocking=non_blocking) if can_move else value
 
         # A loop that never waits for the device would otherwise pin more and more batches.
         if len(self._copying) > LOOKAHEAD:
