@@ -23,7 +23,7 @@ static HELD: AtomicUsize = AtomicUsize::new(0);
 
 struct Held {
     mapping: Arc<Mapping>,
-    metadata: Metadata,
+    inode: Option<u64>,
 }
 
 impl Drop for Held {
@@ -44,7 +44,8 @@ impl CachedFile {
         let named = LocalFile::with_metadata(path.into(), &metadata);
         let mapping = (HELD.load(Relaxed) < MOST_HELD).then(|| Mapping::of(file, 0).ok()).flatten();
         HELD.fetch_add(mapping.iter().len(), Relaxed);
-        let held = mapping.map(|mapping| Arc::new(Held { mapping: mapping.into(), metadata }));
+        let inode = os::inode_of(file);
+        let held = mapping.map(|mapping| Arc::new(Held { mapping: mapping.into(), inode }));
         Self { file: named, held }
     }
 
@@ -59,9 +60,8 @@ impl CachedFile {
 
     /// The mapping, if the path no longer leads to this file.
     fn orphan(&self) -> Option<&Arc<Mapping>> {
-        let Held { mapping, metadata } = &**self.held.as_ref()?;
-        let is_there =
-            self.file.path().metadata().is_ok_and(|now| os::is_same_file(&now, metadata));
+        let Held { mapping, inode } = &**self.held.as_ref()?;
+        let is_there = inode.is_some() && os::inode_at(self.file.path()) == *inode;
         (!is_there).then_some(mapping)
     }
 

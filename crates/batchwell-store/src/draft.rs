@@ -72,7 +72,7 @@ impl Draft {
 
     /// False once the lock's last holder has renamed or deleted the file.
     fn is_at_its_path(&self) -> bool {
-        matches!((self.file.metadata(), self.path.metadata()), (Ok(a), Ok(b)) if os::is_same_file(&a, &b))
+        os::inode_of(&self.file).is_some_and(|own| os::inode_at(&self.path) == Some(own))
     }
 
     pub(crate) fn publish(self, index: &Path) -> Result<()> {

@@ -61,7 +61,7 @@ impl KeyFolder {
             remote: url_of(folder).map(|_| storage.remote().cloned()).transpose()?,
             disk_cache: storage.disk_cache().cloned(),
             opened: (now.as_secs() as i64, now.subsec_nanos().into()),
-            identity: identity(&root),
+            identity: os::inode_at(&root),
             version: Arc::default(),
             root,
         })
@@ -82,7 +82,7 @@ impl KeyFolder {
         let read = move |io: &Io| {
             let found = read(&path, &wanted, opened, io).in_file(|| path.display())?;
             ensure!(
-                identity(&root) == known,
+                os::inode_at(&root) == known,
                 Stale,
                 file = root.display(),
                 "it was replaced or deleted after it was opened; open it again"
@@ -125,10 +125,6 @@ impl KeyFolder {
         }
         Some(sum)
     }
-}
-
-fn identity(folder: &Path) -> Option<u64> {
-    folder.metadata().ok().map(|facts| os::inode(&facts))
 }
 
 fn read(path: &Path, wanted: &Wanted, opened: (i64, i64), io: &Io) -> Result<Option<Found>> {

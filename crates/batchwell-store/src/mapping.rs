@@ -4,7 +4,7 @@
 use std::{fs::File, ops::Deref};
 
 use batchwell_column::{Result, ensure, error};
-use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
+use memmap2::{Mmap, MmapOptions};
 
 use crate::{ReadAt, os};
 
@@ -71,10 +71,12 @@ impl ReadAt for Mapping {
     fn read_into(&self, offset: u64, into: &mut [u8]) -> Result<()> {
         let bytes = self.get(offset as usize..).and_then(|rest| rest.get(..into.len()));
         into.copy_from_slice(bytes.ok_or_else(|| error!(Format, "byte {offset} is past the end"))?);
+        #[cfg(unix)]
         // SAFETY: the map is shared and read-only, so its pages come back from the file unchanged.
         // Without this, all that was read would count as the process's memory.
         let _ = unsafe {
-            self.map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset as usize, into.len())
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            self.map.unchecked_advise_range(advice, offset as usize, into.len())
         };
         Ok(())
     }

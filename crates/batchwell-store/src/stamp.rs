@@ -19,7 +19,7 @@ fn local(stores: &[Arc<dyn Store>]) -> impl Iterator<Item = &Arc<dyn Store>> {
 }
 
 fn inode(store: &dyn Store) -> u64 {
-    store.path().metadata().map_or(0, |metadata| os::inode(&metadata))
+    os::inode_at(store.path()).unwrap_or(0)
 }
 
 impl Stamps {

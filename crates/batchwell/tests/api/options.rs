@@ -1,7 +1,5 @@
 //! The options of `Open`, by name.
 
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
-
 use batchwell::{DType, ErrorKind, Genes, Header, Open, OptionKind, Slice, Stream, Type};
 use serde_json::{Value, json};
 
@@ -72,7 +70,10 @@ fn typed_setters_and_names_reach_the_same_options() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_path_need_not_be_utf8() {
+    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
     let folder = OsStr::from_bytes(b"/caf\xe9");
     let value = Open::new().cache_dir(folder).get("cache_dir").unwrap();
     assert_eq!(batchwell::path_from_value(value).unwrap(), folder);

@@ -1,9 +1,10 @@
-//! Every call that only Unix has, so that a port to another system changes this file alone.
+//! The calls for Linux and macOS.
 
 pub use std::os::unix::fs::FileExt;
 use std::{
-    fs::{Metadata, OpenOptions},
+    fs::{File, Metadata, OpenOptions},
     os::unix::fs::{MetadataExt, OpenOptionsExt},
+    path::Path,
 };
 
 use rustix::process::{Resource, getrlimit};
@@ -18,8 +19,14 @@ pub(crate) fn changed(metadata: &Metadata) -> (i64, i64) {
     (metadata.ctime(), metadata.ctime_nsec())
 }
 
-pub(crate) fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
-    a.ino() == b.ino()
+/// A number that tells a file from the others on its file system.
+pub(crate) fn inode_of(file: &File) -> Option<u64> {
+    file.metadata().ok().map(|facts| facts.ino())
+}
+
+/// The same for the file or folder at `path`, if there is one.
+pub(crate) fn inode_at(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|facts| facts.ino())
 }
 
 /// Options for creating a file that only its owner can read.
@@ -57,12 +64,8 @@ pub(crate) fn is_backed(map: &memmap2::Mmap, byte: usize) -> bool {
     true
 }
 
-pub(crate) fn inode(metadata: &Metadata) -> u64 {
-    metadata.ino()
-}
-
 /// The path with these bytes.
-pub(crate) fn path_of(bytes: &[u8]) -> &std::path::Path {
+pub(crate) fn path_of(bytes: &[u8]) -> &Path {
     <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).as_ref()
 }
 
