@@ -103,10 +103,13 @@ def _tables():
 def _media():
     files = {f"train/{'ab'[nth % 2]}/{nth}.jpg": encoded(photo(nth), "JPEG") for nth in range(6)}
     write_files(Path("photos"), files | {"train.csv": "\n".join(["file", *files]).encode()})
+    write_files(Path("photos"), {"val/b/0.jpg": files["train/b/1.jpg"]})
     sample = {"jpg": files["train/a/0.jpg"], "seg.png": encoded(photo(0)[..., 0] % 3), "cls": b"1"}
     write_tar("shards/0.tar", {f"{n}.{end}": sample[end] for n in range(3) for end in sample})
     pq.write_table(pa.table({"image": list(files.values())}), "hub/0.parquet")
-    write_files(Path("speech"), {"yes/0.wav": recording(np.zeros(800), 8000)})
+    write_files(Path("speech"), {"yes/0.wav": (silence := recording(np.zeros(800), 8000))})
+    transcripts = b"file_name,transcription\n0.wav,Good morning\n"
+    write_files(Path("talks"), {"0.wav": silence, "metadata.csv": transcripts})
 
 
 def write_language(folder):
@@ -137,7 +140,8 @@ def write():
     _media()
     write_language(Path())
     for name in ("run", "walk"):
-        write_video(Path(f"clips/{name}/0.mp4"), range(50))
+        for nth in range(2):
+            write_video(Path(f"clips/{name}/{nth}.mp4"), range(50))
     runpy.run_path(str(Path(__file__).parents[1] / "examples/robot_policy.py"))["write"](
         Path("pusht"), 2
     )

@@ -377,6 +377,15 @@ def test_a_delta_log_types_its_partitions_and_may_be_empty(tmp_path):
     for _ in range(2):
         assert bw.open(tmp_path, partitions=True).filter(bw.col("k") == "10")[0]["n"] == 2
         deltalake.DeltaTable(tmp_path).create_checkpoint()
+    # Some writers give settings as JSON values, though the protocol asks for strings.
+    log = tmp_path / "_delta_log"
+    first = (log / f"{0:020}.json").read_text()
+    assert '"configuration":{}' in first
+    (log / f"{1:020}.json").write_text(
+        first.replace('"configuration":{}', '"configuration":{"delta.appendOnly":true}')
+    )
+    assert len(bw.open(tmp_path)) == 2
+    (log / f"{1:020}.json").unlink()
     deltalake.DeltaTable(tmp_path).delete()
     with pytest.raises(FileNotFoundError, match="no rows"):
         bw.open(tmp_path)

@@ -129,7 +129,9 @@ pub(crate) fn inspect(source: &Typed, screen: &mut Screen) -> Result<()> {
         return screen.value(&report).and(outcome);
     }
     for file in &files {
-        screen.line(format!("{} ({}, {})", file.path, file.format, text::bytes(file.bytes)))?;
+        // A Zarr store has no size, since its chunks are never listed.
+        let size = (file.bytes > 0).then(|| format!(", {}", text::bytes(file.bytes)));
+        screen.line(format!("{} ({}{})", file.path, file.format, size.unwrap_or_default()))?;
         let heading = ["column", "type", "shape", "chunks", "filters", "stored", "exact shuffle"];
         let rows = [heading.map(String::from)].into_iter().chain(file.entries.iter().map(as_row));
         screen.table(&rows.collect::<Vec<_>>())?;

@@ -9,6 +9,8 @@ use batchwell_column::Buffer;
 pub enum Wanted {
     /// The whole value.
     All,
+    /// The whole value, or no bytes if it has more than this many.
+    AllUpTo(u64),
     /// A range that is not empty.
     Range(Range<u64>),
     /// So many bytes at the end.
@@ -19,7 +21,8 @@ impl Wanted {
     /// The range that this means in a value of `size` bytes.
     pub fn within(&self, size: u64) -> Range<u64> {
         match self {
-            Self::All => 0..size,
+            Self::AllUpTo(most) if size > *most => 0..0,
+            Self::All | Self::AllUpTo(_) => 0..size,
             Self::Range(range) => range.start.min(size)..range.end.min(size),
             Self::Last(len) => size.saturating_sub(*len)..size,
         }

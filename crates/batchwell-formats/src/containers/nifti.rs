@@ -223,7 +223,7 @@ fn volume(
     ensure!(
         address < 1 << 30,
         Format,
-        "its header is damaged: it puts the volume at byte {address}, past the limit of 1 GiB"
+        "its volume starts at byte {address}, and the limit for header extensions is 1 GiB; write it without them"
     );
     element.offset = address as usize;
     let chunks = Arc::new(WholeFile { size: store.size(), axes: shape.len() });

@@ -251,7 +251,7 @@ impl Contents for Archive {
         ensure!(
             !self.endings.0.is_empty(),
             Format,
-            "it has no member with an ending, such as 0001.jpg, so it has no samples"
+            "it has no member with an extension, such as 0001.jpg, so it has no samples"
         );
         let endings = || names.iter().filter(|name| ![KEY, FOLDER].contains(&name.as_str()));
         let columns = endings().map(|name| (name.clone(), self.cells(name).cloned())).collect();

@@ -143,7 +143,7 @@ impl Samples {
             self.columns.len() <= MOST_ENDINGS,
             Format,
             reason = Unsupported,
-            "its members have more than {MOST_ENDINGS} endings, such as {}. All that follows the first dot of a name is its ending; unpack the archive, and open the folder",
+            "its members have more than {MOST_ENDINGS} extensions, such as {}. All that follows the first dot of a name is its extension; unpack the archive, and open the folder",
             text::names(self.columns.iter().rev().take(3).map(|column| &column.name))
         );
         let column = &mut self.columns[nth];

@@ -58,15 +58,16 @@ fn index(file: &dyn ReadAt, writer: &mut IndexWriter) -> Result<(u8, TableRef)> 
     let (sequences, bounds) =
         (u64::from_le_bytes(next(&mut header)?), u64::from_le_bytes(next(&mut header)?));
     ensure!(
+        u128::from(sequences) * 12 + u128::from(bounds) * 8
+            <= u128::from(file.size() - HEADER_BYTES),
+        Format,
+        "it is too short for its {sequences} sequences; it is damaged or cut short"
+    );
+    ensure!(
         sequences.max(bounds.saturating_sub(1)) <= MOST_SEQUENCES,
         Format,
         reason = Unsupported,
-        "it counts over {MOST_SEQUENCES} sequences or documents, which is the limit; it is damaged, or must be written as several files"
-    );
-    ensure!(
-        sequences * 12 + bounds * 8 <= file.size() - HEADER_BYTES,
-        Format,
-        "it is too short for its {sequences} sequences; it is damaged or cut short"
+        "it counts over {MOST_SEQUENCES} sequences or documents, which is the limit; write it as several files"
     );
     let [mut lengths, mut addresses, mut ends] =
         [0, 4, 12].map(|bytes_before| from(HEADER_BYTES + bytes_before * sequences));

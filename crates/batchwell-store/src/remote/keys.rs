@@ -20,8 +20,8 @@ async fn attempt(
     key: object_store::path::Path,
     wanted: Wanted,
 ) -> Result<Found, Failure> {
-    let range = match wanted {
-        Wanted::All => None,
+    let range = match wanted.clone() {
+        Wanted::All | Wanted::AllUpTo(_) => None,
         Wanted::Range(range) => Some(GetRange::Bounded(range)),
         Wanted::Last(len) => Some(GetRange::Suffix(len)),
     };
@@ -52,6 +52,9 @@ async fn attempt(
         (answer, _) => answer?,
     };
     let (size, version) = (answer.meta.size, version(&answer.meta));
+    if matches!(wanted, Wanted::AllUpTo(limit) if size > limit) {
+        most = 0;
+    }
     let len = (answer.range.end - answer.range.start).min(most) as usize;
     let (mut bytes, mut filled) = (Buffer::zeroed(len).map_err(Failure::Lasting)?, 0);
     let mut body = answer.into_stream();

@@ -152,8 +152,8 @@ impl Mixing {
         ensure!(
             draws.is_replayable(),
             Value,
-            "the state has too many changes of weights, ranks or batch size: their number may be 2**22 \
-             divided by the sources, and 2**26 divided by the ranks; start a new mixture with another seed"
+            "the state has too many changes of weights, ranks or batch size: the changes times the \
+             sources may be 2**22, and the ranks of all changes may sum to 2**26; start a new mixture with another seed"
         );
         Ok((sources, draws))
     }

@@ -11,7 +11,7 @@ const MOST_DEPTH: usize = 100;
 
 /// A float that is not finite becomes the string that Zarr uses for such a fill value.
 pub(super) fn parse(bytes: &[u8]) -> Result<Value> {
-    // Each value has one of these before it, and a growing list may take twice its room.
+    // An upper bound: each value follows one of these, and a growing list may take twice its room.
     let values = memchr::memchr3_iter(b',', b'[', b':', bytes).count();
     check_room(2 * values * size_of::<Value>())?;
     let mut parser = Jiter::new(bytes).with_allow_inf_nan();

@@ -197,11 +197,15 @@ async fn follow(
     let (store, range) = match reference {
         Reference::Inline(value) => return Ok(part_of(&value, &wanted)),
         Reference::Member(ZipMember { range, inflated, crc })
-            if inflated.is_some() || matches!(wanted, Wanted::All) =>
+            if inflated.is_some() || matches!(wanted, Wanted::All | Wanted::AllUpTo(_)) =>
         {
+            let size = inflated.unwrap_or(range.end - range.start);
+            if matches!(wanted, Wanted::AllUpTo(most) if size > most) {
+                return Ok(Found { bytes: Buffer::copy_of(&[]), size, version: String::new() });
+            }
             let stored = read(zip, range, &io).await?;
             let filters = [Filter::ZipMember { header_bytes: 0, crc }, Filter::Deflate];
-            let mut value = Buffer::zeroed(inflated.map_or(stored.len(), |len| len as usize))?;
+            let mut value = Buffer::zeroed(size as usize)?;
             filters::decode(
                 &filters[..1 + usize::from(inflated.is_some())],
                 0,

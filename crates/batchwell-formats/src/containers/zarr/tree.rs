@@ -42,11 +42,12 @@ async fn document(keys: &dyn Keys, key: String, io: &Io) -> Result<Option<Value>
             found.size <= MOST_DOCUMENT_BYTES,
             Format,
             reason = Unsupported,
-            "this metadata is over the limit of 256 MiB; keep long lists in arrays, not in attributes"
+            "this metadata is over the limit of 256 MiB; keep long lists in arrays, not in \
+             attributes, and if it is consolidated, open the groups inside it one by one"
         );
         json::parse(&found.bytes)
     };
-    let found = keys.get(&key, Wanted::All, io).await?;
+    let found = keys.get(&key, Wanted::AllUpTo(MOST_DOCUMENT_BYTES), io).await?;
     found.map(parse).transpose().at(|| format!("the key {key:?}"))
 }
 

@@ -47,7 +47,13 @@ struct DataFile {
 #[serde(rename_all = "camelCase")]
 struct Metadata {
     schema_string: Option<String>,
-    configuration: Option<HashMap<String, Option<String>>>,
+    configuration: Option<Configuration>,
+}
+
+#[derive(Deserialize)]
+struct Configuration {
+    #[serde(rename = "delta.columnMapping.mode")]
+    column_mapping: Option<String>,
 }
 
 const COLUMN_MAPPING: &str = "delta.columnMapping.mode";
@@ -83,7 +89,7 @@ impl Snapshot {
                 self.live.remove(&file.path);
             }
             if let Some(Metadata { schema_string, configuration }) = metadata {
-                let mode = configuration.and_then(|mut all| all.remove(COLUMN_MAPPING)?);
+                let mode = configuration.and_then(|settings| settings.column_mapping);
                 self.maps_columns = mode.is_some_and(|mode| mode != "none");
                 self.set_schema(&schema_string.unwrap_or_default())?;
             }

@@ -66,7 +66,7 @@ impl Found<'_> {
             Format,
             reason = Unsupported,
             file = file.display(),
-            "it is over the limit of {}; pass a list of the data files instead of their folder",
+            "it is over the limit of {}; instead of the folder, pass a list of the files that its current version holds",
             text::bytes(most_bytes)
         );
         store.open(&batchwell_store::Io::new())?.read(0..store.size())
