@@ -384,7 +384,7 @@ def test_a_delta_log_types_its_partitions_and_may_be_empty(tmp_path):
     (log / f"{1:020}.json").write_text(
         first.replace('"configuration":{}', '"configuration":{"delta.appendOnly":true}')
     )
-    assert len(bw.open(tmp_path)) == 2
+    assert len(bw.open(tmp_path, partitions=True)) == 2
     (log / f"{1:020}.json").unlink()
     deltalake.DeltaTable(tmp_path).delete()
     with pytest.raises(FileNotFoundError, match="no rows"):
