@@ -433,3 +433,26 @@ def test_several_stores_go_end_to_end_and_the_command_line_reads_them(tmp_path):
         "head", tmp_path, "-c", "time,t", "--coords", "time=2020-03,level=500,lat=50..40"
     )
     assert "2020-03-01" in done.stdout and "2020-02" not in done.stdout, done.stderr
+
+
+def test_metadata_past_the_limit_is_not_read_from_a_zip_file_or_a_server(tmp_path):
+    """Both claim more bytes than they have, so reading them would give another error."""
+    with zipfile.ZipFile(tmp_path / "a.zarr.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("zarr.json", np.random.default_rng(0).bytes(1 << 20))
+        archive.filelist[0].file_size = 300 << 20
+    with pytest.raises(bw.FormatError, match="limit of 256 MiB"):
+        bw.open(tmp_path / "a.zarr.zip")
+
+    def claim(request):
+        if not request.path.endswith("/zarr.json") or "Range" in request.headers:
+            return False
+        request.send_response(200)
+        request.send_header("Content-Length", str(300 << 20))
+        request.end_headers()
+        request.wfile.write(b"{}")
+        request.close_connection = True
+        return True
+
+    served = serving(claim, {"a.zarr/zarr.json": b"{}"})
+    with served as server, pytest.raises(bw.FormatError, match="limit of 256 MiB"):
+        bw.open(f"{server.url}/data/a.zarr")

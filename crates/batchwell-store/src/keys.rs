@@ -18,10 +18,15 @@ pub enum Wanted {
 }
 
 impl Wanted {
+    /// Whether a value of `size` bytes is too large to be read.
+    pub fn declines(&self, size: u64) -> bool {
+        matches!(self, Self::AllUpTo(most) if size > *most)
+    }
+
     /// The range that this means in a value of `size` bytes.
     pub fn within(&self, size: u64) -> Range<u64> {
         match self {
-            Self::AllUpTo(most) if size > *most => 0..0,
+            _ if self.declines(size) => 0..0,
             Self::All | Self::AllUpTo(_) => 0..size,
             Self::Range(range) => range.start.min(size)..range.end.min(size),
             Self::Last(len) => size.saturating_sub(*len)..size,

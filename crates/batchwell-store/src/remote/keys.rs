@@ -52,7 +52,7 @@ async fn attempt(
         (answer, _) => answer?,
     };
     let (size, version) = (answer.meta.size, version(&answer.meta));
-    if matches!(wanted, Wanted::AllUpTo(limit) if size > limit) {
+    if wanted.declines(size) {
         most = 0;
     }
     let len = (answer.range.end - answer.range.start).min(most) as usize;

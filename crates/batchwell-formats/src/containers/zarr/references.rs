@@ -200,7 +200,7 @@ async fn follow(
             if inflated.is_some() || matches!(wanted, Wanted::All | Wanted::AllUpTo(_)) =>
         {
             let size = inflated.unwrap_or(range.end - range.start);
-            if matches!(wanted, Wanted::AllUpTo(most) if size > most) {
+            if wanted.declines(size) {
                 return Ok(Found { bytes: Buffer::copy_of(&[]), size, version: String::new() });
             }
             let stored = read(zip, range, &io).await?;
